@@ -1,0 +1,1 @@
+from gpuclust._version import __version__
