@@ -1,0 +1,60 @@
+"""What every estimator shares: reading X, the label of the nearest fitted row, and pickling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuclust._space import Arrays, Source, arrays_for, on_host
+
+
+class Clusterer(ClusterMixin, BaseEstimator):
+    """A subclass has ``metric``, ``metric_params`` and ``n_jobs``, and fitted state made of plain arrays."""
+
+    metric: Any
+    metric_params: dict[str, Any] | None
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Arrays are stored as NumPy's, so that a model fitted on a GPU opens without one."""
+        return {name: on_host(value) for name, value in super().__getstate__().items()}
+
+    def _read(self, arrays: Arrays, X: Any, *, directed: bool = False) -> Source:
+        if not isinstance(self.metric_params, dict | None):
+            raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
+        source = Source(arrays, X, self.metric, self.metric_params, directed=directed)
+        source.warn_if_distances()
+        return source
+
+    def _remember(self, X: Any, source: Source) -> None:
+        """Keeps what new rows are measured against. Call it last, so that a failed fit changes nothing."""
+        validate_data(self, X, skip_check_array=True)
+        self.n_features_in_ = source.n_features
+        self._rows, self._affine = source.rows(), source.affine
+        self._metric, self._metric_params = self.metric, dict(self.metric_params or {})
+
+    def _nearest_fitted(self, X: Any, values: Any, among: Any = None) -> Any:
+        """``values`` at the nearest fitted row of each row of X, or the nearest of rows ``among``; on X's device."""
+        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+            if len(getattr(X, "shape", ())) == 2 or isinstance(X, list | tuple):
+                validate_data(self, X, reset=False, skip_check_array=True)
+            fitted = values if self._rows is None else self._rows
+            source = Source(arrays, X, self._metric, self._metric_params, Y=fitted)
+            source.affine = self._affine
+            rows, columns = source.spaces()
+            assert columns is not None
+            values = arrays.asarray(values)
+            if among is not None:
+                among = arrays.asarray(among)
+                columns, values = columns.take(among), arrays.take(values, among)
+            return arrays.take(values, rows.nearest(columns)[1])
+
+    def _check_fitted(self) -> None:
+        check_is_fitted(self, "labels_")

@@ -1,0 +1,142 @@
+"""What a back end provides, and which one holds an array."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import array_api_compat
+import numpy as np
+
+from gpuclust import _config
+from gpuclust._engine.contract import Plan, Tiling
+from gpuclust._engine.metrics import Metric
+from gpuclust._engine.structs import Array
+
+if TYPE_CHECKING:
+    from gpuclust._engine.items import Items
+
+
+class Extent(NamedTuple):
+    """Host float64 vectors with an entry per column. A NaN in a column shows in ``low`` or ``high``."""
+
+    low: np.ndarray
+    high: np.ndarray
+    tiny: np.ndarray  # the smallest non-zero magnitude, or inf
+
+
+class Backend(ABC):
+    """One device. The engine works on its *native* arrays through ``np``, which is NumPy or CuPy.
+
+    Algorithms work on the caller's arrays through the array API namespace ``xp``; ``enter`` and ``leave`` cross over.
+    """
+
+    np: Any
+    xp: Any
+    device: Any
+    name: str
+    block_bytes: int
+    """The size of temporary at which whole-array steps run best."""
+
+    def enter(self, array: Any) -> Array:
+        return array
+
+    def leave(self, array: Array) -> Any:
+        return array
+
+    def activated(self) -> AbstractContextManager[Any]:
+        """Makes this the current device."""
+        return nullcontext()
+
+    def budget(self) -> int:
+        """Bytes of work space. It never depends on free memory, so that results are repeatable."""
+        return _config.current().memory or self.total_memory() // 8
+
+    def block_length(self, bytes_each: int) -> int:
+        """How many entries to handle at a time when each needs this much work space."""
+        return max(1, min(self.block_bytes, self.budget() // 16) // max(bytes_each, 1))
+
+    def require(self, n_bytes: int, what: str, way_out: str) -> None:
+        """Refuses an allocation that cannot succeed, before any work is done for it."""
+        if n_bytes > 2**26 and not self.has_room(n_bytes):
+            raise MemoryError(f"{what} needs {n_bytes / 2**30:.1f} GiB, more than the {self.name} has free. {way_out}")
+
+    @abstractmethod
+    def to_host(self, array: Array) -> np.ndarray:
+        """The one way from native arrays to the host."""
+
+    @abstractmethod
+    def total_memory(self) -> int: ...
+
+    @abstractmethod
+    def has_room(self, n_bytes: int) -> bool: ...
+
+    @abstractmethod
+    def map(self, function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
+        """Applies a function of whole-array steps to independent pieces, on threads where that helps."""
+
+    @abstractmethod
+    def ordering_pays(self, n_rows: int, n_columns: int, n_features: int) -> bool:
+        """Whether a dense sweep of this size costs more than building a box tree."""
+
+    @abstractmethod
+    def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
+        """The shape for a sweep; ``k`` is the length of a neighbour list."""
+
+    @abstractmethod
+    def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
+        """Rows and columns as ``fold`` reads them."""
+
+    @abstractmethod
+    def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype) -> None:
+        """Runs every task of the plan. Ctrl-C ends it promptly."""
+
+    @abstractmethod
+    def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: np.dtype) -> Array:
+        """The raw distances from rows ``first`` to rows ``second``, which are int64 vectors."""
+
+    @abstractmethod
+    def spatial_order(self, data: Array, tree_size: int) -> tuple[Array, Array]:
+        """An int32 row order in which every aligned run of 2^i leaves is a k-d cell, and each node's axis."""
+
+    @abstractmethod
+    def ranges(self, values: Array, tree_size: int) -> Array:
+        """``[node][column][2]``: the lowest and highest value under each node of the implicit tree."""
+
+    @abstractmethod
+    def extent(self, data: Array) -> Extent: ...
+
+    @abstractmethod
+    def group_totals(
+        self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
+    ) -> Array:
+        """``[group][column]``: float64 totals of ``weight * (value - origins[group])``, with the same bits each time."""
+
+    @abstractmethod
+    def sq_residuals(self, values: Array, groups: Array, origins: Array, shifts: Array) -> Array:
+        """Per row, in float64, the squared length of ``value - origins[group] - shifts[group]``."""
+
+
+def _find_cuda(array: Any) -> Backend | None:
+    if not array_api_compat.is_cupy_array(array):
+        return None
+    from gpuclust._engine.cuda.backend import cupy_backend
+
+    return cupy_backend(array.device.id)
+
+
+FINDERS: list[Callable[[Any], Backend | None]] = [_find_cuda]
+"""Each recognises one kind of device array."""
+
+
+def device_backend(array: Any) -> Backend | None:
+    """The back end of a device array; None for anything on the host."""
+    return next((backend for find in FINDERS if (backend := find(array)) is not None), None)
+
+
+def host_backend() -> Backend:
+    from gpuclust._engine.cpu.backend import CPU
+
+    return CPU

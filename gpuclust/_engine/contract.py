@@ -1,0 +1,153 @@
+"""What a back end folds: a ``Plan`` of tasks and a reducer.
+
+Each class is mirrored field by field by a struct in ``kernels/`` and by methods in ``cpu/``. Arrays are C-contiguous
+and on the back end's device; ``None`` is a null pointer. Arrays indexed by row or column are padded
+(``Sweep.padded``), so that tiles need no guards. Per-row results are laid out ``[slice][stride]``, and a task with no
+columns writes nothing.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gpuclust._engine.structs import Array, Doubles, Flag, Int32s, Int64s, Real, Reals
+
+NO_KEY = 2**31 - 1
+MAX_ROWS = 2**29
+"""Positions in the padded box tree must fit in 32 bits."""
+
+TREE_LEAF = 32
+"""Rows in the finest cell of the k-d order. A sweep may stop at a coarser level."""
+
+OMIT_NOTHING, OMIT_DIAGONAL, OMIT_OWN, OMIT_LOWER = range(4)
+
+
+class Tiling(NamedTuple):
+    """A back end's preferred shape for one sweep."""
+
+    group_size: int  # rows in a task
+    leaf_size: int  # columns between two box tests, or two flushes
+    n_tasks: int  # enough tasks to keep the device busy
+    step: int = 1  # columns in a register tile
+
+
+class Plan(NamedTuple):
+    """Task (g, s) pairs rows ``row_bounds[g : g + 2]`` with columns ``column_bounds[s : s + 2]``."""
+
+    rows: Array  # packed by the back end
+    columns: Array
+    row_bounds: Int32s
+    column_bounds: Int32s
+    windows: Int32s  # [group][2]: the only columns a group may see, if `windowed`
+    own: Int32s  # the column that a row is itself, if `omit` is OMIT_OWN
+    boxes: Reals  # [node][feature][2]
+    axes: Int32s  # [node]: the feature that parts its children
+    stride: int
+    n_rows: int
+    n_columns: int
+    n_features: int
+    first_group: int
+    n_groups: int
+    group_size: int
+    leaf_size: int
+    tree_size: int  # the columns, rounded up to a power of two
+    pruned: Flag
+    windowed: Flag
+    omit: Flag  # OMIT_LOWER keeps only the pairs with row < column
+
+
+class Distances(NamedTuple):
+    """``out[column][row]``: the raw distance or its root, times both factors. An omitted pair is 0."""
+
+    out: Reals
+    factor: Real
+    second_factor: Real
+    root: Flag
+
+
+ANY, LOWER_KEY, OTHER_TAG = range(3)
+
+
+class Nearest(NamedTuple):
+    """The nearest allowed column with ``raw <= radius``; ties go to the lower key, and none gives ``NO_KEY``.
+
+    ``LOWER_KEY`` allows the columns whose key is below the row's tag, and ``OTHER_TAG`` those with another tag.
+    With ``flat``, all columns within the radius tie.
+    """
+
+    keys: Int32s
+    row_tags: Int32s
+    column_tags: Int32s
+    key_ranges: Int32s  # [node][2]
+    tag_ranges: Int32s
+    best: Reals
+    best_keys: Int32s
+    radius: Real
+    rule: Flag
+    flat: Flag
+
+
+class KNearest(NamedTuple):
+    """The k nearest columns, ``[slice][stride][k]``, sorted; ties go to the lower key, and gaps get ``NO_KEY``."""
+
+    keys: Int32s
+    key_ranges: Int32s
+    best: Reals
+    best_keys: Int32s
+    k: int
+
+
+# With p the parameter: raw, sqrt(raw), raw <= p, 2 ** -(p raw), 2 ** -((p raw) ** 2).
+TERM_RAW, TERM_ROOT, TERM_COUNT, TERM_DECAY, TERM_SQUARED_DECAY = range(5)
+
+
+class RowSums(NamedTuple):
+    """Float64 sums of weight times term. A box is skipped once ``slack`` times its largest term is within the sum."""
+
+    weights: Reals
+    cumulative: Doubles  # of the weights, from 0: a count takes whole boxes from it
+    sums: Doubles
+    slack: float
+    parameter: Real
+    term: Flag
+
+
+class MirroredSums(NamedTuple):
+    """The same sums from the upper triangle, added in int64 to ``sums[label][row]``; the weights carry the unit.
+
+    Every row group and every slice lies within one label. Boxes beyond ``reach`` are skipped.
+    """
+
+    weights: Reals
+    group_labels: Int32s
+    slice_labels: Int32s
+    sums: Int64s
+    reach: Real
+    parameter: Real
+    term: Flag
+
+
+class Farthest(NamedTuple):
+    """The largest raw distance to a column with the row's own tag, or 0."""
+
+    tags: Int32s
+    maxima: Reals
+
+
+class Histogram(NamedTuple):
+    """Weighted counts of pairs: below ``low`` in ``tallies[0]``, and within ``[low, high]`` by bit pattern in ``bins``.
+
+    The pairs in the bracket are also listed, in any order; ``tallies[1]`` above ``room`` means that some were lost.
+    """
+
+    weights: Int64s
+    cumulative: Int64s
+    bins: Int64s
+    tallies: Int64s
+    listed: Reals
+    listed_weights: Int64s
+    room: int
+    low: Real
+    high: Real
+    shift: int
+    weighted: Flag

@@ -1,0 +1,1 @@
+"""The CPU back end: Numba code with explicit SIMD lanes, on threads."""

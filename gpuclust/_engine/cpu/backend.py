@@ -1,0 +1,184 @@
+"""The back-end operations as Numba calls on threads."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import array_api_compat.numpy
+import numpy as np
+import psutil
+
+from gpuclust._config import n_threads
+from gpuclust._engine.backend import Backend, Extent
+from gpuclust._engine.contract import TREE_LEAF, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
+from gpuclust._engine.cpu import distances, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
+from gpuclust._engine.cpu.jit import marshal
+from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.reducer import Scratch
+from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import NORMS, Metric
+from gpuclust._engine.structs import Array
+from gpuclust._engine.sweep import ceil_div
+
+INLINE_WORK = 2**23
+"""Pairs times (features + 4) below which starting threads costs more than it saves."""
+
+
+@cache
+def _total_memory() -> int:
+    return psutil.virtual_memory().total
+
+
+def _on_threads(
+    function: Callable[[Any], Any], pieces: list[Any], threads: int, stop: Callable[[], None] = lambda: None
+) -> list[Any]:
+    """The pool lasts for one call, which keeps it safe after ``fork``. The caller only waits, so Ctrl-C reaches it."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        futures = [pool.submit(contextvars.copy_context().run, function, piece) for piece in pieces]
+        return [future.result() for future in futures]
+    finally:
+        stop()
+        pool.shutdown(cancel_futures=True)
+
+
+def _aligned(count: int, dtype: Any) -> np.ndarray:
+    """Zeros that start on a cache line and share none with another array."""
+    size = count * np.dtype(dtype).itemsize
+    block = np.zeros(size + 128, np.uint8)
+    skip = -block.ctypes.data % 64
+    return block[skip : skip + size].view(dtype)
+
+
+class CpuBackend(Backend):
+    np = np
+    xp = array_api_compat.numpy
+    device = "cpu"
+    name = "machine"
+    block_bytes = 2**22
+
+    def to_host(self, array: Array) -> Array:
+        return array
+
+    def total_memory(self) -> int:
+        return _total_memory()
+
+    def has_room(self, n_bytes: int) -> bool:
+        return n_bytes <= psutil.virtual_memory().available
+
+    def map(self, function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
+        pieces = list(pieces)
+        if min(len(pieces), n_threads()) <= 1:
+            return [function(piece) for piece in pieces]
+        return _on_threads(function, pieces, n_threads())
+
+    def ordering_pays(self, n_rows: int, n_columns: int, n_features: int) -> bool:
+        return min(n_rows, n_columns) >= 1024
+
+    def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
+        leaf = 32 if pruned and items.n_features <= 4 and reducer is not MirroredSums else 64
+        if reducer is MirroredSums:  # a tall group spreads the cost of the atomic add to each column
+            return Tiling(256, leaf, 512)
+        if reducer is Distances:  # wide and short, so that writes run along the result's rows
+            return Tiling(256, 16, 2**20)
+        return Tiling(LANES, leaf, 32 if reducer in (Nearest, KNearest) else 256)
+
+    def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
+        (n, d), n_groups = rows.shape, len(row_bounds) - 1
+        packed = _aligned(n_groups * tiling.group_size * d, rows.dtype)
+        sweep.pack(rows, n, d, row_bounds, n_groups, tiling.group_size, packed)
+        return packed, columns
+
+    def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: Any) -> None:
+        n_tasks = plan.n_groups * (len(plan.column_bounds) - 1)
+        work = plan.n_rows * plan.n_columns * (plan.n_features + 4) * (1 if isinstance(metric, NORMS) else 8)
+        run = max(1, n_tasks * 2**20 // work)
+        structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
+        counter = _aligned(1, np.int64)
+
+        def worker(_: int) -> None:
+            tile = (plan.leaf_size + 4) * LANES
+            sizes = (tile, dtype), (tile, dtype), (plan.group_size, "f8"), (LANES, dtype), (LANES, "i4"), (1, "i8")
+            scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
+            sweep.fold(*structs, scratch, counter, n_tasks, run)
+
+        if work < INLINE_WORK:
+            worker(0)
+        else:
+            threads = min(n_threads(), n_tasks, 2 * work // INLINE_WORK)
+            _on_threads(worker, list(range(threads)), threads, stop=lambda: counter.fill(n_tasks))
+
+    def _in_ranges(self, function: Callable[[int, int], Any], n: int, width: int) -> list[Any]:
+        """Calls ``function(begin, end)`` on ranges of rows that do not depend on the threads."""
+        step = max(2**19 // width, 1)
+        return self.map(lambda begin: function(begin, min(begin + step, n)), range(0, n, step))
+
+    def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: Any) -> Array:
+        d, struct = data.shape[1], marshal(metric, dtype)
+
+        def part(begin: int, end: int) -> Array:
+            raw, (a, b) = np.empty(end - begin + LANES, dtype), np.empty((2, d * LANES), data.dtype)
+            sweep.paired(struct, data, d, first[begin:end], second[begin:end], end - begin, a, b, raw)
+            return raw[: end - begin]
+
+        return np.concatenate(self._in_ranges(part, len(first), d))
+
+    def spatial_order(self, data: Array, tree_size: int) -> tuple[Array, Array]:
+        n, d = data.shape
+        order, keys = np.arange(n, dtype=np.int32), np.empty(n, data.dtype)
+        axes = np.zeros(tree_size // TREE_LEAF, np.int32)
+        size = tree_size
+        while size > TREE_LEAF:  # level by level, until a whole subtree fits the cache
+            last = size // 2 if size > 2**14 else TREE_LEAF
+            nodes = range(tree_size // size, tree_size // size + ceil_div(n, size))
+            self.map(
+                lambda node, last=last: tree.split_cells(data, n, d, order, keys, axes, tree_size, node, last), nodes
+            )  # type: ignore[misc]
+            size = last
+        return order, axes
+
+    def ranges(self, values: Array, tree_size: int) -> Array:
+        (n, width), n_leaves = values.shape, tree_size // TREE_LEAF
+        limit = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+        ranges = np.empty((2 * n_leaves, width, 2), values.dtype)
+        ranges[..., 0], ranges[..., 1] = limit, -limit
+        tree.fill_ranges(values, n, width, n_leaves, ranges)
+        return ranges
+
+    def extent(self, data: Array) -> Extent:
+        n, d = data.shape
+        width = ceil_div(128, d) * d  # several narrow rows to a line, so that the loop vectorises
+
+        def part(begin: int, end: int) -> Array:
+            found = np.full((3, width), [[np.inf], [-np.inf], [np.inf]], data.dtype)
+            passes.extent(data[begin:end], (end - begin) * d, width, *found)
+            return found.reshape(3, -1, d)
+
+        low, high, tiny = np.concatenate(self._in_ranges(part, n, d), axis=1).astype(np.float64)
+        return Extent(low.min(axis=0), high.max(axis=0), tiny.min(axis=0))
+
+    def group_totals(
+        self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
+    ) -> Array:
+        n, width = values.shape
+        origins = np.zeros((n_groups, width)) if origins is None else origins
+        scales = (np.empty(0), False) if weights is None else (weights, True)
+
+        def part(begin: int, end: int) -> Array:
+            totals = np.zeros((n_groups, width))
+            passes.group_totals(values, begin, end, width, groups, *scales, origins, totals)
+            return totals
+
+        return part(0, n) if n_groups * width > 2**15 else np.sum(self._in_ranges(part, n, width), axis=0)
+
+    def sq_residuals(self, values: Array, groups: Array, origins: Array, shifts: Array) -> Array:
+        (n, width), out = values.shape, np.empty(len(values))
+        self._in_ranges(lambda a, b: passes.sq_residuals(values, a, b, width, groups, origins, shifts, out), n, width)
+        return out
+
+
+CPU = CpuBackend()

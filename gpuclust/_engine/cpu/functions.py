@@ -1,0 +1,40 @@
+"""Exponential and logarithm on lanes, good to a few ulp. The C library's would run one lane at a time."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from gpuclust._engine.cpu.jit import inline
+from gpuclust._engine.cpu.lanes import fma, is_single, maximum, reinterpret, select, splat
+
+LN2 = math.log(2)
+_EXP = tuple(LN2**k / math.factorial(k) for k in range(12))
+
+
+@inline
+def exp2(x: Any) -> Any:
+    """2 ** x for x below the overflow limit. Results that would be subnormal are 0."""
+    mantissa, lowest = (23, -125.0) if is_single(x) else (52, -1021.0)
+    rounder = 1.5 * (1 << mantissa)  # adding it leaves the nearest integer in the low bits
+    shifted = maximum(x, lowest) + rounder
+    f = x - (shifted - rounder)
+    p = splat(x, _EXP[6])
+    if not is_single(x):
+        p = fma(fma(fma(fma(fma(_EXP[11], f, _EXP[10]), f, _EXP[9]), f, _EXP[8]), f, _EXP[7]), f, p)
+    p = fma(fma(fma(fma(fma(fma(p, f, _EXP[5]), f, _EXP[4]), f, _EXP[3]), f, _EXP[2]), f, _EXP[1]), f, 1.0)
+    return select(x >= lowest, reinterpret(reinterpret(p) + (reinterpret(shifted) << mantissa)), 0.0)
+
+
+@inline
+def log2(x: Any) -> Any:
+    """For normal positive x; 0 gives a finite value below every other."""
+    mantissa = 23 if is_single(x) else 52
+    exponent = (reinterpret(x) - reinterpret(splat(x, math.sqrt(0.5)))) >> mantissa
+    m = reinterpret(reinterpret(x) - (exponent << mantissa))
+    s = (m - 1.0) / (m + 1.0)  # ln m = 2 atanh s, with |s| < 0.172
+    series = splat(x, 0.0)
+    for k in range(4 if is_single(x) else 10, -1, -1):
+        series = fma(series, s * s, 2 / LN2 / (2 * k + 1))
+    rounder = splat(x, 1.5 * (1 << mantissa))
+    return fma(s, series, reinterpret(reinterpret(rounder) + exponent) - rounder)

@@ -1,0 +1,111 @@
+"""How Numba code is compiled, cached and called.
+
+Compiled code sees arrays as bare pointers, as CUDA kernels do. It then needs no reference counts, and one
+compilation serves read-only and writable arrays of any shape. It avoids ``:=``, which Numba can fail to type.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
+
+from gpuclust._engine.structs import field_kinds
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+_INNER = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+# Numba's cache misses edits to a callee in another file, so every entry is named after all the sources.
+_HERE = Path(__file__).parent
+_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "contract.py", _HERE.parent / "metrics.py"]
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+
+
+class PointerType(types.CPointer):
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(dtype)
+        self.name = f"array of {dtype}"
+
+
+register_model(PointerType)(models.PointerModel)
+_POINTER_TYPES = {np.dtype(code): PointerType(numba.from_dtype(np.dtype(code))) for code in ("f4", "f8", "i4", "i8")}
+
+
+class Pointer:
+    """Keeps its array alive for as long as compiled code may hold the address."""
+
+    __slots__ = ("address", "array")
+
+    def __init__(self, array: np.ndarray) -> None:
+        if not array.flags.c_contiguous:
+            raise TypeError("Compiled code ignores strides, so every array must be C-contiguous.")
+        self.array, self.address = array, array.ctypes.data
+
+
+@typeof_impl.register(Pointer)
+def _type_of_pointer(pointer: Pointer, _: Any) -> PointerType:
+    return _POINTER_TYPES[pointer.array.dtype]
+
+
+@unbox(PointerType)
+def _unbox_pointer(kind: PointerType, obj: Any, c: Any) -> NativeValue:
+    address = c.pyapi.object_getattr_string(obj, "address")
+    value = c.builder.bitcast(c.pyapi.long_as_voidptr(address), c.context.get_value_type(kind))
+    c.pyapi.decref(address)
+    return NativeValue(value)
+
+
+def marshal(struct: Any, dtype: np.dtype) -> Any:
+    """The struct with the field types that compiled code expects, for the working precision ``dtype``."""
+    fields = []
+    for name, kind, value in zip(struct._fields, field_kinds(type(struct)), struct, strict=True):
+        if kind.endswith("s"):
+            element = dtype if kind == "reals" else np.dtype(kind[:-1])
+            value = np.empty(0, element) if value is None else value
+            if value.dtype != element:
+                raise TypeError(f"{type(struct).__name__}.{name} must be {element}, not {value.dtype}.")
+        fields.append(dtype.type(value) if kind == "real" else _argument(value))
+    return type(struct)(*fields)
+
+
+def _argument(value: Any) -> Any:
+    return Pointer(value) if isinstance(value, np.ndarray) else value
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An entry point: cached on disk, and run without the interpreter lock. Arrays are passed as pointers."""
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        compiled = numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither the installation nor the user's cache folder is writable
+        compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    return lambda *args: compiled(*map(_argument, args))
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """A helper of compiled code."""
+    return numba.njit(**_INNER)(function)
+
+
+def method(default: Callable[..., Any]) -> Any:
+    """A compiled function whose body depends on the class of its first argument: see ``.of(Class)``.
+
+    The choice is made while compiling, so it costs nothing and, unlike a function argument, can be cached.
+    """
+    bodies: dict[type, Callable[..., Any]] = {}
+
+    def choose(*args: Any) -> Callable[..., Any]:
+        return bodies.get(args[0].instance_class, default)
+
+    def of(*classes: type) -> Callable[[Callable[..., Any]], None]:
+        return lambda body: bodies.update(dict.fromkeys(classes, body))
+
+    overload(default, jit_options=_INNER, strict=False)(choose)
+    default.of = of  # type: ignore[attr-defined]
+    return default

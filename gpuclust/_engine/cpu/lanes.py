@@ -1,0 +1,261 @@
+"""Lanes: a SIMD vector as a Numba type, the CPU's counterpart of a warp.
+
+Arithmetic and comparisons work lane by lane, and a scalar operand is broadcast in the lanes' own precision. Nothing
+is reordered or fused unless written so, and LLVM splits the vector into whatever registers the processor has.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 32 if "+avx512f" in _FEATURES else 8
+"""With four columns in flight this fills the arithmetic units, and float64 still fits the registers."""
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"lanes of {dtype}")
+
+
+MASK = Lanes(types.boolean)
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), LANES))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.dtype), _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, LANES), None))
+
+
+def _shared(*kinds: Any) -> Lanes | None:
+    """The one lane type among these operands."""
+    found = {kind for kind in kinds if isinstance(kind, Lanes)}
+    return found.pop() if len(found) == 1 else None
+
+
+def _operands(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    lanes = _shared(*kinds)
+    assert lanes is not None
+    return [_spread(context, builder, value, kind, lanes) for value, kind in zip(values, kinds, strict=True)]
+
+
+def _call(builder: Any, name: str, *args: Any) -> Any:
+    vector = args[0].type
+    signature = ir.FunctionType(vector, [arg.type for arg in args])
+    suffix = f"v{LANES}{vector.element.intrinsic_name}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}"), args)
+
+
+def _is_float(value: Any) -> bool:
+    return not isinstance(value.type.element, ir.IntType)
+
+
+def _compare(builder: Any, symbol: str, a: Any, b: Any) -> Any:
+    return builder.fcmp_ordered(symbol, a, b) if _is_float(a) else builder.icmp_signed(symbol, a, b)
+
+
+def _binary(function: Any, emit: Callable[..., Any], result: Lanes | None = None) -> None:
+    @type_callable(function)
+    def _(_context: Any) -> Any:
+        return lambda a, b: (result or lanes) if (lanes := _shared(a, b)) else None
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit(builder, *_operands(context, builder, signature.args, args))
+
+    for kinds in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(function, *kinds)(lower)
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, "f" * _is_float(a) + name)(a, b)
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: _compare(builder, symbol, a, b)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """Lane by lane, in compiled code."""
+
+
+def maximum(a: Any, b: Any) -> Any:
+    """Lane by lane, in compiled code."""
+
+
+for _function, _name in {
+    operator.add: "add",
+    operator.sub: "sub",
+    operator.mul: "mul",
+    operator.truediv: "div",
+}.items():
+    _binary(_function, _arithmetic(_name))
+for _symbol, _name in {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}.items():
+    _binary(getattr(operator, _name), _comparison(_symbol), MASK)
+_binary(operator.and_, ir.IRBuilder.and_)
+_binary(operator.or_, ir.IRBuilder.or_)
+_binary(operator.lshift, ir.IRBuilder.shl)
+_binary(operator.rshift, ir.IRBuilder.ashr)
+_binary(minimum, lambda builder, a, b: builder.select(_compare(builder, "<", a, b), a, b))
+_binary(maximum, lambda builder, a, b: builder.select(_compare(builder, ">", a, b), a, b))
+
+
+@intrinsic
+def absolute(_: Any, x: Any) -> Any:
+    return x(x), lambda context, builder, signature, args: _call(builder, "fabs", *args)
+
+
+@intrinsic
+def sqrt(_: Any, x: Any) -> Any:
+    return x(x), lambda context, builder, signature, args: _call(builder, "sqrt", *args)
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "fma", *_operands(context, builder, signature.args, args))
+
+    return (lanes := _shared(a, b, c)) and lanes(a, b, c), emit
+
+
+@intrinsic
+def select(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(args[0], *_operands(context, builder, signature.args[1:], args[1:]))
+
+    return (lanes := _shared(a, b)) and lanes(mask, a, b), emit
+
+
+@intrinsic
+def splat(_: Any, like: Any, value: Any) -> Any:
+    """The value in every lane, in the element type of a pointer or of other lanes."""
+    lanes = Lanes(like.dtype)
+    return lanes(like, value), lambda context, builder, _, args: _spread(context, builder, args[1], value, lanes)
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    numbers = ir.Constant(ir.VectorType(_I32, LANES), list(range(LANES)))
+    return Lanes(types.int32)(), lambda *_: numbers
+
+
+def _address(context: Any, builder: Any, pointer: Any, offset: Any, lanes: Lanes) -> Any:
+    return builder.bitcast(builder.gep(pointer, [offset]), context.get_value_type(lanes).as_pointer())
+
+
+@intrinsic
+def load(_: Any, pointer: Any, offset: Any) -> Any:
+    lanes = Lanes(pointer.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, args[0], args[1], lanes), align=1)
+
+    return lanes(pointer, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, pointer: Any, offset: Any, value: Any) -> Any:
+    lanes = Lanes(pointer.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        vector = _spread(context, builder, args[2], value, lanes)
+        builder.store(vector, _address(context, builder, args[0], args[1], lanes), align=1)
+
+    return types.none(pointer, types.intp, lanes if isinstance(value, Lanes) else value), emit
+
+
+@intrinsic
+def widen(_: Any, x: Any) -> Any:
+    """The lanes in float64."""
+    wide = Lanes(types.float64)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return args[0] if x == wide else builder.fpext(args[0], context.get_value_type(wide))
+
+    return wide(x), emit
+
+
+@intrinsic
+def reinterpret(_: Any, x: Any) -> Any:
+    """Float lanes as integer lanes with the same bits, and back."""
+    other = Lanes(getattr(types, f"{'int' if x.dtype in types.real_domain else 'float'}{x.dtype.bitwidth}"))
+    return other(x), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(other))
+
+
+@intrinsic
+def is_single(_: Any, x: Any) -> Any:
+    """Whether lanes or a pointer hold 32-bit values; a constant, so the other branch vanishes."""
+    return types.boolean(x), lambda *_: ir.IntType(1)(x.dtype.bitwidth == 32)
+
+
+@intrinsic
+def total(_: Any, x: Any) -> Any:
+    """The sum over the lanes, in a fixed order."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector, count = args[0], LANES
+        while count := count // 2:
+            picks = (ir.Constant(ir.VectorType(_I32, count), list(range(at, at + count))) for at in (0, count))
+            vector = _arithmetic("add")(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+        return builder.extract_element(vector, _I32(0))
+
+    return x.dtype(x), emit
+
+
+@intrinsic
+def bits(_: Any, mask: Any) -> Any:
+    """The mask as an integer, lane 0 lowest: true if any lane is."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), _I64)
+
+    return types.int64(MASK), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def bits_of(_: Any, value: Any) -> Any:
+    """The bit pattern of a non-negative float."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(value.bitwidth)), _I64)
+
+    return types.int64(value), emit
+
+
+@intrinsic
+def add_atomically(_: Any, pointer: Any, offset: Any, amount: Any) -> Any:
+    """Adds to an int64 that threads share, and returns what it held."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", builder.gep(args[0], [args[1]]), args[2], "monotonic")
+
+    return types.int64(pointer, types.intp, types.int64), emit

@@ -1,0 +1,43 @@
+"""Linear passes over rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.cpu.jit import kernel
+
+
+@kernel
+def extent(data: Any, size: int, width: int, low: Any, high: Any, tiny: Any) -> None:
+    """Over ``size`` values read as lines of ``width``. A NaN makes ``high`` infinite."""
+    for line in range(0, size, width):
+        for k in range(min(width, size - line)):
+            value = data[line + k]
+            magnitude = abs(value) if value != 0 else tiny[k]
+            low[k] = value if value < low[k] else low[k]
+            high[k] = value if value > high[k] else high[k] if value == value else np.inf
+            tiny[k] = magnitude if magnitude < tiny[k] else tiny[k]
+
+
+@kernel
+def group_totals(
+    values: Any, begin: int, end: int, width: int, groups: Any, weights: Any, weighted: bool, origins: Any, totals: Any
+) -> None:
+    for row in range(begin, end):
+        line, weight = groups[row] * width, weights[row] if weighted else 1.0
+        for k in range(width):
+            totals[line + k] += weight * (values[row * width + k] - origins[line + k])
+
+
+@kernel
+def sq_residuals(
+    values: Any, begin: int, end: int, width: int, groups: Any, origins: Any, shifts: Any, out: Any
+) -> None:
+    for row in range(begin, end):
+        line, total = groups[row] * width, 0.0
+        for k in range(width):
+            gap = values[row * width + k] - origins[line + k] - shifts[line + k]
+            total += gap * gap
+        out[row] = total

@@ -1,0 +1,170 @@
+"""The sweeps on the CPU, as in ``kernels/sweep.cuh``. A dense sweep is the same walk with every box open."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpuclust._engine.contract import OMIT_LOWER, OMIT_NOTHING, OMIT_OWN, Plan
+from gpuclust._engine.cpu import reducer as r
+from gpuclust._engine.cpu.jit import inline, kernel, method
+from gpuclust._engine.cpu.lanes import (
+    LANES,
+    add_atomically,
+    bits,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    select,
+    splat,
+    store,
+)
+from gpuclust._engine.cpu.metrics import add, fill, fill_paired
+from gpuclust._engine.metrics import NORMS
+
+
+@kernel
+def fold(metric: Any, plan: Plan, reducer: Any, scratch: r.Scratch, counter: Any, n_tasks: int, run: int) -> None:
+    """Takes ``run`` tasks at a time from the shared counter until it passes ``n_tasks``."""
+    while True:
+        first = add_atomically(counter, 0, run)
+        if first >= n_tasks:
+            return
+        for index in range(first, min(first + run, n_tasks)):
+            group, column_slice = plan.first_group + index % plan.n_groups, index // plan.n_groups
+            first_row, end_row = int(plan.row_bounds[group]), min(plan.row_bounds[group + 1], plan.n_rows)
+            begin = max(plan.column_bounds[column_slice], first_row if plan.omit == OMIT_LOWER else 0)
+            end = min(plan.column_bounds[column_slice + 1], plan.n_columns)
+            if plan.windowed:
+                begin, end = max(begin, plan.windows[2 * group]), min(end, plan.windows[2 * group + 1])
+            if begin < end:
+                task = r.Task(
+                    group, column_slice, first_row, end_row, begin, end, column_slice * plan.stride + first_row
+                )
+                r.prepare(reducer, task, scratch)
+                _walk(metric, plan, reducer, task, scratch)
+                r.conclude(reducer, plan, task, scratch)
+
+
+@inline
+def _walk(metric: Any, plan: Plan, reducer: Any, task: r.Task, scratch: r.Scratch) -> None:
+    """Bit b of ``pending`` says that the sibling of the ancestor b levels up is still to be seen."""
+    d, middle = plan.n_features, (task.end_row - task.first_row) // 2
+    packed = (task.group * plan.group_size - task.first_row) * d  # plus row * d
+    pilot = packed + (task.first_row + middle - middle % LANES) * d + middle % LANES
+    node, size, pending = 1, plan.tree_size, 0
+    while True:
+        first = node * size - plan.tree_size
+        begin, end = max(first, task.begin), min(first + size, task.end)
+        opened = False
+        if begin < end:
+            for row in range(task.first_row, task.end_row, LANES):
+                at = packed + row * d
+                if plan.pruned and not _opens(metric, plan, reducer, task, scratch, row, at, node, begin, end):
+                    continue
+                opened = True
+                if size > plan.leaf_size:
+                    break
+                fill(metric, plan.rows, at, plan.columns, d, begin, end, scratch.tile)
+                _omit(plan, row, begin, end, scratch.tile, r.absent(reducer))
+                r.take(reducer, plan, task, scratch, row, begin, end)
+        if opened and size > plan.leaf_size:
+            axis = plan.axes[node] if plan.pruned else 0
+            node, size, pending = 2 * node, size >> 1, 2 * pending + 1
+            if plan.pruned and plan.rows[pilot + axis * LANES] > plan.boxes[2 * ((node + 1) * d + axis)]:
+                node += 1
+            continue
+        if opened:
+            r.flush(reducer, plan, task, scratch, begin, end)
+        if pending == 0:
+            return
+        while pending & 1 == 0:
+            node, size, pending = node >> 1, 2 * size, pending >> 1
+        node, pending = node ^ 1, pending ^ 1
+
+
+@inline
+def _own_columns(plan: Plan, row: int) -> Any:
+    return load(plan.own, row) if plan.omit == OMIT_OWN else lane_numbers() + row
+
+
+@inline
+def _omit(plan: Plan, row: int, begin: int, end: int, tile: Any, absent: float) -> None:
+    own = _own_columns(plan, row)
+    lower = plan.omit == OMIT_LOWER
+    if plan.omit != OMIT_NOTHING and bits((own >= begin) if lower else (own >= begin) & (own < end)):
+        for j in range(begin, end):
+            place = (j - begin) * LANES
+            store(tile, place, select((own >= j) if lower else (own == j), absent, load(tile, place)))
+
+
+@method
+def _opens(
+    metric: Any,
+    plan: Plan,
+    reducer: Any,
+    task: r.Task,
+    scratch: r.Scratch,
+    row: int,
+    at: int,
+    node: int,
+    begin: int,
+    end: int,
+) -> bool:
+    """Whether these rows need to look inside a box, of which the task holds the columns from ``begin`` to ``end``."""
+    return True
+
+
+@_opens.of(*NORMS)
+def _(
+    metric: Any,
+    plan: Plan,
+    reducer: Any,
+    task: r.Task,
+    scratch: r.Scratch,
+    row: int,
+    at: int,
+    node: int,
+    begin: int,
+    end: int,
+) -> bool:
+    near = far = zero = splat(scratch.tile, 0)
+    for k in range(plan.n_features):
+        a, side = load(plan.rows, at + k * LANES), 2 * (node * plan.n_features + k)
+        low, high = plan.boxes[side], plan.boxes[side + 1]
+        near = add(metric, near, a, minimum(maximum(a, low), high), k)
+        if r.swallows(reducer):
+            far = add(metric, far, maximum(a - low, high - a), zero, k)
+    wanted = bits(r.wants(reducer, scratch, row, node, near))
+    if wanted and r.swallows(reducer):
+        covered, own = far <= r.covers(reducer, scratch), _own_columns(plan, row)
+        if plan.omit != OMIT_NOTHING:
+            covered = covered & ((own < begin) if plan.omit == OMIT_LOWER else (own < begin) | (own >= end))
+        if wanted == bits(covered):
+            r.swallow(reducer, task, scratch, covered, begin, end)
+            return False
+    return wanted != 0
+
+
+@kernel
+def pack(data: Any, n: int, d: int, bounds: Any, n_groups: int, group_size: int, packed: Any) -> None:
+    """``packed[group][row / LANES][feature][lane]``. A short vector repeats the group's last row."""
+    for group in range(n_groups):
+        first, end = bounds[group], min(bounds[group + 1], n)
+        for row in range(first, end, LANES):
+            at = (group * group_size + row - first) * d
+            for lane in range(LANES):
+                source = min(row + lane, end - 1) * d
+                for k in range(d):
+                    packed[at + k * LANES + lane] = data[source + k]
+
+
+@kernel
+def paired(metric: Any, data: Any, d: int, first: Any, second: Any, count: int, a: Any, b: Any, raw: Any) -> None:
+    """Raw distances of listed pairs. ``a`` and ``b`` hold a vector of rows each, and ``raw`` is padded."""
+    for place in range(0, count, LANES):
+        for lane in range(LANES):
+            pair = min(place + lane, count - 1)
+            for k in range(d):
+                a[k * LANES + lane], b[k * LANES + lane] = data[first[pair] * d + k], data[second[pair] * d + k]
+        fill_paired(metric, a, b, d, raw, place)

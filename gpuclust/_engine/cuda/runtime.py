@@ -1,0 +1,37 @@
+"""CuPy, on one device."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import array_api_compat.cupy
+import cupy
+import numpy as np
+
+from gpuclust._engine.cuda.launch import OPTIONS
+
+
+class CupyRuntime:
+    def __init__(self, device_id: int) -> None:
+        self.np, self.xp = cupy, array_api_compat.cupy
+        self.device = cupy.cuda.Device(device_id)
+        self._total_memory = self.device.mem_info[1]
+
+    def compile(self, source: str, entry: str) -> Any:
+        return cupy.RawModule(code=source, options=OPTIONS).get_function(entry)
+
+    def activated(self) -> Any:
+        return cupy.cuda.Device(self.device.id)
+
+    def synchronize(self) -> None:
+        cupy.cuda.get_current_stream().synchronize()
+
+    def to_host(self, array: Any) -> np.ndarray:
+        return cupy.asnumpy(array)
+
+    def total_memory(self) -> int:
+        return self._total_memory
+
+    def has_room(self, n_bytes: int) -> bool:
+        pooled = cupy.get_default_memory_pool().free_bytes()
+        return n_bytes <= pooled or n_bytes <= pooled + self.device.mem_info[0]  # asking the driver is slow

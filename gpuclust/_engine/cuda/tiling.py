@@ -1,0 +1,49 @@
+"""The tile shape of each reducer, as measured on an H100."""
+
+from __future__ import annotations
+
+from gpuclust._engine.contract import Distances, Histogram, KNearest, MirroredSums, Nearest, RowSums, Tiling
+from gpuclust._engine.items import Items
+
+WARP = 32
+FEW_FEATURES = 4
+
+# (rows per thread, columns per tile, leaf) in float32, by (reducer, pruned, few features). Small groups prune
+# better; large ones load less per pair and spread the cost of a mirrored sum's shuffles.
+SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int]] = {
+    (Distances, False, True): (4, 8, 64),
+    (Distances, False, False): (4, 8, 64),
+    (Nearest, True, True): (1, 8, 32),
+    (Nearest, True, False): (2, 8, 64),
+    (KNearest, True, True): (1, 8, 32),
+    (KNearest, True, False): (2, 8, 64),
+    (KNearest, False, True): (1, 16, 256),
+    (KNearest, False, False): (2, 8, 256),
+    (RowSums, True, True): (1, 8, 32),
+    (MirroredSums, False, True): (8, 16, 256),
+    (MirroredSums, True, True): (8, 16, 256),
+    (MirroredSums, False, False): (4, 16, 256),
+    (MirroredSums, True, False): (4, 16, 128),
+    (Histogram, True, True): (2, 8, 64),
+}
+OTHER_NORM_SHAPE = (4, 8, 128)
+OTHER_METRIC_SHAPE = (2, 4, 128)
+
+# A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
+N_TASKS = {KNearest: 2**11, Nearest: 2**13}
+
+
+def held_neighbors(k: int) -> int:
+    """The length of a neighbour list in registers, or 0 if it needs a heap in memory."""
+    return next((length for length in (4, 8, 16, 32, 64) if k <= length), 0)
+
+
+def tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
+    rows, step, leaf = OTHER_METRIC_SHAPE
+    if items.is_norm:
+        rows, step, leaf = SHAPES.get((reducer, pruned, items.n_features <= FEW_FEATURES), OTHER_NORM_SHAPE)
+    if items.dtype.itemsize == 8:  # twice the registers per value
+        rows, step = max(rows // 2, 1), min(step, 8)
+    if k > 16:
+        rows = 1
+    return Tiling(WARP * rows, leaf, N_TASKS.get(reducer, 2**16), step)

@@ -1,0 +1,32 @@
+"""The ``distances`` reduction: a block of the matrix."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_NOTHING, Distances
+from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import Blocks, Lookup
+from gpuclust._engine.structs import Array
+from gpuclust._engine.sweep import Pairs, Sweep
+
+
+def distances(rows: Items, columns: Items | None = None) -> Array:
+    """True distances, (rows, columns). Without ``columns``, among the rows, with a zero diagonal."""
+    omit = OMIT_DIAGONAL if columns is None else OMIT_NOTHING
+    columns = rows if columns is None else columns
+    # A sweep's rows lie side by side in its lanes, so they must be the result's columns.
+    sweep = Sweep(Distances, Pairs(_transposed(columns), rows, omit))
+    out = sweep.np.empty((len(rows), len(columns)), rows.dtype)
+    sweep.run(Distances(out, *rows.factors, root=int(rows.root)))
+    return out
+
+
+def _transposed(items: Items) -> Items:
+    metric = items.metric
+    if isinstance(metric, Blocks):
+        return dataclasses.replace(items, metric=Blocks(lambda a, b: metric.fill(b, a).T))
+    if isinstance(metric, Lookup) and not items.is_symmetric:
+        swapped = metric._replace(row_stride=metric.column_stride, column_stride=metric.row_stride)
+        return dataclasses.replace(items, metric=swapped)
+    return items

@@ -1,0 +1,86 @@
+"""The compiled metrics. ``cpu/metrics.py`` and ``kernels/metrics.cuh`` implement each under the same name.
+
+A metric gives the *raw* distance, which orders pairs as the true one does; ``Items`` holds the last step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gpuclust._engine.structs import Array, Real
+
+
+class SquaredEuclidean(NamedTuple):
+    pass
+
+
+class Manhattan(NamedTuple):
+    pass
+
+
+class Chebyshev(NamedTuple):
+    pass
+
+
+NORMS = (SquaredEuclidean, Manhattan, Chebyshev)
+"""The metrics for which a box bounds the distance, so that sweeps can prune."""
+
+
+class Minkowski(NamedTuple):
+    p: Real
+
+
+class Canberra(NamedTuple):
+    weights: Array
+
+
+class BrayCurtis(NamedTuple):
+    weights: Array
+
+
+class Hamming(NamedTuple):
+    weights: Array
+    total: Real
+
+
+class JensenShannon(NamedTuple):
+    """The divergence, of rows that sum to one."""
+
+
+DICE, JACCARD, KULSINSKI, MATCHING, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, YULE = range(8)
+
+
+class Boolean(NamedTuple):
+    """A formula of the weighted counts of true features, in rows of zeros and ones."""
+
+    weights: Array
+    total: Real
+    formula: int
+
+
+RECTANGLE, DIRECTED, SYMMETRIC, CONDENSED = range(4)
+
+
+class Lookup(NamedTuple):
+    """Reads a flat matrix; an item's only coordinate is its position in it.
+
+    Negative entries read as zero, and so does the diagonal of every layout but ``RECTANGLE``. ``SYMMETRIC`` reads
+    the upper triangle alone, so that rounding between the two halves cannot make passes disagree.
+    """
+
+    values: Array
+    origin: int
+    row_stride: int
+    column_stride: int
+    scale: Real
+    layout: int
+
+
+class Blocks(NamedTuple):
+    """A metric that is not compiled: ``fill(rows, columns)`` returns a block, which a ``Lookup`` then reads."""
+
+    fill: Callable[[Array, Array], Array]
+
+
+Metric = tuple[Any, ...]

@@ -1,0 +1,129 @@
+"""The reductions that search: ``nearest`` under its rules, ``lowest_within`` and ``k_nearest``.
+
+All compare raw distances, so every sweep and both back ends give the same answer. An item never finds itself.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpuclust._engine.contract import ANY, LOWER_KEY, NO_KEY, OMIT_DIAGONAL, OTHER_TAG, KNearest, Nearest
+from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import Chebyshev, Manhattan
+from gpuclust._engine.structs import Array
+from gpuclust._engine.sweep import Pairs, Sweep, between, chosen, inverse, within
+
+
+def nearest(rows: Items, columns: Items) -> tuple[Array, Array]:
+    """Distance to, and index of, the nearest column; ties go to the lower index."""
+    raw, index = _search(between(rows, columns), _positions(columns))
+    return rows.finish(raw), index
+
+
+def nearest_earlier(items: Items, order: Array) -> tuple[Array, Array]:
+    """The nearest item that comes earlier in ``order``; ties go to the earliest. The first gets inf and -1."""
+    xp, rank = items.backend.np, inverse(items, order)
+    pairs = within(items)
+    if pairs.tree is None or not _pruning_halves_the_work(pairs, rank):
+        ranked = items.take(order)
+        pairs = Pairs(ranked, ranked, OMIT_DIAGONAL, row_order=order, column_order=order)
+    raw, found = _search(pairs, rank, LOWER_KEY, rank, earlier_columns=pairs.tree is None)
+    return items.finish(raw), xp.where(found < 0, -1, order[found])
+
+
+def closest_across(items: Items, groups: Array) -> float:
+    """The smallest distance between items of different groups, or inf."""
+    keys, pairs = _positions(items), within(items)
+    radius = None
+    if pairs.tree is not None:  # a few rows give a bound that closes most boxes
+        probes = _probes(items, 256)
+        radius = float(_search(chosen(items, probes, prune=False), keys, OTHER_TAG, groups[probes], groups)[0].min())
+    raw, _ = _search(pairs, keys, OTHER_TAG, groups, groups, radius=radius)
+    return float(items.finish(raw.min()))
+
+
+def lowest_within(items: Items, keys: Array, radius: float, groups: Array) -> Array:
+    """The lowest key among the items of other groups at a distance of at most ``radius``, or -1."""
+    raw_radius = items.raw_radius(radius, inclusive=True)
+    return _search(within(items), keys, OTHER_TAG, groups, groups, radius=raw_radius, flat=True)[1]
+
+
+def k_nearest(rows: Items, columns: Items | None, k: int) -> tuple[Array, Array]:
+    """Distances and indices of the k nearest columns (or other rows), sorted; ties go to the lower index."""
+    pairs = within(rows) if columns is None else between(rows, columns)
+    # A slice has to fill its own lists, so it should be much longer than they are.
+    sweep = Sweep(KNearest, pairs, k=k, max_slices=1 if pairs.tree else max(1, len(pairs.columns) // (256 * k)))
+    xp = sweep.np
+    keys = sweep.padded(pairs.by_column(_positions(pairs.columns)), np.int32)
+    shape = (sweep.n_slices, sweep.stride, k)
+    best, best_keys = xp.empty(shape, rows.dtype), xp.empty(shape, np.int32)
+    sweep.run(KNearest(keys, sweep.node_ranges(keys), best, best_keys, k))
+    best, best_keys = (v[:, : len(rows)].transpose(1, 0, 2).reshape(len(rows), -1) for v in (best, best_keys))
+    if sweep.n_slices > 1:  # slices are in key order, which a stable sort keeps
+        order = xp.argsort(best, axis=1, kind="stable")[:, :k]
+        best, best_keys = (xp.take_along_axis(v, order, axis=1) for v in (best, best_keys))
+    return rows.finish(pairs.restored(best)), pairs.restored(best_keys).astype(np.int64)
+
+
+def _positions(items: Items) -> Array:
+    return items.backend.np.arange(len(items), dtype=np.int32)
+
+
+def _probes(items: Items, count: int) -> Array:
+    return items.backend.np.arange(0, len(items), max(1, len(items) // count))
+
+
+def _search(
+    pairs: Pairs,
+    keys: Array,
+    rule: int = ANY,
+    row_tags: Array = None,
+    column_tags: Array = None,
+    *,
+    radius: float | None = None,
+    flat: bool = False,
+    earlier_columns: bool = False,
+) -> tuple[Array, Array]:
+    """Runs the ``Nearest`` reducer: raw distances and int64 keys, with inf and -1 where nothing qualifies."""
+    # A slice far from a row would search without a bound, so a pruned sweep has one slice.
+    sweep = Sweep(Nearest, pairs, max_slices=1 if pairs.tree else max(1, 2**22 // len(pairs.rows)))
+    xp, largest = sweep.np, float(np.finfo(sweep.dtype).max)
+    if earlier_columns:
+        sweep.windows = xp.stack([xp.zeros_like(sweep.row_bounds[1:]), sweep.row_bounds[1:]], axis=1)
+    keys = sweep.padded(pairs.by_column(keys), np.int32)
+    row_tags = None if row_tags is None else sweep.padded(pairs.by_row(row_tags), np.int32)
+    column_tags = None if column_tags is None else sweep.padded(pairs.by_column(column_tags), np.int32)
+    tag_ranges = None if column_tags is None else sweep.node_ranges(column_tags)
+    best, best_keys = sweep.per_slice(np.inf, sweep.dtype), sweep.per_slice(NO_KEY, np.int32)
+    radius = largest if radius is None else min(radius, largest)
+    ranges = sweep.node_ranges(keys), tag_ranges
+    sweep.run(Nearest(keys, row_tags, column_tags, *ranges, best, best_keys, radius, rule, int(flat)))
+    raw, found = best[0], best_keys[0]
+    if sweep.n_slices > 1:
+        raw = best.min(axis=0)
+        found = xp.where(best == raw, best_keys, NO_KEY).min(axis=0)
+    raw, found = pairs.restored(raw[: sweep.n_rows]), pairs.restored(found[: sweep.n_rows]).astype(np.int64)
+    missing = found == NO_KEY
+    return xp.where(missing, np.inf, raw), xp.where(missing, -1, found)
+
+
+def _pruning_halves_the_work(pairs: Pairs, rank: Array) -> bool:
+    """The probe: would a few row groups open under half of some leaves? The dense sweep sees half of the columns."""
+    items, tree, xp = pairs.rows, pairs.tree, pairs.rows.backend.np
+    assert tree is not None
+    group, leaf = items.backend.tiling(Nearest, items, True, 1)[:2]
+    if items.n_features <= 4 or len(items) < 8 * max(group, leaf):
+        return True
+    starts = xp.arange(4) * (len(items) // group // 4) * group
+    probes = (starts[:, None] + xp.arange(group)).ravel()
+    rank = pairs.by_row(rank)
+    radii, _ = _search(chosen(items, probes, prune=False), rank, LOWER_KEY, rank[probes])
+    n_leaves = len(items) // leaf
+    boxes = tree.boxes[tree.size // leaf + xp.arange(0, n_leaves, max(1, n_leaves // 24))]
+    points = items.data[probes][:, None]
+    gaps = xp.maximum(xp.maximum(boxes[..., 0] - points, points - boxes[..., 1]), 0)
+    if isinstance(items.metric, Chebyshev):
+        near = gaps.max(axis=2)
+    else:
+        near = (gaps if isinstance(items.metric, Manhattan) else gaps * gaps).sum(axis=2)
+    return float((near <= radii[:, None]).reshape(4, group, -1).any(axis=1).mean()) < 0.5

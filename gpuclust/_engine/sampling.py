@@ -1,0 +1,32 @@
+"""A repeatable sample of pair distances. It only steers exact passes; no result rests on it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import Blocks
+from gpuclust._engine.structs import Array
+
+
+def scramble(words: Array) -> Array:
+    """A bijection of uint64 values that spreads every bit; it overwrites its argument."""
+    for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+        words ^= words >> np.uint64(32)
+        words *= np.uint64(multiplier)
+    return words
+
+
+def sample_distances(items: Items, weights: Array, count: int) -> Array:
+    """Raw distances of at most ``count`` pairs of different items, each drawn in proportion to its whole weight."""
+    xp = items.backend.np
+    if isinstance(items.metric, Blocks):
+        count = min(count, 2**12)
+    ends = None if weights is None else xp.cumsum(weights.astype(np.int64))
+    total = len(items) if ends is None else int(ends[-1])
+    words = scramble(xp.arange(1, 2 * count + 1, dtype=np.uint64))
+    draws = ((words >> np.uint64(16)).view(np.int64) * (total / 2**48)).astype(np.int64)
+    if ends is not None:
+        draws = xp.searchsorted(ends, draws, side="right")
+    first, second = draws[:count], draws[count:]
+    return items.paired(first, second)[first != second]

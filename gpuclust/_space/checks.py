@@ -1,0 +1,41 @@
+"""Checks of scalar parameters, and warnings that point at the caller."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
+    if not (isinstance(value, str | None) and value in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_integer(name: str, value: Any, low: int, high: float = math.inf, limit: str = "") -> int:
+    """``limit`` says what ``high`` is."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high} ({limit})"
+        raise ValueError(f"{name} must be an integer {bounds}; got {value!r}.")
+    return int(value)
+
+
+def check_number(
+    name: str, value: Any, *, above: float = -math.inf, at_least: float = -math.inf, at_most: float = math.inf
+) -> float:
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and above < number and at_least <= number <= at_most):
+        limits = {"above": above, "of at least": at_least, "and at most": at_most}
+        bounds = "".join(f" {words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
+        raise ValueError(f"{name} must be a finite number{bounds}; got {value!r}.")
+    return number
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("gpuclust.", "contextlib")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,75 @@
+"""Dense rows: their validation, and the scaling that keeps squared differences in range."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust._engine.backend import Backend, Extent
+from gpuclust._engine.contract import MAX_ROWS
+from gpuclust._space.arrays import Arrays
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+# Binary exponents between which a difference can be squared, weighted and summed without leaving the normal range.
+SAFE_EXPONENTS = {FLOAT32: (-62, 40), FLOAT64: (-510, 450)}
+
+
+class Rows(NamedTuple):
+    data: Any  # native, C-contiguous, finite
+    extent: Extent
+
+
+def precision_of(array: Any) -> np.dtype:
+    return FLOAT32 if array.dtype.kind == "f" and array.dtype.itemsize <= 4 else FLOAT64
+
+
+def check_table(array: Any, name: str) -> None:
+    if array.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2-D, with a row per item; got shape {array.shape}. "
+            "Reshape your data: .reshape(-1, 1) makes one feature, and .reshape(1, -1) one row."
+        )
+    for count, what in zip(array.shape, ("sample", "feature"), strict=True):
+        if count == 0:
+            raise ValueError(f"{name} is empty: 0 {what}(s) (shape={array.shape}) while a minimum of 1 is required.")
+    if len(array) > MAX_ROWS:
+        raise ValueError(f"{name} has {len(array):,} rows, and the limit is {MAX_ROWS:,}.")
+
+
+def finite_extent(backend: Backend, data: Any, name: str) -> Extent:
+    extent = backend.extent(data)
+    if not (np.isfinite(extent.low).all() and np.isfinite(extent.high).all()):
+        kind = "NaN" if bool(backend.np.isnan(data.max())) else "inf"
+        raise ValueError(f"{name} must be finite, but it contains {kind}. Drop those rows or fill the values in.")
+    return extent
+
+
+def read_rows(arrays: Arrays, X: Any, name: str) -> Rows:
+    data = arrays.native(X, name)
+    check_table(data, name)
+    data = arrays.backend.np.ascontiguousarray(data, dtype=precision_of(data))
+    return Rows(data, finite_extent(arrays.backend, data, name))
+
+
+def merged(extents: Sequence[Extent]) -> Extent:
+    if len(extents) == 1:
+        return extents[0]
+    low, high, tiny = zip(*extents, strict=True)
+    return Extent(np.min(low, axis=0), np.max(high, axis=0), np.min(tiny, axis=0))
+
+
+def choose_scale(extent: Extent, dtype: np.dtype) -> tuple[float, np.dtype]:
+    """A power of two to multiply by, and the precision to work in: float64 if float32 cannot span the data."""
+    largest = max(-extent.low.min(), extent.high.max())
+    if largest == 0:
+        return 1.0, dtype
+    top = math.frexp(largest)[1] + 1 + len(extent.low).bit_length() // 2
+    bottom = math.frexp(extent.tiny.min())[1] - np.finfo(dtype).nmant - 1  # of the smallest possible difference
+    floor, ceiling = SAFE_EXPONENTS[dtype]
+    if dtype == FLOAT32 and top - bottom > ceiling - floor:
+        return choose_scale(extent, FLOAT64)
+    return 2.0 ** min(max(floor - bottom, 0), ceiling - top), dtype

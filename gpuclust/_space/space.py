@@ -1,0 +1,109 @@
+"""A Space: n items and the dissimilarity between them. Its methods are the engine's reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine import density, groups, nearest, quantile, vectors
+from gpuclust._engine.distances import distances
+from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
+from gpuclust._space.arrays import Arrays
+
+
+class Space:
+    """Arrays go in and come out in the caller's namespace. Indices are int64, sums float64, distances ``dtype``.
+
+    Weights are float64 or None. Groups are int64 codes from 0, none of them unused.
+    """
+
+    def __init__(self, arrays: Arrays, items: Items, dtype: np.dtype) -> None:
+        self.arrays, self.xp = arrays, arrays.xp
+        self.items, self.dtype = items, dtype
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def _in(self, array: Any) -> Any:
+        return None if array is None else self.arrays.backend.enter(array)
+
+    def _out(self, array: Any) -> Any:
+        return self.arrays.backend.leave(array)
+
+    def _found(self, found: tuple[Any, Any]) -> tuple[Any, Any]:
+        return self._out(found[0].astype(self.dtype, copy=False)), self._out(found[1])
+
+    def take(self, indices: Any) -> Space:
+        return Space(self.arrays, self.items.take(self._in(indices)), self.dtype)
+
+    @property
+    def coordinates(self) -> Any:
+        """(n, d) rows whose Euclidean distances order pairs as the metric does, if the source has coordinates."""
+        return self._out(self.items.data)
+
+    @property
+    def unit(self) -> float:
+        """The Euclidean distance that one unit of the coordinates stands for."""
+        return self.items.factors[0]
+
+    def distinct(self) -> tuple[Any, Any] | None:
+        """The first of each set of interchangeable items, and each item's position among those; None if none repeat."""
+        metric = self.items.metric
+        apart = isinstance(metric, Boolean) and metric.formula in (KULSINSKI, RUSSELL_RAO)  # even from a copy
+        if apart or isinstance(metric, Lookup | Blocks):
+            return None
+        found = vectors.distinct_rows(self.arrays.backend, self.items.data)
+        return None if found is None else (self._out(found[0]), self._out(found[1]))
+
+    def distances(self, others: Space | None = None) -> Any:
+        """The matrix from these items to the others, or among themselves with a zero diagonal."""
+        n, m = len(self), len(self if others is None else others)
+        way_out = "Take the rows a block at a time; no clustering method or index here needs the matrix."
+        self.arrays.backend.require(n * m * self.items.dtype.itemsize, f"A {n:,} x {m:,} distance matrix", way_out)
+        return self._out(distances(self.items, None if others is None else others.items).astype(self.dtype, copy=False))
+
+    def nearest(self, others: Space) -> tuple[Any, Any]:
+        """Distance to, and index of, the nearest of the others; ties go to the lower index."""
+        return self._found(nearest.nearest(self.items, others.items))
+
+    def nearest_earlier(self, order: Any) -> tuple[Any, Any]:
+        """The same among the items earlier in ``order``; ties go to the earliest. The first gets inf and -1."""
+        return self._found(nearest.nearest_earlier(self.items, self._in(order)))
+
+    def k_nearest(self, k: int, others: Space | None = None) -> tuple[Any, Any]:
+        """(n, k) distances and indices, sorted; ties go to the lower index. An item is not its own neighbour."""
+        size = len(self) * k * (2 * self.items.dtype.itemsize + 16)
+        self.arrays.backend.require(size, f"Finding {k:,} neighbours of {len(self):,} rows", "Lower n_neighbors.")
+        return self._found(nearest.k_nearest(self.items, None if others is None else others.items, k))
+
+    def closest_across(self, labels: Any) -> float:
+        """The smallest distance between items of different groups."""
+        return nearest.closest_across(self.items, self._in(labels))
+
+    def lowest_within(self, keys: Any, radius: float, labels: Any) -> Any:
+        """The lowest key among the items of other groups at a distance ``<= radius``, or -1."""
+        return self._out(nearest.lowest_within(self.items, self._in(keys), radius, self._in(labels)))
+
+    def count_within(self, radius: float, weights: Any, *, inclusive: bool) -> Any:
+        """The total whole weight of the other items within the radius."""
+        return self._out(density.count_within(self.items, self._in(weights), radius, inclusive=inclusive))
+
+    def gaussian_sums(self, width: float, weights: Any) -> Any:
+        """The sum of whole ``weight * exp(-(distance / width) ** 2)`` over the other items."""
+        return self._out(density.gaussian_sums(self.items, self._in(weights), width))
+
+    def pair_distance_at(self, rank: int, weights: Any) -> float:
+        """The ``rank``-th smallest pair distance, from 1, or if that is zero the smallest positive one, if any."""
+        return quantile.pair_distance_at(self.items, self._in(weights), rank)
+
+    def group_sums(self, labels: Any, n_groups: int, weights: Any) -> Iterator[tuple[int, Any]]:
+        """Batches ``(first, sums)``: ``sums[g, i]`` is the weighted distance from i to the others of group first + g."""
+        for first, sums in groups.group_sums(self.items, self._in(labels), n_groups, self._in(weights)):
+            yield first, self._out(sums)
+
+    def largest_diameter(self, labels: Any, n_groups: int) -> float:
+        """The largest distance between two items of one group, or 0."""
+        return groups.largest_diameter(self.items, self._in(labels), n_groups)

@@ -1,0 +1,87 @@
+"""Maps of the rows after which a rarer metric is a plain one. They work in float64, on native arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.backend import Backend
+
+Affine = tuple[np.ndarray, np.ndarray, np.ndarray | None]
+"""Origin, scale per feature and an optional matrix, on the host. A model keeps them, to treat new rows alike."""
+
+
+def apply_affine(backend: Backend, data: Any, affine: Affine) -> Any:
+    origin, scales, matrix = (None if part is None else backend.np.asarray(part) for part in affine)
+    moved = (data - origin) * scales
+    return moved if matrix is None else moved @ matrix
+
+
+def central_row(backend: Backend, data: Any) -> np.ndarray:
+    """Values from the middle of the data, to subtract before scaling so that an offset costs no accuracy."""
+    sample = np.sort(backend.to_host(data[:: max(1, len(data) // 255)]).astype(np.float64), axis=0)
+    return sample[len(sample) // 2]
+
+
+def whitening(backend: Backend, tables: Sequence[Any], weights: Any, *, full: bool) -> Affine:
+    """The map to unit sample variances, or to a unit sample covariance if ``full``."""
+    xp, name = backend.np, "mahalanobis" if full else "seuclidean"
+    origin = central_row(backend, tables[-1])
+    data = xp.concatenate(tables) - xp.asarray(origin)
+    spans = backend.to_host(xp.abs(data).max(axis=0))
+    if not spans.all():
+        raise ValueError(f"Column {spans.argmin()} of X is constant, and metric={name!r} divides by its variance.")
+    data /= xp.asarray(spans)
+    weights = xp.ones(len(data)) if weights is None else weights
+    total = float(weights.sum())
+    data -= (data * weights[:, None]).sum(axis=0) / total
+    weighted = data * (weights / (total - 1))[:, None]
+    deviations = np.sqrt(backend.to_host((weighted * data).sum(axis=0)))
+    if not full:
+        return origin, 1 / (spans * deviations), None
+    values, vectors = np.linalg.eigh(backend.to_host(weighted.T @ data) / np.outer(deviations, deviations))
+    if values[0] <= 1e-13 * values[-1]:
+        raise ValueError("The covariance of X is singular, so metric='mahalanobis' needs VI=, or fewer columns.")
+    return origin, 1 / (spans * deviations), vectors / np.sqrt(values)
+
+
+def square_root(VI: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Scales and a matrix whose map has the quadratic form VI. Scaling first keeps unlike units accurate."""
+    scales = np.sqrt(np.abs(np.diag(VI)))
+    scales[scales == 0] = 1
+    values, vectors = np.linalg.eigh((VI + VI.T) / 2 / np.outer(scales, scales))
+    if values[0] < -1e-7 * abs(values[-1]):
+        raise ValueError("VI must be positive semi-definite, as the inverse of a covariance is.")
+    return scales, vectors * np.sqrt(np.maximum(values, 0))
+
+
+def unit_rows(backend: Backend, tables: Sequence[Any], w: np.ndarray | None, *, centred: bool) -> list[Any]:
+    """Half their squared distance is the cosine distance. A zero row gets a unit coordinate of its own."""
+    xp, results, zeros = backend.np, [], []
+    for table in tables:
+        data = table.astype(np.float64)
+        if centred:
+            data -= data[:, :1].copy()  # which makes a constant row exactly zero
+            data -= data.mean(axis=1, keepdims=True) if w is None else (data * xp.asarray(w / w.sum())).sum(1)[:, None]
+        if w is not None:
+            data *= xp.asarray(np.sqrt(w))
+        largest = xp.abs(data).max(axis=1, keepdims=True)
+        zeros.append(largest == 0)
+        data /= largest + zeros[-1]
+        data /= xp.sqrt((data * data).sum(axis=1, keepdims=True)) + zeros[-1]
+        results.append(data)
+    if any(bool(zero.any()) for zero in zeros):
+        return [xp.concatenate([data, zero], axis=1) for data, zero in zip(results, zeros, strict=True)]
+    return results
+
+
+def distributions(table: Any, name: str) -> Any:
+    data = table.astype(np.float64)
+    totals = data.sum(axis=1, keepdims=True)
+    if float(data.min()) < 0 or float(totals.min()) == 0:
+        raise ValueError(
+            f"metric='jensenshannon' compares distributions, but {name} has a negative value or a zero row."
+        )
+    return data / totals

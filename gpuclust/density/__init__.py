@@ -1,0 +1,5 @@
+"""Clustering by density."""
+
+from gpuclust.density._density_peaks import DensityPeaks
+
+__all__ = ["DensityPeaks"]

@@ -1,0 +1,28 @@
+// A block of the matrix. The sweep's rows run along the result's rows, so that a warp's stores are contiguous.
+#include "sweep.cuh"
+
+struct Distances {
+  T* out;
+  T factor;
+  T second_factor;
+  static constexpr int root = ROOT;
+
+  struct Fold : FoldDefaults {
+    const Distances& self;
+    const Plan& plan;
+    const Task& task;
+    INLINE Fold(const Distances& self, const Plan& plan, const Task& task) : self(self), plan(plan), task(task) {}
+    INLINE T absent() const { return 0; }
+
+    INLINE void take(int j, T (&raw)[R][C]) {
+      T* line = self.out + int64(j) * plan.n_rows + task.row(0);
+      EACH (c, C) {
+        EACH (r, R) {
+          const T value = (root ? sqrt(raw[r][c]) : raw[r][c]) * self.factor * self.second_factor;
+          if (j + c < task.end && task.row(r) < task.end_row) line[r * WARP] = value;
+        }
+        line += plan.n_rows;
+      }
+    }
+  };
+};

@@ -1,0 +1,138 @@
+// A metric folds the features of one pair, in order, into a State and turns that into the raw distance.
+// It knows nothing of tiling. Each struct mirrors the class of its name in gpuclust/_engine/metrics.py.
+// Fused multiply-adds are written out and the compiler adds none, so that the norms give the CPU's bits.
+// Settings: STORED, the type of a metric's own arrays.
+#include "base.cuh"
+
+struct SquaredEuclidean {
+  using State = T;
+  INLINE void add(T& sum, T a, T b, int) const { sum = fma(a - b, a - b, sum); }
+  INLINE T finish(T sum) const { return sum; }
+};
+
+struct Manhattan {
+  using State = T;
+  INLINE void add(T& sum, T a, T b, int) const { sum += fabs(a - b); }
+  INLINE T finish(T sum) const { return sum; }
+};
+
+struct Chebyshev {
+  using State = T;
+  INLINE void add(T& top, T a, T b, int) const { top = fmax(top, fabs(a - b)); }
+  INLINE T finish(T top) const { return top; }
+};
+
+INLINE T ratio(T above, T below) { return above > 0 ? fmin(above / below, LARGEST) : T(0); }
+
+// The powers are of differences divided by the largest so far, so no p can overflow them.
+struct Minkowski {
+  T p;
+  struct State {
+    T top, sum;
+  };
+  INLINE void add(State& s, T a, T b, int) const {
+    const T gap = fabs(a - b), share = ratio(fmin(gap, s.top), fmax(gap, s.top));
+    const T power = share > 0 ? exp2(p * log2(share)) : T(0);
+    s.sum = gap > s.top ? fma(s.sum, power, T(1)) : s.sum + power;
+    s.top = fmax(gap, s.top);
+  }
+  INLINE T finish(State s) const { return s.top > 0 ? s.top * exp2(log2(s.sum) / p) : T(0); }
+};
+
+struct Canberra {
+  const STORED* weights;
+  using State = T;
+  INLINE void add(T& sum, T a, T b, int k) const {
+    sum = fma(T(weights[k]), ratio(fabs(a - b), fabs(a) + fabs(b)), sum);
+  }
+  INLINE T finish(T sum) const { return sum; }
+};
+
+struct BrayCurtis {
+  const STORED* weights;
+  struct State {
+    T apart, together;
+  };
+  INLINE void add(State& s, T a, T b, int k) const {
+    s.apart = fma(T(weights[k]), fabs(a - b), s.apart);
+    s.together = fma(T(weights[k]), fabs(a + b), s.together);
+  }
+  INLINE T finish(State s) const { return ratio(s.apart, s.together); }
+};
+
+struct Hamming {
+  const STORED* weights;
+  T total;
+  using State = T;
+  INLINE void add(T& sum, T a, T b, int k) const { sum += a != b ? T(weights[k]) : T(0); }
+  INLINE T finish(T sum) const { return sum / total; }
+};
+
+// With u = |a - b| / (a + b), a feature adds (a + b) ((1 + u) ln(1 + u) + (1 - u) ln(1 - u)) / 4.
+// The logarithms cancel for small u, where the series in u^2 takes over.
+struct JensenShannon {
+  using State = T;
+  INLINE void add(T& sum, T a, T b, int) const {
+    const T both = a + b, u = ratio(fabs(a - b), both);
+    T term = 0;
+    if (u < T(0.25)) {
+      _Pragma("unroll") for (int k = 12; k > 0; --k) term = (term + T(1.0 / (k * (2 * k - 1)))) * (u * u);
+    } else {
+      term = (1 + u) * log(1 + u) + (u < 1 ? (1 - u) * log(1 - u) : T(0));
+    }
+    sum = fma(both, term, sum);
+  }
+  INLINE T finish(T sum) const { return sum / 4; }
+};
+
+// Coordinates are 0 or 1.
+struct Boolean {
+  const STORED* weights;
+  T total;
+  int formula;
+  enum { DICE, JACCARD, KULSINSKI, MATCHING, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, YULE };
+  struct State {
+    T both, first, second;
+  };
+  INLINE void add(State& s, T a, T b, int k) const {
+    const T weighted = weights[k] * a;
+    s.both = fma(weighted, b, s.both);
+    s.first += weighted;
+    s.second = fma(T(weights[k]), b, s.second);
+  }
+  INLINE T finish(State s) const {
+    const T only_first = s.first - s.both, only_second = s.second - s.both, differ = only_first + only_second;
+    const T crossed = only_first * only_second;
+    T above = differ, below = total;
+    switch (formula) {
+      case DICE: below = 2 * s.both + differ; break;
+      case JACCARD: below = s.both + differ; break;
+      case KULSINSKI: above = differ + (total - s.both), below = differ + total; break;
+      case ROGERS_TANIMOTO: above = 2 * differ, below = total + differ; break;
+      case RUSSELL_RAO: above = total - s.both; break;
+      case SOKAL_SNEATH: above = 2 * differ, below = s.both + 2 * differ; break;
+      case YULE: above = 2 * crossed, below = s.both * fmax(total - s.both - differ, T(0)) + crossed; break;
+    }
+    return ratio(above, below);
+  }
+};
+
+// The block sweep: an item's only coordinate is its position in a matrix that something else filled.
+struct Lookup {
+  const STORED* values;
+  int64 origin;
+  int64 row_stride;
+  int64 column_stride;
+  T scale;
+  int layout;
+  enum { RECTANGLE, DIRECTED, SYMMETRIC, CONDENSED };
+  using State = T;
+  INLINE void add(T& value, int a, int b, int) const {
+    if (layout != RECTANGLE && a == b) return;
+    const int64 i = layout >= SYMMETRIC ? min(a, b) : a, j = layout >= SYMMETRIC ? max(a, b) : b;
+    const int64 skipped = layout == CONDENSED ? (i + 1) * (i + 2) / 2 : 0;
+    const T entry = values[i * row_stride + j * column_stride - skipped - origin];
+    value = entry > 0 ? entry * scale : T(0);
+  }
+  INLINE T finish(T value) const { return value; }
+};

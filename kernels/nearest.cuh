@@ -1,0 +1,60 @@
+// The best column for each row under a rule. Ties go to the lower key, so slices merge in any order.
+#include "sweep.cuh"
+
+struct Nearest {
+  const int* keys;
+  const int* row_tags;
+  const int* column_tags;
+  const int* key_ranges;
+  const int* tag_ranges;
+  T* best;
+  int* best_keys;
+  T radius;
+  static constexpr int rule = RULE;
+  static constexpr int flat = FLAT;
+  enum { ANY, LOWER_KEY, OTHER_TAG };
+
+  struct Fold : FoldDefaults {
+    const Nearest& self;
+    const Task& task;
+    T best[R];
+    int best_key[R], tag[R];
+
+    INLINE Fold(const Nearest& self, const Plan&, const Task& task) : self(self), task(task) {
+      EACH (r, R) {
+        best[r] = self.radius, best_key[r] = NO_KEY;
+        tag[r] = rule == ANY ? 0 : self.row_tags[task.row(r)];
+      }
+    }
+    INLINE T absent() const { return infinity(); }
+
+    INLINE bool beats(int r, T raw, int key) const {
+      if (rule == LOWER_KEY && key >= tag[r]) return false;
+      return raw <= best[r] && (key < best_key[r] || (!flat && raw < best[r]));
+    }
+
+    INLINE bool wants(int r, int node, T near) const {
+      if constexpr (rule == OTHER_TAG)
+        if (self.tag_ranges[2 * node] == tag[r] && self.tag_ranges[2 * node + 1] == tag[r]) return false;
+      return beats(r, near, self.key_ranges[2 * node]);
+    }
+
+    INLINE void take(int j, T (&raw)[R][C]) {
+      bool close = false;
+      EACH (r, R) close |= lowest(raw[r]) <= best[r];
+      if (!close) return;
+      const Pack<C, int> keys = load<C>(self.keys + j);
+      const Pack<C, int> tags = rule == OTHER_TAG ? load<C>(self.column_tags + j) : keys;
+      EACH (r, R)
+        EACH (c, C)
+          if (beats(r, raw[r][c], keys.at[c]) && !(rule == OTHER_TAG && tags.at[c] == tag[r])) {
+            if constexpr (!flat) best[r] = raw[r][c];
+            best_key[r] = keys.at[c];
+          }
+    }
+
+    INLINE void finish() {
+      EACH (r, R) self.best[task.slot + r * WARP] = best[r], self.best_keys[task.slot + r * WARP] = best_key[r];
+    }
+  };
+};

@@ -1,0 +1,177 @@
+// The sweeps. A warp owns one task: a group of 32 R rows against one slice of the columns. Thread `lane` owns rows
+// lane, lane + 32, ... of the group and takes the columns C at a time, with the R x C distances in registers.
+// The dense sweep visits every column of the slice; the pruned one walks the box tree, nearer child first.
+// Settings: METRIC, COORDINATE (T, or int for a Lookup), R, C, D (the feature count, or 0 if known only at run time).
+#include "metrics.cuh"
+
+using Metric = METRIC;
+using Coordinate = COORDINATE;
+
+// Mirrors gpuclust/_engine/contract.py.
+struct Plan {
+  const COORDINATE* rows;     // [group][feature][lane][R]
+  const COORDINATE* columns;  // [column / C][feature][C]
+  const int* row_bounds;
+  const int* column_bounds;
+  const int* windows;
+  const int* own;
+  const T* boxes;
+  const int* axes;
+  int64 stride;
+  int n_rows;
+  int n_columns;
+  int n_features;
+  int first_group;
+  int n_groups;
+  int group_size;
+  int leaf_size;
+  int tree_size;
+  static constexpr int pruned = PRUNED;
+  static constexpr int windowed = WINDOWED;
+  static constexpr int omit = OMIT;
+};
+enum { OMIT_NOTHING, OMIT_DIAGONAL, OMIT_OWN, OMIT_LOWER };
+
+struct Task {
+  int group, slice;
+  int first_row, end_row;  // the warp's rows
+  int begin, end;          // its columns
+  int64 slot;              // where this thread's first row goes in a [slice][stride] result
+  INLINE int row(int r) const { return first_row + r * WARP + threadIdx.x % WARP; }
+};
+
+// The optional parts of a reducer's per-thread state. Every Fold also has a constructor from (reducer, task),
+//   absent():             the raw distance that stands for a pair which must not count,
+//   take(j, raw):         raw[r][c] is from row r to column j + c,
+//   wants(r, node, near): may a column under `node`, at least `near` away, change row r?
+struct FoldDefaults {
+  static constexpr bool swallows = false;  // if so: covers(far), and swallow(r, begin, end) for a box taken whole
+  INLINE void flush() {}                   // after at most a leaf of columns
+  INLINE void finish() {}
+};
+
+template <class Fold>
+struct Sweep {
+  static constexpr bool resident = D > 0 && D * R * sizeof(Coordinate) <= 256;
+  const Metric& metric;
+  const Plan& plan;
+  const Task& task;
+  Fold& fold;
+  const int d;
+  const Coordinate* const group_rows;
+  Pack<R, Coordinate> held[resident ? D : 1];
+  int own[R];
+
+  INLINE Sweep(const Metric& metric, const Plan& plan, const Task& task, Fold& fold)
+      : metric(metric), plan(plan), task(task), fold(fold), d(D ? D : plan.n_features),
+        group_rows(plan.rows + int64(task.group) * d * WARP * R) {
+    if constexpr (resident) EACH (k, D) held[k] = fetch(k);
+    EACH (r, R) own[r] = Plan::omit == OMIT_OWN ? plan.own[task.row(r)] : task.row(r);
+  }
+
+  INLINE Pack<R, Coordinate> fetch(int k) const {
+    return load<R>(group_rows + (int64(k) * WARP + threadIdx.x % WARP) * R);
+  }
+
+  template <class Step>
+  INLINE void each_feature(Step step) const {
+    if constexpr (resident) {
+      EACH (k, D) step(k, held[k]);
+    } else {
+      _Pragma("unroll 4") for (int k = 0; k < d; ++k) step(k, fetch(k));
+    }
+  }
+
+  INLINE void tile(int j, bool at_edge) {
+    typename Metric::State state[R][C] = {};
+    const Coordinate* columns = plan.columns + int64(j) * d;
+    each_feature([&](int k, const Pack<R, Coordinate>& a) {
+      const Pack<C, Coordinate> b = load<C>(columns + k * C);
+      EACH (r, R)
+        EACH (c, C) metric.add(state[r][c], a.at[r], b.at[c], k);
+    });
+    T raw[R][C];
+    EACH (r, R)
+      EACH (c, C) raw[r][c] = metric.finish(state[r][c]);
+    if (at_edge)
+      EACH (r, R)
+        EACH (c, C) {
+          const bool omitted = Plan::omit == OMIT_LOWER ? j + c <= own[r] : Plan::omit && j + c == own[r];
+          if (omitted || j + c < task.begin || j + c >= task.end) raw[r][c] = fold.absent();
+        }
+    fold.take(j, raw);
+  }
+
+  INLINE void visit(int begin, int end) {
+    for (int j = max(begin, task.begin) / C * C; j < min(end, task.end); j += C) {
+      bool at_edge = j < task.begin || j + C > task.end;
+      if constexpr (Plan::omit == OMIT_LOWER) {
+        // Two copies, so that the common one is straight-line code. The choice is the same for the whole warp.
+        if (at_edge || j < task.end_row)
+          tile(j, true);
+        else
+          tile(j, false);
+      } else {
+        if constexpr (Plan::omit != OMIT_NOTHING) EACH (r, R) at_edge |= unsigned(own[r] - j) < C;
+        tile(j, at_edge);
+      }
+    }
+    fold.flush();
+  }
+
+#if PRUNED
+  // Rounding is monotone, so the distances to the nearest and farthest points of a box bound those computed to its rows.
+  INLINE bool opens(int node, int begin, int end) {
+    T near[R] = {}, far[R] = {};
+    const T* box = plan.boxes + 2 * int64(node) * d;
+    each_feature([&](int k, const Pack<R, T>& a) {
+      const Pack<2, T> side = load<2>(box + 2 * k);
+      EACH (r, R) {
+        metric.add(near[r], a.at[r], fmin(fmax(a.at[r], side.at[0]), side.at[1]), k);
+        if constexpr (Fold::swallows) metric.add(far[r], fmax(a.at[r] - side.at[0], side.at[1] - a.at[r]), T(0), k);
+      }
+    });
+    bool open = false;
+    if constexpr (Fold::swallows) {
+      bool whole = begin >= task.begin && end <= task.end;
+      if constexpr (Plan::omit == OMIT_LOWER) whole &= begin >= task.end_row;
+      if constexpr (Plan::omit != OMIT_NOTHING) EACH (r, R) whole &= own[r] < begin || own[r] >= end;
+      EACH (r, R) open |= fold.wants(r, node, near[r]) && !(whole && fold.covers(far[r]));
+      if (any_lane(open)) return true;
+      EACH (r, R)
+        if (whole && fold.covers(far[r])) fold.swallow(r, begin, end);
+      return false;
+    } else {
+      EACH (r, R) open |= fold.wants(r, node, near[r]);
+      return any_lane(open);
+    }
+  }
+
+  // Node 1 is the root, and node i has children 2i and 2i + 1. Bit b of `pending` says that the sibling of the
+  // ancestor b levels up is still to be seen. The group's middle row picks the nearer child for the whole warp.
+  INLINE void run() {
+    const int middle = (task.end_row - task.first_row) / 2;
+    const Coordinate* pilot = group_rows + middle % WARP * R + middle / WARP;
+    unsigned pending = 0;
+    for (int node = 1, size = plan.tree_size;;) {
+      const int begin = node * size - plan.tree_size, end = min(begin + size, plan.n_columns);
+      if (begin < task.end && end > task.begin && opens(node, begin, end)) {
+        if (size > plan.leaf_size) {
+          const int axis = plan.axes[node];
+          node *= 2, size /= 2, pending = 2 * pending + 1;
+          node += pilot[int64(axis) * WARP * R] > plan.boxes[2 * ((node + 1LL) * d + axis)];
+          continue;
+        }
+        visit(begin, end);
+      }
+      if (!pending) return;
+      for (; pending % 2 == 0; pending /= 2) node /= 2, size *= 2;
+      node ^= 1, pending ^= 1;
+    }
+  }
+#else
+  INLINE void run() {
+    for (int j = task.begin / C * C; j < task.end; j += plan.leaf_size) visit(j, j + plan.leaf_size);
+  }
+#endif
+};

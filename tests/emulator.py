@@ -1,0 +1,82 @@
+"""Runs the real kernel text on the host, one CUDA thread after another, in place of CuPy.
+
+With GPUCLUST_TEST_SANITIZE set, kernels are built with AddressSanitizer, whose library must be preloaded.
+"""
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import array_api_compat.numpy
+import numpy as np
+
+PRELUDE = """
+#include <math.h>
+#include <string.h>
+#include <utility>
+#define __device__
+#define __global__ static
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+static thread_local struct { unsigned x; } blockIdx, threadIdx, blockDim;
+template <class V> V min(V a, V b) { return b < a ? b : a; }
+template <class V> V max(V a, V b) { return a < b ? b : a; }
+template <class V> V atomicAdd(V* at, V value) { return std::exchange(*at, *at + value); }
+template <class V> V atomicMax(V* at, V value) { return std::exchange(*at, max(*at, value)); }
+template <class... P> void run_grid(void (*kernel)(P...), unsigned blocks, unsigned threads, void** args) {
+  blockDim.x = threads;
+  [&]<size_t... I>(std::index_sequence<I...>) {
+    for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
+      for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) kernel(*(P*)args[I]...);
+  }(std::index_sequence_for<P...>{});
+}
+"""
+# The optimiser is the slow part, and the kernels only need to be quicker than a test's patience.
+COMMAND = "g++ -std=c++20 -O1 -march=native -ffp-contract=off -fno-strict-aliasing -w -shared -fPIC -xc++ -".split()  # noqa: SIM905
+COMMAND += ["-fsanitize=address"] * ("GPUCLUST_TEST_SANITIZE" in os.environ)
+
+
+class HostRuntime:
+    np = np
+    xp = array_api_compat.numpy
+    device = "cpu"
+
+    def __init__(self, cache):
+        self.cache = Path(cache)
+
+    def compile(self, source, entry):
+        text = PRELUDE + source.replace('extern "C" __global__', "__global__")
+        text += f'extern "C" void go(unsigned b, unsigned t, void** a) {{ run_grid({entry}, b, t, a); }}'
+        path = self.cache / f"{hashlib.sha256((text + str(COMMAND)).encode()).hexdigest()[:24]}.so"
+        if not path.exists():
+            with tempfile.TemporaryDirectory(dir=self.cache) as folder:
+                built = subprocess.run([*COMMAND, "-o", f"{folder}/k.so"], input=text, text=True, capture_output=True)
+                assert built.returncode == 0, built.stderr
+                os.replace(f"{folder}/k.so", path)
+        library = ctypes.CDLL(str(path))
+
+        def launch(grid, block, args):
+            values = [np.array(np.uint64(a.ctypes.data) if isinstance(a, np.ndarray) else a) for a in args]
+            pointers = np.array([value.ctypes.data for value in values], np.uint64)
+            library.go(*grid, *block, ctypes.c_void_p(pointers.ctypes.data))
+
+        return launch
+
+    def activated(self):
+        return contextlib.nullcontext()
+
+    def synchronize(self):
+        pass
+
+    def to_host(self, array):
+        return np.array(array)
+
+    def total_memory(self):
+        return 2**33
+
+    def has_room(self, n_bytes):
+        return n_bytes < 2**33
