@@ -12,9 +12,9 @@ using uint64 = unsigned long long;
 // function, so a wrong array type or a misplaced field is a compile error and not a wrong answer.
 #define KERNEL INLINE void
 
-constexpr int WARP = 32;
-constexpr int NO_KEY = 0x7fffffff;
-constexpr T LARGEST = T(sizeof(T) == 4 ? 3.4028234663852886e38 : 1.7976931348623157e308);
+[[maybe_unused]] constexpr int WARP = 32;
+[[maybe_unused]] constexpr int NO_KEY = 0x7fffffff;
+[[maybe_unused]] constexpr T LARGEST = T(sizeof(T) == 4 ? 3.4028234663852886e38 : 1.7976931348623157e308);
 
 template <class To, class From>
 INLINE To reinterpret(From value) {

@@ -112,7 +112,7 @@ class Backend(ABC):
     def group_totals(
         self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
     ) -> Array:
-        """``[group][column]``: float64 totals of ``weight * (value - origins[group])``, with the same bits each time."""
+        """``[group][column]``: float64 totals of ``weight * (value - origins[group])``, with repeatable bits."""
 
     @abstractmethod
     def sq_residuals(self, values: Array, groups: Array, origins: Array, shifts: Array) -> Array:

@@ -29,6 +29,7 @@ class Tiling(NamedTuple):
     leaf_size: int  # columns between two box tests, or two flushes
     n_tasks: int  # enough tasks to keep the device busy
     step: int = 1  # columns in a register tile
+    blocks: int = 1  # on a GPU, the blocks that must fit a multiprocessor's registers at once
 
 
 class Plan(NamedTuple):

@@ -26,7 +26,7 @@ from gpuclust._engine.vectors import sort_by_group
 
 
 def group_sums(items: Items, groups: Array, n_groups: int, weights: Array) -> Iterator[tuple[int, Array]]:
-    """Yields ``(first, sums)``: ``sums[g, i]`` is the weighted distance from item i to the others of group first + g."""
+    """Yields ``(first, sums)``: ``sums[g, i]`` is the weighted distance from i to the others of group first + g."""
     backend, xp = items.backend, items.backend.np
     order, bounds = sort_by_group(backend, groups, n_groups)
     ordered, places = items.take(order), inverse(items, order)

@@ -35,12 +35,12 @@ def encode(backend: Backend, values: Array) -> tuple[Array, Array]:
 def distinct_rows(backend: Backend, data: Array) -> tuple[Array, Array] | None:
     """The first copy of each distinct row, rising, and each row's position among those; None if all rows differ."""
     xp, (n, d) = backend.np, data.shape
-    salts = scramble(xp.arange(1, d + 1, dtype=np.uint64))[:, None] | np.uint64(1)
+    salts = scramble(xp.arange(1, d + 1, dtype=np.uint64))[:, None]
     step = backend.block_length(16 * d)
 
     def hash_block(begin: int) -> Array:
         block = xp.ascontiguousarray(data[begin : begin + step].T) + 0  # which turns -0.0 into 0.0
-        words = scramble(block.view(f"u{data.itemsize}") * salts)
+        words = scramble(block.view(f"u{data.itemsize}") + salts)
         return (words ^ (words >> np.uint64(29))).sum(axis=0)
 
     hashes = xp.concatenate(backend.map(hash_block, range(0, n, step)))

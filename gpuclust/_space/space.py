@@ -100,7 +100,7 @@ class Space:
         return quantile.pair_distance_at(self.items, self._in(weights), rank)
 
     def group_sums(self, labels: Any, n_groups: int, weights: Any) -> Iterator[tuple[int, Any]]:
-        """Batches ``(first, sums)``: ``sums[g, i]`` is the weighted distance from i to the others of group first + g."""
+        """Batches ``(first, sums)``: ``sums[g, i]`` totals weight times distance from i to group first + g."""
         for first, sums in groups.group_sums(self.items, self._in(labels), n_groups, self._in(weights)):
             yield first, self._out(sums)
 

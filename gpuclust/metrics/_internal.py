@@ -126,7 +126,7 @@ def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, nois
 def inertia(X: Any, labels: Any, *, sample_weight: Any = None, noise: str | None = None) -> float:
     """The sum of squared Euclidean distances from the rows to the centroid of their cluster.
 
-    The parameters are those of :func:`silhouette_score`, but weights may be fractions and any count of clusters will do.
+    The parameters are those of :func:`silhouette_score`, but weights may be fractions and any cluster count will do.
 
     Examples
     --------

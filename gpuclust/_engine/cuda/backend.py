@@ -80,6 +80,7 @@ class CudaBackend(Backend):
             "REDUCER": type(reducer).__name__,
             "R": tiling.group_size // shapes.WARP,
             "C": tiling.step,
+            "BLOCKS": tiling.blocks,
             "D": plan.n_features if is_norm and plan.n_features <= 16 else 0,
             "HELD": shapes.held_neighbors(reducer.k) if isinstance(reducer, KNearest) else 0,
         }

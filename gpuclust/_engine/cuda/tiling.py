@@ -8,26 +8,26 @@ from gpuclust._engine.items import Items
 WARP = 32
 FEW_FEATURES = 4
 
-# (rows per thread, columns per tile, leaf) in float32, by (reducer, pruned, few features). Small groups prune
+# (rows per thread, columns per tile, leaf, blocks) in float32, by (reducer, pruned, few features). Small groups prune
 # better; large ones load less per pair and spread the cost of a mirrored sum's shuffles.
-SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int]] = {
-    (Distances, False, True): (4, 8, 64),
-    (Distances, False, False): (4, 8, 64),
-    (Nearest, True, True): (1, 8, 32),
-    (Nearest, True, False): (2, 8, 64),
-    (KNearest, True, True): (1, 8, 32),
-    (KNearest, True, False): (2, 8, 64),
-    (KNearest, False, True): (1, 16, 256),
-    (KNearest, False, False): (2, 8, 256),
-    (RowSums, True, True): (1, 8, 32),
-    (MirroredSums, False, True): (8, 16, 256),
-    (MirroredSums, True, True): (8, 16, 256),
-    (MirroredSums, False, False): (4, 16, 256),
-    (MirroredSums, True, False): (4, 16, 128),
-    (Histogram, True, True): (2, 8, 64),
+SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int, int]] = {
+    (Distances, False, True): (4, 8, 64, 1),
+    (Distances, False, False): (4, 8, 64, 1),
+    (Nearest, True, True): (1, 8, 32, 1),
+    (Nearest, True, False): (2, 8, 64, 1),
+    (KNearest, True, True): (1, 8, 32, 1),
+    (KNearest, True, False): (2, 8, 64, 1),
+    (KNearest, False, True): (1, 16, 256, 1),
+    (KNearest, False, False): (2, 8, 256, 1),
+    (RowSums, True, True): (1, 8, 32, 1),
+    (MirroredSums, False, True): (8, 16, 256, 1),
+    (MirroredSums, True, True): (8, 16, 256, 1),
+    (MirroredSums, False, False): (4, 16, 256, 1),
+    (MirroredSums, True, False): (4, 16, 128, 1),
+    (Histogram, True, True): (2, 8, 64, 1),
 }
-OTHER_NORM_SHAPE = (4, 8, 128)
-OTHER_METRIC_SHAPE = (2, 4, 128)
+OTHER_NORM_SHAPE = (4, 8, 128, 1)
+OTHER_METRIC_SHAPE = (2, 4, 128, 1)
 
 # A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
 N_TASKS = {KNearest: 2**11, Nearest: 2**13}
@@ -39,11 +39,11 @@ def held_neighbors(k: int) -> int:
 
 
 def tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
-    rows, step, leaf = OTHER_METRIC_SHAPE
+    rows, step, leaf, blocks = OTHER_METRIC_SHAPE
     if items.is_norm:
-        rows, step, leaf = SHAPES.get((reducer, pruned, items.n_features <= FEW_FEATURES), OTHER_NORM_SHAPE)
+        rows, step, leaf, blocks = SHAPES.get((reducer, pruned, items.n_features <= FEW_FEATURES), OTHER_NORM_SHAPE)
     if items.dtype.itemsize == 8:  # twice the registers per value
         rows, step = max(rows // 2, 1), min(step, 8)
     if k > 16:
-        rows = 1
-    return Tiling(WARP * rows, leaf, N_TASKS.get(reducer, 2**16), step)
+        rows, blocks = 1, 1
+    return Tiling(WARP * rows, leaf, N_TASKS.get(reducer, 2**16), step, blocks)
