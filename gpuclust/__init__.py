@@ -5,9 +5,12 @@ from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DensityPeaks
+from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
 
 __all__ = [
+    "AgglomerativeClustering",
     "DensityPeaks",
+    "DivisiveClustering",
     "__version__",
     "config_context",
     "distance",

@@ -22,7 +22,7 @@ struct Nearest {
 
     INLINE Fold(const Nearest& self, const Plan&, const Task& task) : self(self), task(task) {
       EACH (r, R) {
-        best[r] = self.radius, best_key[r] = NO_KEY;
+        best[r] = fmin(self.best[task.slot + r * WARP], self.radius), best_key[r] = NO_KEY;
         tag[r] = rule == ANY ? 0 : self.row_tags[task.row(r)];
       }
     }

@@ -73,7 +73,7 @@ class Nearest(NamedTuple):
     """The nearest allowed column with ``raw <= radius``; ties go to the lower key, and none gives ``NO_KEY``.
 
     ``LOWER_KEY`` allows the columns whose key is below the row's tag, and ``OTHER_TAG`` those with another tag.
-    With ``flat``, all columns within the radius tie.
+    With ``flat``, all columns within the radius tie. What ``best`` holds at the start is a second radius, per row.
     """
 
     keys: Int32s
@@ -133,6 +133,41 @@ class Farthest(NamedTuple):
 
     tags: Int32s
     maxima: Reals
+
+
+class OrderedSums(NamedTuple):
+    """Adds ``weight * distance`` to each row's float64 sum, one column after another, and finds its largest distance.
+
+    If ``racing``, a row's score before column j is ``totals[row] * gains[j] - sum * loss``, and ``stops`` gets the
+    first column at which that beats ``bars[j]``; at equal scores, a row below ``bar_rows[j]`` does. One slice only.
+    """
+
+    weights: Doubles
+    sums: Doubles
+    maxima: Reals
+    totals: Doubles
+    gains: Doubles
+    bars: Doubles
+    bar_rows: Int32s
+    stops: Int32s
+    loss: float
+    root: Flag
+    racing: Flag
+
+
+class CopheneticSums(NamedTuple):
+    """``sums[3][row]``: x, x * x and x * c over the later columns, with ``x = (distance - centre) * scale``.
+
+    Items are in a tree's leaf order, and merge ``ranks[j]``, at ``heights[j]``, joins j - 1 and j. So c, the height at
+    which two items join, is that of the highest rank between them. One slice only.
+    """
+
+    ranks: Int32s
+    heights: Doubles
+    sums: Doubles
+    centre: float
+    scale: float
+    root: Flag
 
 
 class Histogram(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -45,3 +46,57 @@ def _name_clusters(first: Any, second: Any, heights: Any, n: int, sets: Any, Z: 
             heights[row],
             -size,
         )
+
+
+def subtree_heights(children: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """Per merge, the greatest height at or below it. ``children`` is a valid int64 (n - 1, 2) array."""
+    tops = np.concatenate([np.zeros(len(heights) + 1), heights])
+    _raise_heights(children, len(heights) + 1, tops)
+    return tops[len(heights) + 1 :]
+
+
+@kernel
+def _raise_heights(children: Any, n: int, tops: Any) -> None:
+    for row in range(n - 1):
+        tops[n + row] = max(tops[n + row], tops[children[2 * row]], tops[children[2 * row + 1]])
+
+
+def flat_labels(children: np.ndarray, applied: np.ndarray, numbered: Sequence[int] = ()) -> np.ndarray:
+    """The int64 labels once the merges ``applied`` are made, which include all that are below them.
+
+    The clusters are numbered as their ids are listed in ``numbered``, or else by their first item.
+    """
+    n = len(children) + 1
+    tops, numbers = np.arange(2 * n - 1), np.full(2 * n - 1, -1)
+    numbers[np.asarray(numbered, np.int64)] = np.arange(len(numbered))
+    rows = np.flatnonzero(applied)
+    _label_leaves(children, n, rows, len(rows), tops, numbers)
+    return tops[:n].copy()
+
+
+@kernel
+def _label_leaves(children: Any, n: int, rows: Any, n_rows: int, tops: Any, numbers: Any) -> None:
+    for at in range(n_rows - 1, -1, -1):
+        tops[children[2 * rows[at]]] = tops[children[2 * rows[at] + 1]] = tops[n + rows[at]]
+    count = 0
+    for leaf in range(n):
+        if numbers[tops[leaf]] < 0:
+            numbers[tops[leaf]], count = count, count + 1
+        tops[leaf] = numbers[tops[leaf]]
+
+
+def leaf_layout(children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Per cluster id, the position of its first leaf when left children come first, and its number of leaves."""
+    n = len(children) + 1
+    starts, sizes = np.zeros(2 * n - 1, np.int64), np.ones(2 * n - 1, np.int64)
+    _lay_out(children, n, starts, sizes)
+    return starts, sizes
+
+
+@kernel
+def _lay_out(children: Any, n: int, starts: Any, sizes: Any) -> None:
+    for row in range(n - 1):
+        sizes[n + row] = sizes[children[2 * row]] + sizes[children[2 * row + 1]]
+    for row in range(n - 2, -1, -1):
+        left, right = children[2 * row], children[2 * row + 1]
+        starts[left], starts[right] = starts[n + row], starts[n + row] + sizes[left]

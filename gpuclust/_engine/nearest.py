@@ -42,6 +42,15 @@ def closest_across(items: Items, groups: Array) -> float:
     return float(items.finish(raw.min()))
 
 
+def raw_nearest_across(pairs: Pairs, keys: Array, groups: Array, rows: Array, raw_radii: Array) -> tuple[Array, Array]:
+    """For some ``rows`` of ``within(items)``: the raw distance and key of the nearest item of another group.
+
+    Each row looks no farther than its own radius, and gets inf and -1 if nothing is there. All in the sweep's order.
+    """
+    some = Pairs(pairs.rows.take(rows), pairs.columns, tree=pairs.tree)
+    return _search(some, keys, OTHER_TAG, groups.take(rows), groups, row_radii=raw_radii)
+
+
 def lowest_within(items: Items, keys: Array, radius: float, groups: Array) -> Array:
     """The lowest key among the items of other groups at a distance of at most ``radius``, or -1."""
     raw_radius = items.raw_radius(radius, inclusive=True)
@@ -81,12 +90,15 @@ def _search(
     column_tags: Array = None,
     *,
     radius: float | None = None,
+    row_radii: Array = None,
     flat: bool = False,
     earlier_columns: bool = False,
 ) -> tuple[Array, Array]:
     """Runs the ``Nearest`` reducer: raw distances and int64 keys, with inf and -1 where nothing qualifies."""
-    # A slice far from a row would search without a bound, so a pruned sweep has one slice.
-    sweep = Sweep(Nearest, pairs, max_slices=1 if pairs.tree else max(1, 2**22 // len(pairs.rows)))
+    # A slice far from a row would search without a bound, so a pruned sweep without radii has one slice.
+    sweep = Sweep(
+        Nearest, pairs, max_slices=1 if pairs.tree and row_radii is None else max(1, 2**22 // len(pairs.rows))
+    )
     xp, largest = sweep.np, float(np.finfo(sweep.dtype).max)
     if earlier_columns:
         sweep.windows = xp.stack([xp.zeros_like(sweep.row_bounds[1:]), sweep.row_bounds[1:]], axis=1)
@@ -95,6 +107,8 @@ def _search(
     column_tags = None if column_tags is None else sweep.padded(pairs.by_column(column_tags), np.int32)
     tag_ranges = None if column_tags is None else sweep.node_ranges(column_tags)
     best, best_keys = sweep.per_slice(np.inf, sweep.dtype), sweep.per_slice(NO_KEY, np.int32)
+    if row_radii is not None:
+        best[:] = sweep.padded(pairs.by_row(row_radii), sweep.dtype)[: sweep.stride]
     radius = largest if radius is None else min(radius, largest)
     ranges = sweep.node_ranges(keys), tag_ranges
     sweep.run(Nearest(keys, row_tags, column_tags, *ranges, best, best_keys, radius, rule, int(flat)))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import density, groups, nearest, quantile, vectors
+from gpuclust._engine import density, groups, nearest, ordered, quantile, spanning, vectors
 from gpuclust._engine.distances import distances
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
@@ -83,6 +84,11 @@ class Space:
         """The smallest distance between items of different groups."""
         return nearest.closest_across(self.items, self._in(labels))
 
+    def spanning_tree(self) -> tuple[Any, Any, Any]:
+        """The lower and higher end and the length of each edge of the minimum spanning tree, sorted by all three."""
+        lower, higher, lengths = spanning.spanning_tree(self.items)
+        return self._out(lower), self._out(higher), self._out(lengths.astype(self.dtype, copy=False))
+
     def lowest_within(self, keys: Any, radius: float, labels: Any) -> Any:
         """The lowest key among the items of other groups at a distance ``<= radius``, or -1."""
         return self._out(nearest.lowest_within(self.items, self._in(keys), radius, self._in(labels)))
@@ -107,3 +113,39 @@ class Space:
     def largest_diameter(self, labels: Any, n_groups: int) -> float:
         """The largest distance between two items of one group, or 0."""
         return groups.largest_diameter(self.items, self._in(labels), n_groups)
+
+    def paired(self, first: Any, second: Any) -> Any:
+        """The distances from items ``first`` to items ``second``."""
+        return self._out(self.items.finish(self.items.paired(self._in(first), self._in(second))).astype(self.dtype))
+
+    def unscaled(self) -> Space:
+        """The same items in the engine's own unit, in which sums stay in range. ``items.rescale`` converts back."""
+        return Space(self.arrays, dataclasses.replace(self.items, factors=(1.0, 1.0)), self.items.dtype)
+
+    def sums_and_maxima(self, rows: Any, weights: Any) -> tuple[Any, Any]:
+        """In an unscaled space, the weighted sum and the largest of the distances from each of ``rows`` to the rest."""
+        sums, maxima = ordered.sums_and_maxima(self.items, self._in(rows), self._in(weights))
+        return self._out(sums), self._out(maxima)
+
+    def add_distances(
+        self, sums: Any, columns: Any, weights: Any, race: ordered.Race | None = None
+    ) -> tuple[Any, Any, int]:
+        """In an unscaled space: ``sums`` plus the weighted distances to some items, the largest of those, and how many.
+
+        They are added in order, all of them unless an item overtakes in the ``race``.
+        """
+        race = None if race is None else race._replace(totals=self._in(race.totals))
+        sums, maxima, count = ordered.add_distances(self.items, *map(self._in, (sums, columns, weights)), race)
+        return self._out(sums), self._out(maxima), count
+
+    def farthest_bounds(self) -> Any:
+        """Per item, in linear time, a distance that no other item is beyond."""
+        return self._out(ordered.farthest_bounds(self.items).astype(self.dtype, copy=False))
+
+    def cophenetic_moments(self, ranks: np.ndarray, heights: np.ndarray) -> tuple[float, float]:
+        """Over all pairs, with distance in an arbitrary unit: its variance, and the mean of its product with a height.
+
+        Items are in leaf order. The host vectors give the number and height of the merge between each and the next;
+        the heights have a mean of zero over the pairs.
+        """
+        return ordered.cophenetic_moments(self.items, ranks, heights)

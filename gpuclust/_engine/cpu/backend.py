@@ -15,7 +15,7 @@ import psutil
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.contract import TREE_LEAF, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
-from gpuclust._engine.cpu import distances, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
+from gpuclust._engine.cpu import distances, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.reducer import Scratch

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust._engine.contract import ANY, LOWER_KEY, NO_KEY, OTHER_TAG, Farthest, KNearest, Nearest
 from gpuclust._engine.cpu.jit import inline
-from gpuclust._engine.cpu.lanes import LANES, bits, is_single, load, lowest_bit, maximum, select, splat, store
+from gpuclust._engine.cpu.lanes import LANES, bits, is_single, load, lowest_bit, maximum, minimum, select, splat, store
 from gpuclust._engine.cpu.reducer import Scratch, Task, absent, conclude, prepare, take, wants
 
 _LARGEST = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
@@ -33,7 +33,7 @@ def _row_tags(self: Nearest, row: int) -> Any:
 
 @prepare.of(Nearest)
 def _(self: Nearest, task: Task, scratch: Scratch) -> None:
-    store(scratch.bounds, 0, self.radius)
+    store(scratch.bounds, 0, minimum(load(self.best, task.slot), self.radius))
     store(scratch.keys, 0, NO_KEY)
 
 

@@ -1,0 +1,291 @@
+"""``AgglomerativeClustering`` and ``DivisiveClustering``."""
+
+from __future__ import annotations
+
+import heapq
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Self
+
+import array_api_compat
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from gpuclust._base import Clusterer
+from gpuclust._engine.dendrogram import flat_labels, linkage_matrix
+from gpuclust._space import Arrays, Source, arrays_for, check_integer, check_number, read_weights
+from gpuclust.hierarchy._connectivity import merge_connected, read_graph
+from gpuclust.hierarchy._diana import divide_all
+from gpuclust.hierarchy._merges import CENTRE_METHODS, Merges, all_merges, builder_for, coefficient, weighted_rows
+
+
+class _TreeClusterer(Clusterer):
+    """A model that keeps a tree, and labels the rows by a cut through it."""
+
+    n_clusters: int | None
+    distance_threshold: float | None
+
+    def predict(self, X: Any) -> Any:
+        """The label of the nearest fitted row. With ``metric="precomputed"``, X holds the distances to those rows."""
+        self._check_fitted()
+        return self._nearest_fitted(X, self.labels_, self._kept)
+
+    def cut(
+        self, n_clusters: int | None = None, *, distance_threshold: float | None = None, inplace: bool = False
+    ) -> Any:
+        """The labels for another count or threshold, without computing a distance again.
+
+        With ``inplace=True`` the model becomes what a fit with these parameters would give.
+        """
+        self._check_fitted()
+        with arrays_for(self._tree) as arrays:
+            Z = arrays.to_host(self._tree)
+            _check_stop(n_clusters, distance_threshold, len(Z) + 1, self._kept)
+            count = self._count(Z, n_clusters, distance_threshold)
+            if count > self._most_clusters:
+                raise ValueError(
+                    f"The fit stopped at {self._most_clusters} clusters. For more, fit with compute_full_tree=True."
+                )
+            labels = self._labels(arrays, Z, count)
+        if inplace:
+            self.labels_, self.n_clusters_ = labels, count
+            self.n_clusters, self.distance_threshold = n_clusters, distance_threshold
+        return labels
+
+    def _count(self, Z: np.ndarray, n_clusters: int | None, threshold: float | None) -> int:
+        if n_clusters is not None:
+            return int(n_clusters)
+        count = int(np.count_nonzero(Z[:, 2] >= threshold)) + 1
+        return count if self._kept is None else min(count, self._kept.shape[0])
+
+    def _labels(self, arrays: Arrays, Z: np.ndarray, count: int) -> Any:
+        children, n_merges = Z[:, :2].astype(np.int64), len(Z) + 1 - count
+        numbered = self._numbering(children, count)
+        return arrays.asarray(flat_labels(children, np.arange(len(Z)) < n_merges, numbered))
+
+    def _numbering(self, children: np.ndarray, count: int) -> Sequence[int]:
+        """The ids of the clusters in the order of their labels, or nothing to number them by their first rows."""
+        return ()
+
+    def _store(self, arrays: Arrays, merges: Merges, weights: Any, kept: Any, *, full: bool = True) -> None:
+        Z = linkage_matrix(*merges)
+        self._tree, self._kept = arrays.asarray(Z), kept
+        self.n_clusters_ = self._count(Z, self.n_clusters, self.distance_threshold)
+        self.labels_ = self._labels(arrays, Z, self.n_clusters_)
+        self._most_clusters = len(Z) + 1 if full else self.n_clusters_
+        self.linkage_matrix_ = self._tree if full else None
+        self.coefficient_ = coefficient(merges, None if weights is None else arrays.to_host(weights)) if full else None
+
+
+def _check_stop(n_clusters: Any, threshold: Any, n: int, kept: Any) -> None:
+    if (n_clusters is None) == (threshold is None):
+        raise ValueError("Exactly one of n_clusters and distance_threshold has to be set, and the other None.")
+    if n_clusters is None:
+        check_number("distance_threshold", threshold, at_least=0)
+    else:
+        n = n if kept is None else kept.shape[0]
+        check_integer("n_clusters", n_clusters, 1, n, f"n_samples={n}")
+
+
+class AgglomerativeClustering(_TreeClusterer):
+    """Merges the two closest clusters again and again. Exact, in linear memory, and in place of scikit-learn's.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        None if ``distance_threshold`` is set.
+    metric : str or callable
+        Any metric of :func:`gpuclust.distance.pairwise_distances`. A callable that can be called with one argument
+        is, as in scikit-learn, a function from X to its distance matrix.
+    memory, compute_full_tree, compute_distances
+        Accepted but not needed: the whole tree is always kept, with its heights, and :meth:`cut` reuses it.
+    connectivity : array or sparse matrix of shape (n, n), or a function of X that returns one, optional
+        Only clusters with a non-zero entry between them may merge. Single, complete, average and weighted linkage then
+        measure along those edges alone, and heights may fall.
+    linkage : {"ward", "complete", "average", "single", "weighted", "centroid", "median"}
+        As in :func:`gpuclust.hierarchy.linkage`.
+    distance_threshold : float, optional
+        There is one cluster more than there are merges at this height or above.
+    metric_params : dict, optional
+        The metric's options.
+    n_jobs : int, optional
+        CPU threads; by default all.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n,)
+    n_clusters_, n_leaves_, n_connected_components_ : int
+    linkage_matrix_ : array of shape (n - 1, 4)
+        The tree in SciPy's form.
+    children_, distances_ : arrays of shape (n - 1, 2) and (n - 1,)
+        Its first two columns, and its third.
+    coefficient_ : float
+        The mean over the rows of 1 - (the height at which the row first joins) / (the greatest height). Near 1, the
+        clusters are clear. NaN if all heights are 0.
+
+    Examples
+    --------
+    >>> from gpuclust import AgglomerativeClustering
+    >>> model = AgglomerativeClustering(2, linkage="complete").fit([[0], [1], [3], [7], [15]])
+    >>> model.labels_.tolist(), model.cut(3).tolist(), round(model.coefficient_, 2)
+    ([0, 0, 0, 0, 1], [0, 0, 0, 2, 1], 0.64)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: str | Callable[..., Any] = "euclidean",
+        memory: Any = None,
+        connectivity: Any = None,
+        compute_full_tree: str | bool = "auto",
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        compute_distances: bool = False,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.memory = memory
+        self.connectivity = connectivity
+        self.compute_full_tree = compute_full_tree
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.compute_distances = compute_distances
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Build the tree of the rows of X. The fitted arrays are on X's device.
+
+        ``sample_weight`` is as in :func:`gpuclust.hierarchy.linkage`. ``y`` is ignored.
+        """
+        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+            source = rows = self._read(arrays, X)
+            build = builder_for("linkage", self.linkage, source)
+            weights = read_weights(arrays, sample_weight, len(source), whole=False)
+            kept = weighted_rows(source, weights)
+            _check_stop(self.n_clusters, self.distance_threshold, len(source), kept)
+            n_components = 1
+            if self.connectivity is not None:
+                graph = self._graph(source, kept)
+                n_components = connected_components(graph, directed=False, return_labels=False)
+                build = partial(merge_connected, method=self.linkage, graph=graph)
+            if of_table := _takes_a_table(self.metric):
+                source = Source(arrays, self.metric(rows.rows(), **(self.metric_params or {})), "precomputed")
+                if len(source) != len(rows):
+                    raise ValueError(f"The metric callable gave the distances of {len(source)} rows, not {len(rows)}.")
+
+            self._store(arrays, all_merges(source, weights, build, collapse=self.connectivity is None), weights, kept)
+            self.children_ = arrays.xp.astype(self._tree[:, :2], arrays.xp.int64)
+            self.distances_ = arrays.xp.asarray(self._tree[:, 2], copy=True)
+            self.n_leaves_, self.n_connected_components_ = len(source), n_components
+            self._remember(X, rows)
+            if of_table:
+                self._metric = partial(_of_two_rows, self.metric)
+        return self
+
+    def _graph(self, source: Source, kept: Any) -> Any:
+        if self.linkage in CENTRE_METHODS and source.metric == "precomputed":
+            raise ValueError(f"linkage={self.linkage!r} with connectivity needs rows, not metric='precomputed'.")
+        given = self.connectivity
+        if callable(given):
+            given = given(source.space().distances() if source.metric == "precomputed" else source.rows())
+        graph = read_graph(given, len(source))
+        rows = None if kept is None else source.arrays.to_host(kept)
+        return graph if rows is None else graph[rows][:, rows]
+
+    def _numbering(self, children: np.ndarray, count: int) -> Sequence[int]:
+        """scikit-learn's labels are the places in a heap of the clusters, from which the latest is split each time."""
+        heap = [-2 * len(children)]
+        for left, right in children[::-1][: count - 1].tolist():
+            heapq.heappush(heap, -left)
+            heapq.heappushpop(heap, -right)
+        return [-node for node in heap]
+
+
+def _takes_a_table(metric: Any) -> bool:
+    try:
+        inspect.signature(metric).bind(None)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _of_two_rows(function: Callable[..., Any], u: Any, v: Any, **options: Any) -> Any:
+    return function(array_api_compat.array_namespace(u).stack([u, v]), **options)[0, 1]
+
+
+class DivisiveClustering(_TreeClusterer):
+    """DIANA: splits the widest cluster again and again, as R's ``cluster::diana`` does. Exact, in linear memory.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        None if ``distance_threshold`` is set.
+    distance_threshold : float, optional
+        Every cluster at least this wide is split.
+    compute_full_tree : bool
+        If False, stop at the clusters asked for. :meth:`cut` can then give fewer clusters, but not more.
+    metric : str or callable
+        Any metric of :func:`gpuclust.distance.pairwise_distances`.
+    metric_params : dict, optional
+        The metric's options.
+    n_jobs : int, optional
+        CPU threads; by default all.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n,)
+        Clusters are numbered in the order of their first rows.
+    n_clusters_ : int
+    linkage_matrix_ : array of shape (n - 1, 4), or None without the full tree
+        As from :func:`gpuclust.hierarchy.diana`.
+    coefficient_ : float, or None without the full tree
+        The mean over the rows of 1 - (the diameter of the last cluster it split from) / (the diameter of all rows).
+
+    Examples
+    --------
+    >>> from gpuclust import DivisiveClustering
+    >>> model = DivisiveClustering(3).fit([[0], [1], [3], [7], [15]])
+    >>> model.labels_.tolist(), model.predict([[8]]).tolist(), round(model.coefficient_, 2)
+    ([0, 0, 0, 1, 2], [1], 0.64)
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        distance_threshold: float | None = None,
+        compute_full_tree: bool = True,
+        metric: str | Callable[..., Any] = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.distance_threshold = distance_threshold
+        self.compute_full_tree = compute_full_tree
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Split the rows of X. The fitted arrays are on X's device.
+
+        ``sample_weight`` holds whole numbers, which stand for repeated rows. ``y`` is ignored.
+        """
+        if self.compute_full_tree not in (True, False):
+            raise ValueError(f"compute_full_tree must be True or False; got {self.compute_full_tree!r}.")
+        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+            source = self._read(arrays, X)
+            weights = read_weights(arrays, sample_weight, len(source), whole=True)
+            kept = weighted_rows(source, weights)
+            _check_stop(self.n_clusters, self.distance_threshold, len(source), kept)
+            stop = {"n_clusters": self.n_clusters or math.inf, "threshold": self.distance_threshold or 0.0}
+            build = partial(divide_all, **({} if self.compute_full_tree else stop))
+            self._store(arrays, all_merges(source, weights, build), weights, kept, full=self.compute_full_tree)
+            self._remember(X, source)
+        return self
