@@ -1,9 +1,20 @@
 """Exact clustering and cluster validation on NumPy and CuPy arrays, without a distance matrix."""
 
-from gpuclust import distance, metrics
+from gpuclust import distance, metrics, selection
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DensityPeaks
+from gpuclust.selection import select_n_clusters
 
-__all__ = ["DensityPeaks", "__version__", "config_context", "distance", "metrics", "set_config", "show_versions"]
+__all__ = [
+    "DensityPeaks",
+    "__version__",
+    "config_context",
+    "distance",
+    "metrics",
+    "select_n_clusters",
+    "selection",
+    "set_config",
+    "show_versions",
+]
