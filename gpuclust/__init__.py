@@ -1,6 +1,6 @@
 """Exact clustering and cluster validation on NumPy and CuPy arrays, without a distance matrix."""
 
-from gpuclust import distance, metrics, selection
+from gpuclust import distance, hierarchy, metrics, selection
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
@@ -12,6 +12,7 @@ __all__ = [
     "__version__",
     "config_context",
     "distance",
+    "hierarchy",
     "metrics",
     "select_n_clusters",
     "selection",
