@@ -11,6 +11,7 @@ import array_api_compat
 import numpy as np
 
 from gpuclust import _config
+from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import Plan, Tiling
 from gpuclust._engine.metrics import Metric
 from gpuclust._engine.structs import Array
@@ -37,6 +38,7 @@ class Backend(ABC):
     xp: Any
     device: Any
     name: str
+    pace: Pace
     block_bytes: int
     """The size of temporary at which whole-array steps run best."""
 
@@ -104,6 +106,17 @@ class Backend(ABC):
     @abstractmethod
     def ranges(self, values: Array, tree_size: int) -> Array:
         """``[node][column][2]``: the lowest and highest value under each node of the implicit tree."""
+
+    @abstractmethod
+    def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
+        """Merges each of the slots with its partner. No cluster is in two pairs."""
+
+    @abstractmethod
+    def merge_in_turn(self, clusters: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
+        """Advances the queue by at most ``n_steps`` searches, and not beyond ``last_age``."""
+
+    @abstractmethod
+    def total_links(self, totals: LinkTotals) -> None: ...
 
     @abstractmethod
     def extent(self, data: Array) -> Extent: ...

@@ -103,6 +103,6 @@ class Tree:
 
     def __init__(self, items: Items, order: Array, axes: Array) -> None:
         self.order, self.axes = order, axes
-        self.items = items.take(order)
+        self.items = items if order is None else items.take(order)
         self.size = tree_size_for(len(items))
         self.boxes = items.backend.ranges(self.items.data, self.size)

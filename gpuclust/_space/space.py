@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuclust._engine import density, groups, nearest, quantile, vectors
 from gpuclust._engine.distances import distances
+from gpuclust._engine.forest import Forest
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
 from gpuclust._space.arrays import Arrays
@@ -86,6 +87,10 @@ class Space:
     def lowest_within(self, keys: Any, radius: float, labels: Any) -> Any:
         """The lowest key among the items of other groups at a distance ``<= radius``, or -1."""
         return self._out(nearest.lowest_within(self.items, self._in(keys), radius, self._in(labels)))
+
+    def forest(self, method: str, weights: Any) -> Forest:
+        """Every item as a cluster of its own, ready to be merged by a linkage method other than single."""
+        return Forest(self.items, method, self._in(weights))
 
     def count_within(self, radius: float, weights: Any, *, inclusive: bool) -> Any:
         """The total whole weight of the other items within the radius."""

@@ -14,10 +14,13 @@ import psutil
 
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
+from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
 from gpuclust._engine.cpu import distances, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
+from gpuclust._engine.cpu.clusters import merge_pairs, total_links
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
@@ -59,6 +62,7 @@ class CpuBackend(Backend):
     xp = array_api_compat.numpy
     device = "cpu"
     name = "machine"
+    pace = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=4e-9, few_clusters=1024, bounded_features=24)
     block_bytes = 2**22
 
     def to_host(self, array: Array) -> Array:
@@ -148,6 +152,16 @@ class CpuBackend(Backend):
         ranges[..., 0], ranges[..., 1] = limit, -limit
         tree.fill_ranges(values, n, width, n_leaves, ranges)
         return ranges
+
+    def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
+        merge_pairs(marshal(clusters, clusters.points.dtype), slots, len(slots), partners, costs)
+
+    def merge_in_turn(self, clusters: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
+        merge_in_turn(*(marshal(struct, clusters.points.dtype) for struct in (clusters, queue)), last_age, n_steps)
+
+    def total_links(self, totals: LinkTotals) -> None:
+        struct = marshal(totals, totals.table.dtype)
+        self._in_ranges(lambda begin, end: total_links(struct, begin, end), totals.n_lines, totals.stride)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

@@ -24,6 +24,7 @@ _INNER = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_
 # Numba's cache misses edits to a callee in another file, so every entry is named after all the sources.
 _HERE = Path(__file__).parent
 _SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "contract.py", _HERE.parent / "metrics.py"]
+_SOURCES += [_HERE.parent / "clusters.py"]
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
 
 
@@ -65,7 +66,9 @@ def marshal(struct: Any, dtype: np.dtype) -> Any:
     """The struct with the field types that compiled code expects, for the working precision ``dtype``."""
     fields = []
     for name, kind, value in zip(struct._fields, field_kinds(type(struct)), struct, strict=True):
-        if kind.endswith("s"):
+        if isinstance(value, tuple):
+            value = marshal(value, dtype)
+        elif kind.endswith("s"):
             element = dtype if kind == "reals" else np.dtype(kind[:-1])
             value = np.empty(0, element) if value is None else value
             if value.dtype != element:
@@ -91,6 +94,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def inline(function: Callable[..., Any]) -> Any:
     """A helper of compiled code."""
     return numba.njit(**_INNER)(function)
+
+
+def subroutine(function: Callable[..., Any]) -> Any:
+    """A helper that is too long to repeat wherever it is called."""
+    return numba.njit(**_INNER | {"forceinline": False})(function)
 
 
 def method(default: Callable[..., Any]) -> Any:

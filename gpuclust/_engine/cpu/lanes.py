@@ -138,6 +138,12 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """The same for three scalars of one type."""
+    return c(c, c, c), lambda context, builder, signature, args: builder.fma(*args)
+
+
+@intrinsic
 def select(_: Any, mask: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], *_operands(context, builder, signature.args[1:], args[1:]))
@@ -192,6 +198,17 @@ def widen(_: Any, x: Any) -> Any:
         return args[0] if x == wide else builder.fpext(args[0], context.get_value_type(wide))
 
     return wide(x), emit
+
+
+@intrinsic
+def narrow(_: Any, like: Any, x: Any) -> Any:
+    """Float64 lanes in the element type of a pointer or of other lanes."""
+    lanes = Lanes(like.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return args[1] if x == lanes else builder.fptrunc(args[1], context.get_value_type(lanes))
+
+    return lanes(like, x), emit
 
 
 @intrinsic

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.backend import Backend, Extent
+from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, RowSums, Tiling
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.launch import Runtime, launch
@@ -23,12 +24,15 @@ from gpuclust._engine.vectors import sort_by_group
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 LAUNCH_WORK = 2**43
 """Pairs times (features + 4) in one launch of a float32 norm: half a second on an H100."""
+TEAM = 512
+"""Threads in the one block that merges in turn."""
 RUN = 64
 """Rows that one thread adds up in ``group_totals``."""
 
 
 class CudaBackend(Backend):
     name = "GPU"
+    pace = Pace(round=7e-4, slot=2e-10, pair=1e-13, turn=2e-5, entry=1e-9, few_clusters=256, bounded_features=4)
     block_bytes = 2**29
 
     def __init__(self, runtime: Runtime) -> None:
@@ -135,6 +139,17 @@ class CudaBackend(Backend):
             )
             done = first
         return out
+
+    def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
+        args = clusters, slots, len(slots), partners, costs
+        self._launch("merge.cu", "merge_pairs", len(slots), *args, T=clusters.points.dtype)
+
+    def merge_in_turn(self, clusters: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
+        args = clusters, queue, last_age, n_steps
+        self._launch("queue.cu", "merge_in_turn", TEAM, *args, T=clusters.points.dtype, THREADS=TEAM)
+
+    def total_links(self, totals: LinkTotals) -> None:
+        self._launch("links.cu", "total_links", totals.n_lines * totals.n_clusters, totals, T=totals.table.dtype)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

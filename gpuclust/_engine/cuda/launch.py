@@ -53,7 +53,8 @@ def launch(
     shapes = tuple(_flatten(arg, values, settings) for arg in args)
     function = _compiled(runtime, files, kernel, shapes, tuple(settings.items()))
     if n_threads:
-        function((-(-n_threads // THREADS),), (THREADS,), tuple(values))
+        block = settings.get("THREADS", THREADS)
+        function((-(-n_threads // block),), (block,), tuple(values))
 
 
 def _flatten(arg: Any, values: list[Any], settings: dict[str, Any]) -> Any:
@@ -99,7 +100,7 @@ def _compiled(
     call = f"{kernel}({', '.join(map(expression, shapes))})"
     macros = dict(settings)
     entry = f"{kernel}_{macros.get('REDUCER', 'kernel')}"
-    bounds = f"__launch_bounds__({THREADS}, {macros.get('BLOCKS', 1)})"
+    bounds = f"__launch_bounds__({macros.get('THREADS', THREADS)}, {macros.get('BLOCKS', 1)})"
     seen: set[str] = set()
     source = [f"#define {name} {_C_TYPES.get(value, value)}" for name, value in settings]
     source += [_inlined(name, seen) for name in files]

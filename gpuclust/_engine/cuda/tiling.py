@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gpuclust._engine.clusters import Partners
 from gpuclust._engine.contract import Distances, Histogram, KNearest, MirroredSums, Nearest, RowSums, Tiling
 from gpuclust._engine.items import Items
 
@@ -19,6 +20,10 @@ SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int, int]] = {
     (KNearest, True, False): (2, 8, 64, 1),
     (KNearest, False, True): (1, 16, 256, 1),
     (KNearest, False, False): (2, 8, 256, 1),
+    (Partners, True, True): (1, 8, 32, 1),
+    (Partners, True, False): (2, 8, 64, 1),
+    (Partners, False, True): (1, 8, 128, 1),
+    (Partners, False, False): (2, 8, 128, 1),
     (RowSums, True, True): (1, 8, 32, 1),
     (MirroredSums, False, True): (8, 16, 256, 1),
     (MirroredSums, True, True): (8, 16, 256, 1),
@@ -30,7 +35,7 @@ OTHER_NORM_SHAPE = (4, 8, 128, 1)
 OTHER_METRIC_SHAPE = (2, 4, 128, 1)
 
 # A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
-N_TASKS = {KNearest: 2**11, Nearest: 2**13}
+N_TASKS = {KNearest: 2**11, Nearest: 2**13, Partners: 2**12}
 
 
 def held_neighbors(k: int) -> int:

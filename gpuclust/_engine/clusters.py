@@ -1,0 +1,132 @@
+"""The structs of agglomerative merging. ``cpu/`` and ``kernels/`` mirror them, as they do those of ``contract``.
+
+Pairs of clusters are ordered by cost, then by a *key*: the higher of their two tags, then the lower. Tags are the
+item numbers scrambled, so that a run of equal costs does not become a chain in which each merge waits for the last.
+A union keeps the higher tag. It therefore never precedes both of its parts, and every order of merging mutual
+nearest pairs builds the same tree, ties included.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gpuclust._engine.structs import Doubles, Flag, Int32s, Int64s, Reals
+
+METHODS = ("complete", "average", "weighted", "ward", "centroid", "median")
+COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID, MEDIAN = range(6)
+SQUARES, MAGNITUDES, LARGEST_MAGNITUDE = range(3)  # in the order of metrics.NORMS
+NO_PAIR = 2**63 - 1
+
+
+class Pace(NamedTuple):
+    """What steps of merging roughly cost on a device, in seconds. It chooses among ways that build the same tree."""
+
+    round: float  # one round, however small
+    slot: float  # and for each cluster in it
+    pair: float  # a pair of members in a sweep, per feature plus four
+    turn: float  # one merge in turn
+    entry: float  # and for each cluster, if by table
+    few_clusters: int  # up to which sweeps are not worth starting
+    bounded_features: int  # up to which centres pick the pairs whose members are measured
+
+
+class Clusters(NamedTuple):
+    """A cluster lives in a *slot*, and is *named* after its item with the highest tag.
+
+    The cost of a pair is a raw value over the sum of its two ``inverses``. From ``WARD`` on, that value is the squared
+    distance between the centres; before, the largest or mean distance between the members.
+
+    A centre is its name's point plus an offset, which keeps it accurate however far it lies from zero. Sweeps read a
+    rounded copy, and only to rule pairs out: under a norm no cost is below what the centres' distance gives.
+    """
+
+    # By slot.
+    names: Int32s
+    inverses: Reals  # 1/2, for Ward over the weight; -inf in an empty slot
+    centres: Reals  # [slot][feature], less `origin`
+    # By name.
+    points: Reals
+    offsets: Doubles
+    weights: Doubles
+    tags: Int32s
+    sizes: Int32s
+    parents: Int32s  # the cluster that absorbed this one, or -1
+    heights: Doubles  # the cost of its latest merge, raised to that of any merge below
+    ranks: Int64s  # orders merges of equal height, children first; from CENTROID on, it orders them all
+    # By item, if `listed`.
+    successors: Int32s  # the next member, or -1; a list starts at the name
+    owners: Int32s  # the name of its cluster
+    shares: Doubles  # its part in the cluster's means
+    origin: Doubles
+    n_features: int  # 0 where there are no centres
+    method: int
+    norm: int
+    root: int  # whether members' distances are the roots of raw ones
+    listed: int
+
+
+class Partners(NamedTuple):
+    """The cheapest other cluster for each row's slot, ``[slice][stride]``; ties go to the lower tag."""
+
+    clusters: Clusters
+    slots: Int64s
+    inverse_ranges: Reals  # [node][2]
+    best: Doubles  # inf on entry
+    found: Int64s  # tag << 32 | slot; NO_PAIR on entry
+
+
+LINK_LARGEST, LINK_RAW, LINK_ROOT, LINK_SQUARE = range(4)
+
+
+class Links(NamedTuple):
+    """``out[cluster][stride]``: each row's largest raw distance to the members, or its mean of a term of it.
+
+    The columns are sorted by cluster, and no slice cuts one.
+    """
+
+    shares: Reals
+    closes: Int32s  # the cluster of which a column is the last member, or -1
+    out: Reals
+    link: Flag
+
+
+class LinkTotals(NamedTuple):
+    """Folds the rows ``begin`` to ``end`` of a ``Links`` result, cluster by cluster, into ``table[line][cluster]``."""
+
+    links: Reals
+    shares: Reals
+    bounds: Int64s  # [cluster]: its first row
+    table: Reals
+    stride: int
+    width: int  # of the table
+    begin: int
+    end: int
+    first_cluster: int
+    n_clusters: int
+    n_lines: int
+    largest: int
+
+
+class Queue(NamedTuple):
+    """Clusters that merge one pair at a time, cheapest first.
+
+    A pair is the business of its younger cluster. So a union searches once and tells nobody, and a table needs no
+    column written. A cluster whose partner has merged keeps its cost as a lower bound, and searches again only when
+    that bound is the lowest.
+    """
+
+    ages: Int32s  # the slot, then the number of slots plus that of the merge; NO_KEY in an empty slot
+    partners: Int64s  # the slot itself if there is none
+    costs: Doubles
+    keys: Int64s
+    winners: Int32s  # a tournament: node i has 2i and 2i + 1, and slot s is node n_slots + s
+    table: Reals  # [younger][older]: raw values, if there are no centres
+    columns: Reals  # [feature][stride]: the centres again
+    boxes: Reals
+    inverse_ranges: Reals
+    opened: Int32s  # work space: [2][tree_size / TREE_LEAF]
+    clock: Int64s  # one value: the age of the next union
+    n_slots: int
+    stride: int
+    tree_size: int
+    first_rank: int  # less n_slots

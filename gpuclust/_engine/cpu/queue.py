@@ -1,0 +1,163 @@
+"""Merging one pair at a time, as in ``kernels/queue.cu``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine import clusters as c
+from gpuclust._engine.clusters import NO_PAIR, Clusters, Queue
+from gpuclust._engine.contract import NO_KEY, TREE_LEAF
+from gpuclust._engine.cpu.clusters import (
+    by_tag,
+    cost_from,
+    cost_of,
+    key_of,
+    label_of,
+    limits,
+    margin_of,
+    parts_of,
+    precedes,
+    unite,
+)
+from gpuclust._engine.cpu.jit import inline, kernel, subroutine
+from gpuclust._engine.cpu.lanes import LANES, absolute, bits, fma, load, lowest_bit, maximum, splat
+
+
+@kernel
+def merge_in_turn(self: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
+    """Takes steps until the clock shows ``last_age``. Each is a search, after a merge if the cheapest pair is sure."""
+    n = queue.n_slots
+    for node in range(2 * n - 1, 0, -1):
+        queue.winners[node] = node - n if node >= n else _winner(queue, node)
+    for _ in range(n_steps):
+        if queue.clock[0] == last_age:
+            return
+        a = np.int64(queue.winners[1])
+        b = queue.partners[a]
+        if b != a and queue.ages[b] < max(queue.ages[a], n):
+            kept, gone = by_tag(self, a, b)
+            if not self.n_features:
+                _combine_rows(self, queue, kept, gone)
+            rank = queue.keys[a] if self.method < c.CENTROID else queue.first_rank + queue.clock[0]
+            unite(self, kept, gone, queue.costs[a], rank)
+            queue.ages[kept], queue.ages[gone] = queue.clock[0], NO_KEY
+            queue.clock[0] += 1
+            _enter(queue, gone, gone, np.inf, NO_PAIR)
+            _move(self, queue, kept)
+            a = kept
+        cost, label = _search(self, queue, a)
+        b = a if label == NO_PAIR else label & NO_KEY
+        _enter(queue, a, b, cost, NO_PAIR if b == a else key_of(self, a, b))
+
+
+@inline
+def _winner(queue: Queue, node: int) -> int:
+    a, b = queue.winners[2 * node], queue.winners[2 * node + 1]
+    return b if precedes(queue.costs[b], queue.keys[b], queue.costs[a], queue.keys[a]) else a
+
+
+@inline
+def _enter(queue: Queue, slot: int, partner: int, cost: float, key: int) -> None:
+    queue.partners[slot], queue.costs[slot], queue.keys[slot] = partner, cost, key
+    node = (queue.n_slots + slot) >> 1
+    while node:
+        queue.winners[node] = _winner(queue, node)
+        node >>= 1
+
+
+@inline
+def _entry(queue: Queue, a: int, b: int) -> float:
+    """The table's value for two slots. An empty second one reads whatever is near, which needs no branch."""
+    younger = (queue.ages[b] > queue.ages[a]) & (queue.ages[b] != NO_KEY)
+    return np.float64(queue.table[b * queue.stride + a if younger else a * queue.stride + b])
+
+
+@inline
+def _combine_rows(self: Clusters, queue: Queue, kept: int, gone: int) -> None:
+    """The Lance-Williams update. Ward's table holds squared distances between centroids, as that method's does."""
+    kept_part, gone_part = parts_of(self, kept, gone)
+    within = kept_part * gone_part * _entry(queue, kept, gone) if self.method >= c.WARD else 0.0
+    for j in range(queue.n_slots):
+        first, second = _entry(queue, kept, j), _entry(queue, gone, j)
+        mean = first if first == second else kept_part * first + gone_part * second
+        queue.table[kept * queue.stride + j] = max(first, second) if self.method == c.COMPLETE else mean - within
+
+
+@inline
+def _move(self: Clusters, queue: Queue, slot: int) -> None:
+    """Copies a new centre to the columns, and widens the boxes above it."""
+    d = self.n_features
+    for k in range(d):
+        value = queue.columns[k * queue.stride + slot] = self.centres[slot * d + k]
+        node = (queue.tree_size + slot) // TREE_LEAF
+        while node:
+            side = 2 * (node * d + k)
+            if queue.boxes[side] <= value <= queue.boxes[side + 1]:
+                break
+            queue.boxes[side], queue.boxes[side + 1] = min(queue.boxes[side], value), max(queue.boxes[side + 1], value)
+            node >>= 1
+
+
+@inline
+def _near(self: Clusters, queue: Queue, slot: int, node: int) -> float:
+    """The raw distance from a centre to a box."""
+    d, total = self.n_features, 0.0
+    for k in range(d):
+        value, side = self.centres[slot * d + k], 2 * (node * d + k)
+        gap = np.float64(max(queue.boxes[side] - value, value - queue.boxes[side + 1], value - value))
+        total = max(total, gap) if self.norm == c.LARGEST_MAGNITUDE else total + (gap if self.norm else gap * gap)
+    return total
+
+
+@inline
+def _raws(self: Clusters, queue: Queue, slot: int, first: int) -> Any:
+    """The raw values from a slot to the lanes' worth of slots from ``first`` on."""
+    if not self.n_features:
+        return load(queue.table, slot * queue.stride + first)
+    state = splat(queue.table, 0)
+    for k in range(self.n_features):
+        gap = load(queue.columns, k * queue.stride + first) - self.centres[slot * self.n_features + k]
+        if self.norm == c.SQUARES:
+            state = fma(gap, gap, state)
+        else:
+            state = state + absolute(gap) if self.norm == c.MAGNITUDES else maximum(state, absolute(gap))
+    return state
+
+
+@subroutine
+def _search(self: Clusters, queue: Queue, slot: int) -> tuple[float, int]:
+    """The cost and label of the cheapest older cluster. The walk of the box tree starts at the slot's own leaf."""
+    age, margin = queue.ages[slot], margin_of(self, slot)
+    n_slots = min(age, queue.n_slots)
+    leaf = queue.tree_size if not self.n_features else TREE_LEAF if self.n_features <= 4 else 8 * TREE_LEAF
+    best, found, slope, base = np.inf, NO_PAIR, np.inf, np.inf
+    node, size, pending = 1, queue.tree_size, 0
+    while True:
+        begin = node * size - queue.tree_size
+        opened = begin < n_slots
+        if opened and not begin <= slot < begin + size:
+            opened = _near(self, queue, slot, node) <= slope * queue.inverse_ranges[2 * node + 1] + base
+        if opened and size > leaf:
+            size >>= 1
+            node, pending = 2 * node + (slot & size != 0), 2 * pending + 1
+            continue
+        for first in range(begin, min(begin + size, n_slots) if opened else begin, LANES):
+            lanes = bits(load(queue.ages, first) < age)
+            if lanes:
+                lanes &= bits(_raws(self, queue, slot, first) <= fma(load(self.inverses, first), slope, base))
+            while lanes:
+                j, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
+                if self.n_features:
+                    cost = cost_of(self, slot, j)
+                else:
+                    cost = cost_from(self, queue.table[slot * queue.stride + j], slot, j)
+                if cost <= best and precedes(cost, label_of(self, j), best, found):
+                    best, found = cost, label_of(self, j)
+                    slope, base = limits(self, slot, cost, margin)
+        if pending == 0:
+            return best, found
+        while pending & 1 == 0:
+            node, size, pending = node >> 1, 2 * size, pending >> 1
+        node, pending = node ^ 1, pending ^ 1

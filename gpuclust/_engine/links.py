@@ -1,0 +1,85 @@
+"""The ``links`` reduction: the largest or the mean distance between the members of clusters, under any metric."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust._engine.clusters import LINK_LARGEST, Links, LinkTotals
+from gpuclust._engine.items import Items
+from gpuclust._engine.structs import Array
+from gpuclust._engine.sweep import Pairs, Sweep
+
+
+class Members(NamedTuple):
+    """Items sorted by cluster."""
+
+    items: Items
+    shares: Array  # in the working precision; they total one in each cluster
+    bounds: np.ndarray  # on the host: where each cluster starts
+
+    def of(self, clusters: np.ndarray) -> Members:
+        """Those of some clusters, given on the host."""
+        sizes = np.diff(self.bounds)[clusters]
+        bounds = np.append(0, np.cumsum(sizes))
+        places = np.repeat(self.bounds[clusters] - bounds[:-1], sizes) + np.arange(bounds[-1])
+        places = self.items.backend.np.asarray(places)
+        return Members(self.items.take(places), self.shares[places], bounds)
+
+
+def link_table(members: Members, link: int, width: int) -> Array:
+    """``[cluster][width]``, filled on and below the diagonal."""
+    n_clusters, backend = len(members.bounds) - 1, members.items.backend
+    table, bounds = backend.np.zeros((n_clusters, width), members.items.dtype), backend.np.asarray(members.bounds)
+    step = _batch_length(members.items)
+    for first in range(0, n_clusters, step):
+        end = min(first + step, n_clusters)
+        _fill(table[first:end], members.of(np.arange(first, end)), members, bounds, end, link)
+    return table
+
+
+def nearest_by_links(members: Members, clusters: np.ndarray, link: int) -> Iterator[tuple[Array, Array]]:
+    """In batches, for some clusters: the lowest link to another one, and which; ties go to the lower number."""
+    n_clusters, items, xp = len(members.bounds) - 1, members.items, members.items.backend.np
+    bounds = xp.asarray(members.bounds)
+    step = min(_batch_length(items), max(1, items.backend.budget() // (4 * n_clusters * items.dtype.itemsize)))
+    for first in range(0, len(clusters), step):
+        batch = clusters[first : first + step]
+        block, lines = xp.empty((len(batch), n_clusters), items.dtype), xp.arange(len(batch))
+        _fill(block, members.of(batch), members, bounds, n_clusters, link)
+        block[lines, xp.asarray(batch)] = np.inf
+        found = block.argmin(axis=1)
+        yield block[lines, found], found
+
+
+def _work_entries(items: Items) -> int:
+    return min(2 * items.backend.block_bytes, items.backend.budget() // 8) // items.dtype.itemsize
+
+
+def _batch_length(items: Items) -> int:
+    """Few enough clusters that little of a table above its diagonal is computed; enough to repay packing the rows."""
+    return min(math.isqrt(_work_entries(items)) // 4, max(256, len(items) // 32), 2048)
+
+
+def _fill(out: Array, batch: Members, members: Members, bounds: Array, n_clusters: int, link: int) -> None:
+    """``out[g, h]``: the link from cluster g of the batch to h of the first ``n_clusters``, which start at ``bounds``."""
+    items, backend, n_lines = members.items, members.items.backend, len(batch.bounds) - 1
+    padding = 2 * backend.tiling(Links, items, False, 1).group_size
+    closes = np.full(len(batch.items) + padding, -1, np.int32)
+    closes[batch.bounds[1:] - 1] = np.arange(n_lines)
+    closes, shares = backend.np.asarray(closes), backend.np.append(batch.shares, backend.np.zeros(padding, items.dtype))
+    n_rows, step = int(members.bounds[n_clusters]), _work_entries(items) // n_lines
+    for begin in range(0, n_rows, step):
+        end = min(begin + step, n_rows)
+        sweep = Sweep(Links, Pairs(dataclasses.replace(items, data=items.data[begin:end]), batch.items))
+        cuts = np.searchsorted(batch.bounds, np.arange(0, sweep.n_columns, sweep.slice_length))
+        sweep.column_bounds = sweep.upload(np.append(batch.bounds[cuts], sweep.n_columns))
+        links = backend.np.empty((n_lines, sweep.stride), items.dtype)
+        sweep.run(Links(shares, closes, links, link))
+        first, last = (np.searchsorted(members.bounds, [begin, end - 1], side="right") - 1).tolist()
+        sizes = sweep.stride, out.shape[1], begin, end, first, last + 1 - first, n_lines
+        backend.total_links(LinkTotals(links, members.shares, bounds, out, *sizes, int(link == LINK_LARGEST)))
