@@ -1,11 +1,12 @@
 """Exact clustering and cluster validation on NumPy and CuPy arrays, without a distance matrix."""
 
-from gpuclust import distance, hierarchy, metrics
+from gpuclust import distance, hierarchy, metrics, selection
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DensityPeaks
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
+from gpuclust.selection import select_n_clusters
 
 __all__ = [
     "AgglomerativeClustering",
@@ -16,6 +17,8 @@ __all__ = [
     "distance",
     "hierarchy",
     "metrics",
+    "select_n_clusters",
+    "selection",
     "set_config",
     "show_versions",
 ]
