@@ -1,5 +1,6 @@
 """Runs the real kernel text on the host, one CUDA thread after another, in place of CuPy.
 
+Each instance is also compiled by NVRTC, where that is installed, for the oldest and newest supported architecture.
 With GPUCLUST_TEST_SANITIZE set, kernels are built with AddressSanitizer, whose library must be preloaded.
 """
 
@@ -13,6 +14,8 @@ from pathlib import Path
 
 import array_api_compat.numpy
 import numpy as np
+
+from tests import nvrtc
 
 PRELUDE = """
 #include <math.h>
@@ -35,9 +38,9 @@ template <class... P> void run_grid(void (*kernel)(P...), unsigned blocks, unsig
   }(std::index_sequence_for<P...>{});
 }
 """
-# The optimiser is the slow part, and the kernels only need to be quicker than a test's patience.
 COMMAND = "g++ -std=c++20 -O1 -march=native -ffp-contract=off -fno-strict-aliasing -w -shared -fPIC -xc++ -".split()  # noqa: SIM905
-COMMAND += ["-fsanitize=address"] * ("GPUCLUST_TEST_SANITIZE" in os.environ)
+SANITIZE = "GPUCLUST_TEST_SANITIZE" in os.environ
+COMMAND += ["-fsanitize=address"] * SANITIZE
 
 
 class HostRuntime:
@@ -53,6 +56,8 @@ class HostRuntime:
         text += f'extern "C" void go(unsigned b, unsigned t, void** a) {{ run_grid({entry}, b, t, a); }}'
         path = self.cache / f"{hashlib.sha256((text + str(COMMAND)).encode()).hexdigest()[:24]}.so"
         if not path.exists():
+            if nvrtc.AVAILABLE and not SANITIZE:
+                nvrtc.build(source)
             with tempfile.TemporaryDirectory(dir=self.cache) as folder:
                 built = subprocess.run([*COMMAND, "-o", f"{folder}/k.so"], input=text, text=True, capture_output=True)
                 assert built.returncode == 0, built.stderr

@@ -67,6 +67,7 @@ def check(backend, X, n_clusters=None, **params):
 
 @pytest.mark.parametrize("density", DENSITIES)
 @pytest.mark.parametrize("n", TILE_EDGES)
+@pytest.mark.sanitize
 def test_fit_is_exact_around_tile_edges(backend, n, density):
     check(backend, blobs(n, 2)[0], 4, density=density, percent=5, halo=density != "oas")
 

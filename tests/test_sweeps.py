@@ -13,6 +13,8 @@ from gpuclust._space import Arrays, Source
 from tests import dense
 from tests.datasets import blobs, grid
 
+pytestmark = pytest.mark.sanitize
+
 N = 1100  # past the size from which sums are mirrored, and no multiple of any tile
 
 

@@ -106,6 +106,13 @@ class Backend(ABC):
         """``[node][column][2]``: the lowest and highest value under each node of the implicit tree."""
 
     @abstractmethod
+    def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
+        """s and b of the OAS density, from int64 neighbour lists and ``work_size`` float64 values per row in flight.
+
+        This is a small factorisation per row, which batched array steps do at several times the search's cost.
+        """
+
+    @abstractmethod
     def extent(self, data: Array) -> Extent: ...
 
     @abstractmethod

@@ -79,6 +79,16 @@ class Space:
         self.arrays.backend.require(size, f"Finding {k:,} neighbours of {len(self):,} rows", "Lower n_neighbors.")
         return self._found(nearest.k_nearest(self.items, None if others is None else others.items, k))
 
+    def closeness_and_boundary(self, neighbors: Any) -> tuple[Any, Any]:
+        """Per item, s and b of the OAS density, from its (n, K) neighbours' coordinates."""
+        backend, k = self.arrays.backend, neighbors.shape[1]
+        side = min(k + 1, self.items.n_features)
+        work_size = side * (side + 6)  # two triangles, four lines and a mean
+        backend.require(2**9 * work_size, f"The covariance of {k:,} neighbours", "Lower n_neighbors.")
+        lists = backend.np.ascontiguousarray(self._in(neighbors))
+        closeness, boundary = backend.closeness_and_boundary(self.items.data, lists, work_size)
+        return self._out(closeness), self._out(boundary)
+
     def closest_across(self, labels: Any) -> float:
         """The smallest distance between items of different groups."""
         return nearest.closest_across(self.items, self._in(labels))

@@ -15,10 +15,10 @@ import psutil
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.contract import TREE_LEAF, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
-from gpuclust._engine.cpu import distances, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
+from gpuclust._engine.cpu import distances, oas, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
-from gpuclust._engine.cpu.reducer import Scratch
+from gpuclust._engine.cpu.reducer import MAX_LIST, Scratch
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
 from gpuclust._engine.structs import Array
@@ -101,8 +101,8 @@ class CpuBackend(Backend):
         counter = _aligned(1, np.int64)
 
         def worker(_: int) -> None:
-            tile = (plan.leaf_size + 4) * LANES
-            sizes = (tile, dtype), (tile, dtype), (plan.group_size, "f8"), (LANES, dtype), (LANES, "i4"), (1, "i8")
+            tile = max(plan.leaf_size + 4, MAX_LIST) * LANES
+            sizes = (tile, dtype), (tile, dtype), (plan.group_size, "f8"), (LANES, dtype), (tile, "i4"), (1, "i8")
             scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
             sweep.fold(*structs, scratch, counter, n_tasks, run)
 
@@ -148,6 +148,16 @@ class CpuBackend(Backend):
         ranges[..., 0], ranges[..., 1] = limit, -limit
         tree.fill_ranges(values, n, width, n_leaves, ranges)
         return ranges
+
+    def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
+        (n, d), k = data.shape, neighbors.shape[1]
+        step, results = ceil_div(2**19, k * d * LANES) * LANES, np.empty((2, n + LANES))
+
+        def part(begin: int) -> None:
+            oas.oas(data, d, neighbors, k, begin, min(begin + step, n), _aligned(work_size * LANES, "f8"), *results)
+
+        self.map(part, range(0, n, step))
+        return results[0, :n], results[1, :n]
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

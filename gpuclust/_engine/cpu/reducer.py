@@ -10,6 +10,9 @@ from gpuclust._engine.cpu.jit import method
 from gpuclust._engine.cpu.lanes import splat
 from gpuclust._engine.structs import Doubles, Int32s, Int64s, Reals
 
+MAX_LIST = 64
+"""Neighbour lists up to this long are kept sorted in all lanes at once; longer ones are a heap per row."""
+
 
 class Scratch(NamedTuple):
     """One thread's work space."""
@@ -18,7 +21,7 @@ class Scratch(NamedTuple):
     column_parts: Reals  # [column][lane]: zero between leaves
     row_totals: Doubles  # [row of the group]
     bounds: Reals  # [lane]
-    keys: Int32s  # [lane]
+    keys: Int32s  # [lane], with room for a tile
     tally: Int64s  # one value, zero between tasks
 
 

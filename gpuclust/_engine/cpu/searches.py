@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust._engine.contract import ANY, LOWER_KEY, NO_KEY, OTHER_TAG, Farthest, KNearest, Nearest
 from gpuclust._engine.cpu.jit import inline
 from gpuclust._engine.cpu.lanes import LANES, bits, is_single, load, lowest_bit, maximum, select, splat, store
-from gpuclust._engine.cpu.reducer import Scratch, Task, absent, conclude, prepare, take, wants
+from gpuclust._engine.cpu.reducer import MAX_LIST, Scratch, Task, absent, conclude, prepare, take, wants
 
 _LARGEST = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
 
@@ -80,6 +80,22 @@ def _replace_top(raws: Any, keys: Any, heap: int, size: int, raw: float, key: in
     raws[hole], keys[hole] = raw, key
 
 
+@inline
+def _insert_in_lanes(self: KNearest, first: int, raw: Any, key: int) -> None:
+    """Into the sorted lists ``[rank][lane]`` that start at ``first``, in the lanes where it belongs."""
+    place = first + (self.k - 1) * LANES
+    held, held_key = load(self.best, place), load(self.best_keys, place)
+    moving = _precedes(raw, key, held, held_key)
+    while place > first and bits(moving):
+        before, before_key = load(self.best, place - LANES), load(self.best_keys, place - LANES)
+        goes_on = _precedes(raw, key, before, before_key)
+        store(self.best, place, select(goes_on, before, select(moving, raw, held)))
+        store(self.best_keys, place, select(goes_on, before_key, select(moving, key, held_key)))
+        held, held_key, moving, place = before, before_key, goes_on, place - LANES
+    store(self.best, place, select(moving, raw, held))
+    store(self.best_keys, place, select(moving, key, held_key))
+
+
 @prepare.of(KNearest)
 def _(self: KNearest, task: Task, scratch: Scratch) -> None:
     largest = _LARGEST[0] if is_single(self.best) else _LARGEST[1]
@@ -96,9 +112,15 @@ def _(self: KNearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
 
 @take.of(KNearest)
 def _(self: KNearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    first = task.slot * self.k
     for j in range(begin, end):
         place = (j - begin) * LANES
         lanes = bits(load(scratch.tile, place) <= load(scratch.bounds, 0))
+        if lanes and self.k <= MAX_LIST:
+            _insert_in_lanes(self, first, load(scratch.tile, place), self.keys[j])
+            store(scratch.bounds, 0, load(self.best, first + (self.k - 1) * LANES))
+            store(scratch.keys, 0, load(self.best_keys, first + (self.k - 1) * LANES))
+            continue
         while lanes:
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
             raw, heap = scratch.tile[place + lane], (task.slot + lane) * self.k
@@ -107,8 +129,22 @@ def _(self: KNearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: 
                 scratch.bounds[lane], scratch.keys[lane] = self.best[heap], self.best_keys[heap]
 
 
+@inline
+def _transpose(lists: Any, first: int, k: int, spare: Any) -> None:
+    """From ``[rank][lane]`` to ``[lane][rank]``."""
+    for place in range(0, k * LANES, LANES):
+        store(spare, place, load(lists, first + place))
+    for lane in range(LANES):
+        for rank in range(k):
+            lists[first + lane * k + rank] = spare[rank * LANES + lane]
+
+
 @conclude.of(KNearest)
 def _(self: KNearest, plan: Any, task: Task, scratch: Scratch) -> None:
+    if self.k <= MAX_LIST:
+        _transpose(self.best, task.slot * self.k, self.k, scratch.tile)
+        _transpose(self.best_keys, task.slot * self.k, self.k, scratch.keys)
+        return
     for heap in range(task.slot * self.k, (task.slot + LANES) * self.k, self.k):
         for last in range(heap + self.k - 1, heap, -1):
             raw, key = self.best[last], self.best_keys[last]

@@ -136,6 +136,16 @@ class CudaBackend(Backend):
             done = first
         return out
 
+    def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
+        n, k = neighbors.shape
+        step = min(n, 4 * self.block_length(8 * work_size))
+        work, (closeness, boundary) = self.np.empty(step * work_size), self.np.empty((2, n))
+        for first in range(0, n, step):
+            count = min(step, n - first)
+            args = data, data.shape[1], neighbors, k, first, count, work, closeness, boundary
+            self._launch("oas.cu", "oas", count, *args, T=data.dtype, BLOCKS=4)
+        return closeness, boundary
+
     def extent(self, data: Array) -> Extent:
         n, d = data.shape
         lanes = max(1, min(n // 16, 2**16 // d))

@@ -1,0 +1,116 @@
+"""Settings, and living beside other code: threads, fork, Ctrl-C, imports, streams."""
+
+import multiprocessing
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import gpuclust
+from gpuclust import _config
+from tests.datasets import blobs
+
+X, LABELS = blobs(3000, 2, dtype=np.float32)
+
+
+def score(_=None):
+    return gpuclust.metrics.silhouette_score(X, LABELS)
+
+
+def test_a_context_overrides_only_its_own_settings_and_thread():
+    with gpuclust.config_context(memory=10**6), gpuclust.config_context(n_threads=3):
+        assert _config.current() == _config.Config(n_threads=3, memory=10**6)
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(_config.current).result() == _config.Config()
+    assert _config.current() == _config.Config()
+
+
+def test_set_config_reaches_every_thread(monkeypatch):
+    monkeypatch.setattr(_config, "_defaults", _config.Config())
+    gpuclust.set_config(memory=1e9)
+    gpuclust.set_config(n_threads=1)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(_config.current).result() == _config.Config(n_threads=1, memory=10**9)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"n_threads": 0}, {"n_threads": 1.5}, {"memory": 256}, {"memory": "1G"}, {"gpu": 1}]
+)
+def test_bad_settings_are_refused(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        gpuclust.set_config(**settings)
+
+
+def test_show_versions_names_the_dependencies(capsys):
+    gpuclust.show_versions()
+    printed = capsys.readouterr().out
+    assert (
+        f"gpuclust: {gpuclust.__version__}" in printed and f"numpy: {np.__version__}" in printed and "cupy" in printed
+    )
+
+
+def test_concurrent_callers_get_the_same_answer(fast_backend):
+    rows = fast_backend.asarray(X)
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda _: gpuclust.metrics.silhouette_score(rows, LABELS), range(8)))
+    assert found == [gpuclust.metrics.silhouette_score(rows, LABELS)] * 8
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_child_can_use_threads_again():
+    expected = score()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(score).get(timeout=120) == expected
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_ends_a_call_that_would_take_minutes_and_the_next_one_works():
+    expected, threads = score(), threading.active_count()
+    timer = threading.Timer(1, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT))
+    rows, labels = np.tile(X, (1000, 1)), np.tile(LABELS, 1000)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            gpuclust.metrics.silhouette_score(rows, labels, n_jobs=2)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        timer.join()
+    assert threading.active_count() == threads
+    assert score() == expected
+
+
+def test_importing_loads_no_heavy_optional_package():
+    code = "import sys, gpuclust; print(sorted({'cupy', 'numba', 'matplotlib', 'dask'} & set(sys.modules)))"
+    root = Path(__file__).parents[1]
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=root).strip() == "[]"
+
+
+def test_a_pickle_holds_only_host_arrays_and_predicts_on_any_device(backend):
+    model = gpuclust.DensityPeaks(3, halo=True).fit(backend.asarray(X[:200]), sample_weight=np.arange(200) % 3)
+    stored = pickle.dumps(model)
+    assert b"cupy" not in stored and b"array_api_strict" not in stored and b"gpuclust._" not in stored
+    loaded, expected = pickle.loads(stored), backend.to_host(model.predict(backend.asarray(X)))
+    assert_array_equal(loaded.predict(X), expected)
+    assert_array_equal(model.predict(X), expected)
+    assert_array_equal(backend.to_host(loaded.predict(backend.asarray(X))), expected)
+    assert_array_equal(loaded.cut(2, inplace=True), backend.to_host(model.cut(2)))
+
+
+@pytest.mark.parametrize("fast_backend", ["cupy"], indirect=True)
+def test_work_runs_on_the_current_stream(fast_backend):
+    import cupy
+
+    expected = gpuclust.DensityPeaks().fit(cupy.asarray(X)).rho_.get()
+    with cupy.cuda.Stream(non_blocking=True):
+        busy = cupy.ones((4000, 4000))
+        rows = cupy.asarray(X) * ((busy @ busy)[0, 0] / 4000).astype(np.float32)  # not ready when the fit starts
+        assert_array_equal(gpuclust.DensityPeaks().fit(rows).rho_.get(), expected)
