@@ -12,7 +12,7 @@ import scipy.sparse
 from scipy.sparse import csgraph
 from sklearn.utils import check_array
 
-from gpuclust._engine.adjacent import merge_adjacent
+from gpuclust._engine import sequential
 from gpuclust._space import Space, on_host, warn
 from gpuclust.hierarchy._merges import CENTRE_METHODS
 
@@ -32,13 +32,15 @@ def merge_connected(space: Space, weights: Any, method: str, graph: Any) -> tupl
     ends = np.concatenate([np.column_stack(scipy.sparse.triu(graph, 1).coords), _bridges(space, graph)], dtype=np.int64)
     weights = np.ones(len(space)) if weights is None else arrays.to_host(weights)
     if method in CENTRE_METHODS:
-        first, second, heights = merge_adjacent(method, ends, weights, arrays.to_host(space.coordinates))
+        first, second, heights = sequential.adjacent.merge_adjacent(
+            method, ends, weights, arrays.to_host(space.coordinates)
+        )
         return first, second, heights * space.unit
     lengths = arrays.to_host(space.paired(*(arrays.asarray(column.copy()) for column in ends.T)))
     if not np.isfinite(lengths).all():
         raise ValueError("Some distances between the rows of X overflow; scale X down, or change the metric.")
     if method != "single":
-        return merge_adjacent(method, ends, weights, lengths)
+        return sequential.adjacent.merge_adjacent(method, ends, weights, lengths)
     order = np.argsort(lengths, kind="stable")
     ranks = scipy.sparse.coo_array((np.arange(1.0, len(order) + 1), ends[order].T), shape=graph.shape)  # never zero
     taken = order[np.sort(csgraph.minimum_spanning_tree(ranks).data).astype(np.int64) - 1]

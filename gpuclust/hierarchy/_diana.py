@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust._engine import sequential
 from gpuclust._engine.ordered import Race
-from gpuclust._engine.splinter import next_moves, split_completely
 from gpuclust._space import Space
 
 MATRIX_SIDE = 512
@@ -62,7 +62,9 @@ def divide_all(
         leaves, gaps = np.zeros(1, np.int64), slice(begin, end - 1)
         if end - begin > 1:
             matrix = arrays.to_host(cluster.space.distances())
-            leaves, heights[gaps], spans[gaps] = split_completely(matrix, arrays.to_host(cluster.weights))
+            leaves, heights[gaps], spans[gaps] = sequential.splinter.split_completely(
+                matrix, arrays.to_host(cluster.weights)
+            )
             spans[gaps] += begin
         order[begin:end] = arrays.to_host(cluster.members)[leaves]
 
@@ -111,7 +113,9 @@ def _split(cluster: _Cluster, side: int) -> tuple[_Cluster, _Cluster]:
         candidates = xp.sort(_highest(space, scores, min(2 * limit, side)))
         known = [arrays.to_host(arrays.take(values, candidates)) for values in (weights, outside, sums)]
         matrix = arrays.to_host(space.take(candidates).distances())
-        picks, bars = next_moves(matrix, known[0], known[1], known[2], s, W, min(limit, m - 1 - n_moved))
+        picks, bars = sequential.splinter.next_moves(
+            matrix, known[0], known[1], known[2], s, W, min(limit, m - 1 - n_moved)
+        )
         moves = arrays.take(candidates, arrays.asarray(picks))
         rivals = arrays.put(outside, candidates, arrays.full(candidates.shape[0], -math.inf))
         race = Race(rivals, s + np.cumsum(known[0][picks]) - known[0][picks], bars, W - 1)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from gpuclust._base import Clusterer
-from gpuclust._engine.dendrogram import flat_labels, linkage_matrix
+from gpuclust._engine import sequential
 from gpuclust._space import Arrays, Source, arrays_for, check_integer, check_number, read_weights
 from gpuclust.hierarchy._connectivity import merge_connected, read_graph
 from gpuclust.hierarchy._diana import divide_all
@@ -63,14 +63,14 @@ class _TreeClusterer(Clusterer):
     def _labels(self, arrays: Arrays, Z: np.ndarray, count: int) -> Any:
         children, n_merges = Z[:, :2].astype(np.int64), len(Z) + 1 - count
         numbered = self._numbering(children, count)
-        return arrays.asarray(flat_labels(children, np.arange(len(Z)) < n_merges, numbered))
+        return arrays.asarray(sequential.dendrogram.flat_labels(children, np.arange(len(Z)) < n_merges, numbered))
 
     def _numbering(self, children: np.ndarray, count: int) -> Sequence[int]:
         """The ids of the clusters in the order of their labels, or nothing to number them by their first rows."""
         return ()
 
     def _store(self, arrays: Arrays, merges: Merges, weights: Any, kept: Any, *, full: bool = True) -> None:
-        Z = linkage_matrix(*merges)
+        Z = sequential.dendrogram.linkage_matrix(*merges)
         self._tree, self._kept = arrays.asarray(Z), kept
         self.n_clusters_ = self._count(Z, self.n_clusters, self.distance_threshold)
         self.labels_ = self._labels(arrays, Z, self.n_clusters_)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.dendrogram import linkage_matrix
+from gpuclust._engine import sequential
 from gpuclust._space import Arrays, Source, arrays_for, read_weights
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._merges import all_merges, builder_for
@@ -66,7 +66,7 @@ def linkage(
         source = read_source(arrays, X, metric, options)
         build = builder_for("method", method, source)
         weights = read_weights(arrays, sample_weight, len(source), whole=False)
-        return arrays.asarray(linkage_matrix(*all_merges(source, weights, build)))
+        return arrays.asarray(sequential.dendrogram.linkage_matrix(*all_merges(source, weights, build)))
 
 
 def diana(
@@ -102,7 +102,7 @@ def diana(
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = read_source(arrays, X, metric, options)
         weights = read_weights(arrays, sample_weight, len(source), whole=True)
-        return arrays.asarray(linkage_matrix(*all_merges(source, weights, divide_all)))
+        return arrays.asarray(sequential.dendrogram.linkage_matrix(*all_merges(source, weights, divide_all)))
 
 
 def minimum_spanning_tree(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.dendrogram import flat_labels, leaf_layout, subtree_heights
+from gpuclust._engine import sequential
 from gpuclust._space import Arrays, arrays_for, check_integer, check_number, on_host, warn
 from gpuclust.hierarchy._linkage import read_source
 
@@ -65,11 +65,11 @@ def cut(Z: Any, n_clusters: Any = None, height: Any = None) -> Any:
             levels = np.arange(1.0, n)
             limits = [n - check_integer("n_clusters", k, 1, n, "the rows in the tree") for k in values]
         else:
-            levels = subtree_heights(children, heights)
+            levels = sequential.dendrogram.subtree_heights(children, heights)
             limits = [check_number("height", value, at_least=0) for value in values]
         labels = np.empty((n, len(limits)), np.int64)
         for column, limit in enumerate(limits):
-            labels[:, column] = flat_labels(children, levels <= limit)
+            labels[:, column] = sequential.dendrogram.flat_labels(children, levels <= limit)
         return arrays.asarray(labels if given.ndim else labels[:, 0])
 
 
@@ -101,7 +101,7 @@ def cophenetic_correlation(
         if len(heights) != n - 1:
             raise ValueError(f"Z is a tree of {len(heights) + 1} rows, but X has {n}.")
         if n > 2 and heights.min() < heights.max():
-            starts, sizes = leaf_layout(children)
+            starts, sizes = sequential.dendrogram.leaf_layout(children)
             shares = sizes[children].prod(axis=1) / (n * (n - 1) / 2)  # of the pairs, which each merge joins
             heights = (heights - heights.min()) / np.ptp(heights)
             heights -= (shares * heights).sum()
