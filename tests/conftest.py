@@ -1,5 +1,6 @@
 """The four back ends, behind one fixture."""
 
+import importlib.util
 import os
 import shutil
 from collections.abc import Callable
@@ -19,6 +20,10 @@ from tests.emulator import HostRuntime
 def unavailable(reason):
     """CI must not pass by skipping the kernels."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def has_gpu():
+    return bool(importlib.util.find_spec("cupy")) and importlib.import_module("cupy").cuda.is_available()
 
 
 class Device(NamedTuple):
@@ -62,9 +67,10 @@ def open_device(request, monkeypatch):
         monkeypatch.setattr(backends, "FINDERS", [*backends.FINDERS, finder])
         return Device(name, lambda values: STRICT.leave(np.asarray(values)), STRICT.enter, STRICT)
     if name == "cupy":
-        cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
-        if not cupy.cuda.is_available():
-            pytest.skip("there is no GPU")
+        if not has_gpu():
+            pytest.skip("there is no GPU with CuPy")
+        import cupy
+
         return Device(name, cupy.asarray, cupy.ndarray.get, backends.device_backend(cupy.empty(0)))
     if name == "host_cuda":
         if not shutil.which("g++"):

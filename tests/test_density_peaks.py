@@ -297,6 +297,7 @@ def test_the_automatic_count_stops_where_gamma_reaches_zero(backend):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("k", [2, 3, 16, 17, 18, 69])
+@pytest.mark.sanitize
 def test_oas_is_the_same_with_fewer_or_more_neighbors_than_features(backend, k, dtype):
     check(backend, blobs(70, 17, dtype=dtype)[0], 3, density="oas", n_neighbors=k)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import gpuclust
+from tests.conftest import has_gpu
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,7 +37,7 @@ def test_the_blocks_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for block in python_blocks(page):
-        if "import cupy" not in block or importlib.util.find_spec("cupy"):
+        if "import cupy" not in block or has_gpu():
             exec(block, names)
     assert names
 

@@ -100,7 +100,7 @@ def _nearest_denser(space: Space, rho: Any) -> tuple[Any, Any]:
 def automatic_count(ranked_gamma: np.ndarray, n: int) -> int:
     """The c that maximises sqrt(c) ln(g_c / g_(c+1)), from the top ``count_limit(n) + 1`` gammas, or all there are."""
     g = np.append(ranked_gamma, 0.0)
-    counts = np.arange(2, min(count_limit(n), np.count_nonzero(g)) + 1)
+    counts = np.arange(2, min(count_limit(n), int(np.count_nonzero(g))) + 1)
     if len(counts) == 0:
         return 1
     with np.errstate(divide="ignore", over="ignore"):

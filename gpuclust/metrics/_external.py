@@ -75,7 +75,12 @@ def normalized_mutual_info_score(labels_true: Any, labels_pred: Any, *, average_
     >>> normalized_mutual_info_score([0, 0, 1, 1], [0, 1, 0, 1])
     0.0
     """
-    means = {"arithmetic": lambda a, b: (a + b) / 2, "geometric": lambda a, b: math.sqrt(a * b), "min": min, "max": max}
+    means: dict[str, Any] = {
+        "arithmetic": lambda a, b: (a + b) / 2,
+        "geometric": lambda a, b: math.sqrt(a * b),
+        "min": min,
+        "max": max,
+    }
     check_choice("average_method", average_method, means)
     table = _table(labels_true, labels_pred)
     if len(table.counts) == len(table.class_sizes) == len(table.cluster_sizes):

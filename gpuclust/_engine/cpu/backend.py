@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import array_api_compat.numpy
@@ -135,9 +135,7 @@ class CpuBackend(Backend):
         while size > TREE_LEAF:  # level by level, until a whole subtree fits the cache
             last = size // 2 if size > 2**14 else TREE_LEAF
             nodes = range(tree_size // size, tree_size // size + ceil_div(n, size))
-            self.map(
-                lambda node, last=last: tree.split_cells(data, n, d, order, keys, axes, tree_size, node, last), nodes
-            )  # type: ignore[misc]
+            self.map(partial(tree.split_cells, data, n, d, order, keys, axes, tree_size, last), nodes)
             size = last
         return order, axes
 

@@ -18,8 +18,8 @@ from numba.extending import NativeValue, models, overload, register_model, typeo
 
 from gpuclust._engine.structs import field_kinds
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_INNER = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INNER: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 # Numba's cache misses edits to a callee in another file, so every entry is named after all the sources.
 _HERE = Path(__file__).parent
@@ -64,7 +64,7 @@ def _unbox_pointer(kind: PointerType, obj: Any, c: Any) -> NativeValue:
 def marshal(struct: Any, dtype: np.dtype) -> Any:
     """The struct with the field types that compiled code expects, for the working precision ``dtype``."""
     fields = []
-    for name, kind, value in zip(struct._fields, field_kinds(type(struct)), struct, strict=True):
+    for name, kind, value in zip(struct._fields, field_kinds(struct.__class__), struct, strict=True):
         if kind.endswith("s"):
             element = dtype if kind == "reals" else np.dtype(kind[:-1])
             value = np.empty(0, element) if value is None else value
@@ -82,7 +82,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """An entry point: cached on disk, and run without the interpreter lock. Arrays are passed as pointers."""
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        compiled = numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
     except RuntimeError:  # neither the installation nor the user's cache folder is writable
         compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     return lambda *args: compiled(*map(_argument, args))

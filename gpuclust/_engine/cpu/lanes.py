@@ -11,13 +11,16 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 LANES = 32 if "+avx512f" in _FEATURES else 8
 """With four columns in flight this fills the arithmetic units, and float64 still fits the registers."""
+
+intrinsic: Any = extending.intrinsic  # callers leave out the first parameter, which its annotations do not say
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 

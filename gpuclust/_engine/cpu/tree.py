@@ -12,7 +12,7 @@ PROBES = 32
 
 @kernel
 def split_cells(
-    data: Any, n: int, d: int, order: Any, keys: Any, axes: Any, tree_size: int, top: int, last: int
+    data: Any, n: int, d: int, order: Any, keys: Any, axes: Any, tree_size: int, last: int, top: int
 ) -> None:
     """Splits node ``top`` and those below it along their widest feature, down to cells of ``last`` rows."""
     nodes, size = 1, tree_size

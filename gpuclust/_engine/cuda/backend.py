@@ -76,7 +76,7 @@ class CudaBackend(Backend):
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype) -> None:
         is_norm = isinstance(metric, NORMS)
-        settings = _metric_settings(metric, plan.rows, dtype) | {
+        settings: dict[str, Any] = _metric_settings(metric, plan.rows, dtype) | {
             "REDUCER": type(reducer).__name__,
             "R": tiling.group_size // shapes.WARP,
             "C": tiling.step,
@@ -183,7 +183,6 @@ def _metric_settings(metric: Metric, coordinates: Array, dtype: np.dtype) -> dic
     return {"T": dtype, "METRIC": type(metric).__name__, "COORDINATE": coordinates.dtype, "STORED": stored}
 
 
-@cache
 def _header(reducer: type) -> str:
     if reducer in (RowSums, MirroredSums):
         return "sums.cuh"

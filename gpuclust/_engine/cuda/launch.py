@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -27,7 +28,7 @@ _C_TYPES = {
 }
 
 
-class Runtime(Protocol):
+class Runtime(Hashable, Protocol):
     """What the CUDA back end needs of CuPy and one device."""
 
     np: Any

@@ -13,7 +13,8 @@ from gpuclust._engine.cuda.launch import OPTIONS
 
 class CupyRuntime:
     def __init__(self, device_id: int) -> None:
-        self.np, self.xp = cupy, array_api_compat.cupy
+        self.np: Any = cupy
+        self.xp: Any = array_api_compat.cupy
         self.device = cupy.cuda.Device(device_id)
         self._total_memory = self.device.mem_info[1]
 
