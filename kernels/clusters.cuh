@@ -59,8 +59,8 @@ struct Clusters {
     return raw * (2 * (first * second) / (first + second));
   }
 
-  // The same bits from either side.
-  INLINE double cost_of(int a, int b) const {
+  // The same bits from either side; but a cost above the bound may be cut short, to a lower one above it.
+  INLINE double cost_of(int a, int b, double bound) const {
     const int64 d = n_features, first = min(names[a], names[b]), second = max(names[a], names[b]);
     double total = 0;
     if (!listed) {
@@ -70,9 +70,9 @@ struct Clusters {
       }
       return cost_from(total, a, b);
     }
-    for (int i = first; i >= 0; i = successors[i]) {
+    for (int i = first; i >= 0 && total <= bound; i = successors[i]) {
       double part = 0;
-      for (int j = second; j >= 0; j = successors[j]) {
+      for (int j = second; j >= 0 && total <= bound; j = successors[j]) {
         T raw = 0;
         _Pragma("unroll 1") for (int k = 0; k < d; ++k) raw = add(raw, points[i * d + k] - points[j * d + k]);
         if (method == COMPLETE)

@@ -27,7 +27,7 @@ struct Partners {
       const int slot = self.slots[task.row(r)];
       if (slot == other) return;
       const int64 at = task.slot + r * WARP;
-      const Bid bid{clusters.cost_of(slot, other), clusters.label_of(other)};
+      const Bid bid{clusters.cost_of(slot, other, self.best[at]), clusters.label_of(other)};
       if (!bid.precedes({self.best[at], self.found[at]})) return;
       self.best[at] = bid.cost, self.found[at] = bid.key;
       limit[r] = clusters.limit(slot, bid.cost, clusters.margin_of(slot));

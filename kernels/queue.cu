@@ -47,7 +47,7 @@ struct Queue {
   T* columns;
   T* boxes;
   const T* inverse_ranges;
-  int* opened;
+  int* listed;
   int64* clock;
   int n_slots;
   int64 stride;
@@ -169,7 +169,7 @@ struct Team {
         if (bid.precedes(best)) best = bid;
       }
     best = best_of_team(best);
-    if (best.key != NO_PAIR) best = {clusters.cost_of(slot, best.key), clusters.label_of(best.key)};
+    if (best.key != NO_PAIR) best = {clusters.cost_of(slot, best.key, infinity()), clusters.label_of(best.key)};
     const int known = best.key & NO_KEY;
     const T margin = clusters.margin_of(slot);
     Limit limit = clusters.limit(slot, best.cost, margin);
@@ -193,13 +193,13 @@ struct Team {
     SHARE_OUT (i, 0, count * TREE_LEAF) {
       const int j = node_at(i / TREE_LEAF) * TREE_LEAF - queue.tree_size + i % TREE_LEAF;
       if (j == known || queue.ages[j] >= age || !limit.admits(to_centre(slot, j), clusters.inverses[j])) continue;
-      const Bid bid{clusters.cost_of(slot, j), clusters.label_of(j)};
+      const Bid bid{clusters.cost_of(slot, j, best.cost), clusters.label_of(j)};
       if (bid.precedes(best)) best = bid, limit = clusters.limit(slot, bid.cost, margin);
     }
     return best_of_team(best);
   }
 
-  INLINE int* list(int side) const { return queue.opened + side * (queue.tree_size / TREE_LEAF); }
+  INLINE int* list(int side) const { return queue.listed + side * (queue.tree_size / TREE_LEAF); }
 };
 
 // Takes steps until the clock shows `last_age`. Each is a search, after a merge if the cheapest pair is sure.

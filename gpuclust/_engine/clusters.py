@@ -124,7 +124,7 @@ class Queue(NamedTuple):
     columns: Reals  # [feature][stride]: the centres again
     boxes: Reals
     inverse_ranges: Reals
-    opened: Int32s  # work space: [2][tree_size / TREE_LEAF]
+    listed: Int32s  # work space for tree_size slots or nodes
     clock: Int64s  # one value: the age of the next union
     n_slots: int
     stride: int

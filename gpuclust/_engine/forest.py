@@ -13,7 +13,7 @@ import numpy as np
 
 from gpuclust._engine import clusters as c
 from gpuclust._engine.clusters import NO_PAIR, Clusters, Partners, Queue
-from gpuclust._engine.contract import NO_KEY, TREE_LEAF
+from gpuclust._engine.contract import NO_KEY
 from gpuclust._engine.items import Items, Tree, tree_size_for
 from gpuclust._engine.links import Members, link_table, nearest_by_links
 from gpuclust._engine.metrics import NORMS
@@ -255,7 +255,7 @@ class Forest:
             table,
             columns,
             *ranges,
-            opened=xp.empty(2 * tree_size // TREE_LEAF, np.int32),
+            listed=xp.empty(tree_size, np.int32),
             clock=xp.full(1, n, np.int64),
             n_slots=n,
             stride=self._table_width(),

@@ -23,6 +23,8 @@ from gpuclust._space import Space
 
 LARGE_CLUSTER = 256
 """Beyond this many members, measuring a pair of clusters anew in each search costs more than a table."""
+FEW_FEATURES = 4
+"""Up to here the centres leave so few candidates that measuring their members costs next to nothing."""
 PATIENCE = 3
 """Rounds in a row that may fail to repay their cost."""
 
@@ -43,15 +45,11 @@ def _table_fits(forest: Forest) -> bool:
     return not forest.by_centres and forest.table_bytes() <= forest.backend.budget() * 3 // 4
 
 
-def _centres_bound_well(forest: Forest) -> bool:
-    """With many features, the distance between centres is far below that between members, and rules little out."""
-    return forest.by_centres or (forest.has_centres and forest.items.n_features <= forest.backend.pace.bounded_features)
-
-
 def _table_is_best(forest: Forest) -> bool:
+    """As against merging in turn."""
     return _table_fits(forest) and (
         forest.count <= 2 * forest.backend.pace.few_clusters
-        or not _centres_bound_well(forest)
+        or forest.items.n_features > FEW_FEATURES
         or forest.largest_size() > LARGE_CLUSTER
     )
 
@@ -66,22 +64,29 @@ def _next_goal(forest: Forest) -> int:
 def _merge_in_rounds(forest: Forest) -> None:
     """Goes on for as long as rounds are the quickest way, or the only one."""
     pace, n, d = forest.backend.pace, len(forest.items), forest.items.n_features
-    bounded, poor_rounds, merged, searched = _centres_bound_well(forest), 0, n // 8, 0
-    if forest.count <= pace.few_clusters and (forest.by_centres or _table_fits(forest)):
+    if n <= pace.few_clusters and (forest.by_centres or _table_fits(forest)):
         return
+    # With many features, the distance between centres is far below that between members, and rules little out.
+    bounded = forest.by_centres or (forest.has_centres and d <= pace.bounded_features)
+    searched = 0 if forest.by_centres or (bounded and d <= FEW_FEATURES) else n // 4
+    merged, poor_rounds = n // 8, 0  # a guess at the first round
     while forest.count > 1:
-        fits = _table_fits(forest)
-        n_pairs = 0 if bounded else n * max(searched, n // 2 * (forest.count == n))
-        spent = pace.round + pace.slot * forest.count + pace.pair * n_pairs * (d + 4)
-        saved = merged * (pace.turn + pace.entry * forest.count * fits)
-        poor_rounds = poor_rounds + 1 if spent > saved else 0
-        if fits and (_table_is_best(forest) if bounded else poor_rounds):
+        fits, overhead = _table_fits(forest), pace.round + pace.slot * forest.count
+        if fits:
+            saved = merged * (pace.turn + pace.entry * forest.count)
+            if saved < overhead + pace.pair * searched * n * (d + 4):
+                return
+            if bounded and forest.largest_size() > LARGE_CLUSTER:
+                return
+        poor_rounds = poor_rounds + 1 if merged * pace.turn < overhead and not fits else 0
+        if poor_rounds >= PATIENCE and forest.has_centres:
             return
-        if poor_rounds >= PATIENCE and forest.has_centres and (bounded or merged * pace.turn < pace.round):
-            return
-        forest.order_for_centres() if bounded else forest.order_for_links()
+        if bounded:
+            forest.order_for_centres()
+        else:
+            forest.order_for_links()
         stale = forest.stale()
-        if len(stale) > 64 * (merged + 1):  # most of them wait for one cluster, which would soon be merged again
+        if len(stale) > 64 * (merged + 1):  # most of them wait for one cluster, which will soon have merged again
             stale = urgent if len(urgent := forest.stale(urgent_only=True)) else stale
         if not len(stale):
             forest.break_rings()

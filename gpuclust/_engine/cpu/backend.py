@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import array_api_compat.numpy
@@ -62,7 +62,7 @@ class CpuBackend(Backend):
     xp = array_api_compat.numpy
     device = "cpu"
     name = "machine"
-    pace = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=4e-9, few_clusters=1024, bounded_features=24)
+    pace = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=6e-9, few_clusters=1024, bounded_features=24)
     block_bytes = 2**22
 
     def to_host(self, array: Array) -> Array:
@@ -139,9 +139,7 @@ class CpuBackend(Backend):
         while size > TREE_LEAF:  # level by level, until a whole subtree fits the cache
             last = size // 2 if size > 2**14 else TREE_LEAF
             nodes = range(tree_size // size, tree_size // size + ceil_div(n, size))
-            self.map(
-                lambda node, last=last: tree.split_cells(data, n, d, order, keys, axes, tree_size, node, last), nodes
-            )  # type: ignore[misc]
+            self.map(partial(tree.split_cells, data, n, d, order, keys, axes, tree_size, last), nodes)
             size = last
         return order, axes
 

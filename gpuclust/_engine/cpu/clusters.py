@@ -73,8 +73,8 @@ def cost_from(self: Clusters, raw: float, a: int, b: int) -> float:
 
 
 @subroutine
-def cost_of(self: Clusters, a: int, b: int) -> float:
-    """The same bits from either side."""
+def cost_of(self: Clusters, a: int, b: int, bound: float) -> float:
+    """The same bits from either side; but a cost above the bound may be cut short, to a lower one above it."""
     d, total = self.n_features, 0.0
     i, start = np.int64(min(self.names[a], self.names[b])), np.int64(max(self.names[a], self.names[b]))
     if not self.listed:
@@ -82,9 +82,9 @@ def cost_of(self: Clusters, a: int, b: int) -> float:
             gap = _gap(self, i * d + k, start * d + k)
             total += gap * gap
         return cost_from(self, total, a, b)
-    while i >= 0:
+    while i >= 0 and total <= bound:
         j, part = start, 0.0
-        while j >= 0:
+        while j >= 0 and total <= bound:
             raw = _raw(self, i * d, j * d)
             if self.method == c.COMPLETE:
                 total = max(total, raw)
@@ -194,7 +194,7 @@ def _(self: Partners, plan: Any, task: Task, scratch: Scratch, row: int, begin: 
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
             slot, at = self.slots[row + lane], task.slot + lane
             if slot != j:
-                cost, label = cost_of(clusters, slot, j), label_of(clusters, j)
+                cost, label = cost_of(clusters, slot, j, self.best[at]), label_of(clusters, j)
                 if precedes(cost, label, self.best[at], self.found[at]):
                     self.best[at], self.found[at] = cost, label
                     margin = scratch.row_totals[lane]

@@ -22,7 +22,7 @@ from gpuclust._engine.cpu.clusters import (
     unite,
 )
 from gpuclust._engine.cpu.jit import inline, kernel, subroutine
-from gpuclust._engine.cpu.lanes import LANES, absolute, bits, fma, load, lowest_bit, maximum, splat
+from gpuclust._engine.cpu.lanes import LANES, absolute, bits, fma, load, lowest_bit, maximum, narrow, select, splat, store, widen
 
 
 @kernel
@@ -68,21 +68,32 @@ def _enter(queue: Queue, slot: int, partner: int, cost: float, key: int) -> None
 
 
 @inline
-def _entry(queue: Queue, a: int, b: int) -> float:
-    """The table's value for two slots. An empty second one reads whatever is near, which needs no branch."""
-    younger = (queue.ages[b] > queue.ages[a]) & (queue.ages[b] != NO_KEY)
-    return np.float64(queue.table[b * queue.stride + a if younger else a * queue.stride + b])
+def _complete_row(queue: Queue, slot: int) -> None:
+    """Copies in the values that younger clusters hold. Listing them first lets many cache misses overlap."""
+    count, age = 0, queue.ages[slot]
+    for first in range(0, queue.n_slots, LANES):
+        ages = load(queue.ages, first)
+        lanes = bits((ages > age) & (ages != NO_KEY))
+        while lanes:
+            queue.listed[count], lanes, count = first + lowest_bit(lanes), lanes & (lanes - 1), count + 1
+    for place in range(count):
+        j = queue.listed[place]
+        queue.table[slot * queue.stride + j] = queue.table[j * queue.stride + slot]
 
 
 @inline
 def _combine_rows(self: Clusters, queue: Queue, kept: int, gone: int) -> None:
     """The Lance-Williams update. Ward's table holds squared distances between centroids, as that method's does."""
+    for slot in (kept, gone):
+        _complete_row(queue, slot)
     kept_part, gone_part = parts_of(self, kept, gone)
-    within = kept_part * gone_part * _entry(queue, kept, gone) if self.method >= c.WARD else 0.0
-    for j in range(queue.n_slots):
-        first, second = _entry(queue, kept, j), _entry(queue, gone, j)
-        mean = first if first == second else kept_part * first + gone_part * second
-        queue.table[kept * queue.stride + j] = max(first, second) if self.method == c.COMPLETE else mean - within
+    row, other_row = kept * queue.stride, gone * queue.stride
+    within = kept_part * gone_part * queue.table[row + gone] if self.method >= c.WARD else 0.0
+    for j in range(0, queue.n_slots, LANES):
+        first, second = widen(load(queue.table, row + j)), widen(load(queue.table, other_row + j))
+        mean = select(first == second, first, kept_part * first + gone_part * second)
+        values = maximum(first, second) if self.method == c.COMPLETE else mean - within
+        store(queue.table, row + j, narrow(queue.table, values))
 
 
 @inline
@@ -150,7 +161,7 @@ def _search(self: Clusters, queue: Queue, slot: int) -> tuple[float, int]:
             while lanes:
                 j, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
                 if self.n_features:
-                    cost = cost_of(self, slot, j)
+                    cost = cost_of(self, slot, j, best)
                 else:
                     cost = cost_from(self, queue.table[slot * queue.stride + j], slot, j)
                 if cost <= best and precedes(cost, label_of(self, j), best, found):
