@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
@@ -48,7 +48,7 @@ class _TreeClusterer(Clusterer):
                 raise ValueError(
                     f"The fit stopped at {self._most_clusters} clusters. For more, fit with compute_full_tree=True."
                 )
-            labels = self._labels(arrays, Z, count)
+            labels = _labels(arrays, Z, count)
         if inplace:
             self.labels_, self.n_clusters_ = labels, count
             self.n_clusters, self.distance_threshold = n_clusters, distance_threshold
@@ -60,23 +60,24 @@ class _TreeClusterer(Clusterer):
         count = int(np.count_nonzero(Z[:, 2] >= threshold)) + 1
         return count if self._kept is None else min(count, self._kept.shape[0])
 
-    def _labels(self, arrays: Arrays, Z: np.ndarray, count: int) -> Any:
-        children, n_merges = Z[:, :2].astype(np.int64), len(Z) + 1 - count
-        numbered = self._numbering(children, count)
-        return arrays.asarray(sequential.dendrogram.flat_labels(children, np.arange(len(Z)) < n_merges, numbered))
-
-    def _numbering(self, children: np.ndarray, count: int) -> Sequence[int]:
-        """The ids of the clusters in the order of their labels, or nothing to number them by their first rows."""
-        return ()
-
     def _store(self, arrays: Arrays, merges: Merges, weights: Any, kept: Any, *, full: bool = True) -> None:
         Z = sequential.dendrogram.linkage_matrix(*merges)
         self._tree, self._kept = arrays.asarray(Z), kept
         self.n_clusters_ = self._count(Z, self.n_clusters, self.distance_threshold)
-        self.labels_ = self._labels(arrays, Z, self.n_clusters_)
+        self.labels_ = _labels(arrays, Z, self.n_clusters_)
         self._most_clusters = len(Z) + 1 if full else self.n_clusters_
         self.linkage_matrix_ = self._tree if full else None
         self.coefficient_ = coefficient(merges, None if weights is None else arrays.to_host(weights)) if full else None
+
+
+def _labels(arrays: Arrays, Z: np.ndarray, count: int) -> Any:
+    """Numbered as in scikit-learn: by place in a heap of the clusters, of which the latest is split each time."""
+    children, heap = Z[:, :2].astype(np.int64), [-2 * len(Z)]
+    for left, right in children[::-1][: count - 1].tolist():
+        heapq.heappush(heap, -left)
+        heapq.heappushpop(heap, -right)
+    applied = np.arange(len(Z)) <= len(Z) - count
+    return arrays.asarray(sequential.dendrogram.flat_labels(children, applied, [-node for node in heap]))
 
 
 def _check_stop(n_clusters: Any, threshold: Any, n: int, kept: Any) -> None:
@@ -198,14 +199,6 @@ class AgglomerativeClustering(_TreeClusterer):
         rows = None if kept is None else source.arrays.to_host(kept)
         return graph if rows is None else graph[rows][:, rows]
 
-    def _numbering(self, children: np.ndarray, count: int) -> Sequence[int]:
-        """scikit-learn's labels are the places in a heap of the clusters, from which the latest is split each time."""
-        heap = [-2 * len(children)]
-        for left, right in children[::-1][: count - 1].tolist():
-            heapq.heappush(heap, -left)
-            heapq.heappushpop(heap, -right)
-        return [-node for node in heap]
-
 
 def _takes_a_table(metric: Any) -> bool:
     try:
@@ -240,7 +233,6 @@ class DivisiveClustering(_TreeClusterer):
     Attributes
     ----------
     labels_ : array of shape (n,)
-        Clusters are numbered in the order of their first rows.
     n_clusters_ : int
     linkage_matrix_ : array of shape (n - 1, 4), or None without the full tree
         As from :func:`gpuclust.hierarchy.diana`.
