@@ -18,121 +18,124 @@ from gpuclust._engine.nearest import k_nearest, raw_nearest_across
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import inverse, within
 
+FEW_FEATURES = 4
+LISTED_IF_CHEAP, LISTED = 1, 8
+"""Neighbours to list per item. With few features, a pruned search costs about as much as one more neighbour."""
+LARGE = 4
+"""A component this many times the mean size does not search: small ones will come to it, for less."""
 PROBE_STEP = 64
-KLOW, KHIGH, DEFER, PROBE = 1, 8, 2, 4
 
 
-class Edges(NamedTuple):
-    """From items to items of other components, as positions in the sweep's order."""
+class _Edges(NamedTuple):
+    """From items to items of other components."""
 
     starts: Array
     ends: Array
     raws: Array
 
-    def take(self, indices: Array) -> Edges:
-        return Edges(*(values.take(indices) for values in self))
+    def take(self, indices: Array) -> _Edges:
+        return _Edges(*(values.take(indices) for values in self))
 
 
 def spanning_tree(items: Items) -> tuple[Array, Array, Array]:
     """The int64 lower and higher ends of the edges, and their true lengths, in the order of edges. Needs two items."""
-    xp, forest, rounds = items.backend.np, _Forest(items), []
-    while forest.count > 1:
-        rounds.append(forest.grow())
-    ends, raws = (xp.concatenate(parts) for parts in zip(*rounds, strict=True))
+    xp, components, rounds = items.backend.np, _Components(items), []
+    while components.count > 1:
+        rounds.append(components.grow())
+    words, raws = (xp.concatenate(parts) for parts in zip(*rounds, strict=True))
     order = xp.argsort(raws)
-    raws = raws.take(order)
-    equal = raws[1:] == raws[:-1]
-    tied = xp.flatnonzero(xp.append(equal, False) | xp.append(False, equal))
-    ends = ends.take(order)
-    by_ends = xp.argsort(ends.take(tied))
-    ends[tied] = ends.take(tied.take(by_ends.take(xp.argsort(raws.take(tied.take(by_ends)), kind="stable"))))
-    ends = ends.view(np.int64)
-    return ends >> 32, ends & 0xFFFFFFFF, items.finish(raws)
+    words, raws = words.take(order), raws.take(order)
+    equal = xp.zeros(len(raws) + 1, bool)
+    equal[1:-1] = raws[1:] == raws[:-1]
+    if len(tied := xp.flatnonzero(equal[1:] | equal[:-1])):  # far quicker than sorting every edge by both keys
+        by_ends = tied.take(xp.argsort(words.take(tied)))
+        words[tied] = words.take(by_ends.take(xp.argsort(raws.take(by_ends), kind="stable")))
+    words = words.view(np.int64)
+    return words >> 32, words & 0xFFFFFFFF, items.finish(raws)
 
 
-class _Forest:
-    """Everything is kept in the sweep's order, where neighbours lie close together in memory."""
+class _Components:
+    """Items go by their place in the sweep's order, where neighbours lie close together in memory."""
 
     def __init__(self, items: Items) -> None:
         xp, n = items.backend.np, len(items)
-        self.np, self.count = xp, n
         raw_items = dataclasses.replace(items, root=False, factors=(1.0, 1.0))
-        self.pairs = within(raw_items)
-        self.components = xp.arange(n)
-        self.sizes = xp.ones(n)
-        self.keys = self.pairs.by_row(self.components)
+        self.np, self.pairs = xp, within(raw_items)
+        self.count, self.labels, self.sizes = n, xp.arange(n), xp.ones(n)
+        self.keys = self.pairs.by_row(self.labels)
         self.places = inverse(items, self.keys)
-        few_features = self.pairs.tree is not None and items.n_features <= 4
-        k = min(KLOW if few_features else KHIGH, n - 1)
+        k = min(LISTED_IF_CHEAP if self.pairs.tree and items.n_features <= FEW_FEATURES else LISTED, n - 1)
         raws, neighbors = map(self.pairs.by_row, k_nearest(raw_items, None, k))
-        self.edges = Edges(xp.arange(n * k) // k, self.places.take(neighbors.ravel()), raws.ravel())
+        self.edges = _Edges(xp.arange(n * k) // k, self.places.take(neighbors.ravel()), raws.ravel())
+        self.owners = self.edges.starts  # the component of each start
         self.floors = raws[:, -1].copy()
 
     def grow(self) -> tuple[Array, Array]:
-        """One round. Returns the new edges of the tree: both ends in one word, and the raw length."""
-        xp = self.np
-        lightest = xp.full(self.count, np.inf, self.floors.dtype)
-        xp.minimum.at(lightest, self.components.take(self.edges.starts), self.edges.raws)
-        waiting = None
-        if self.count < len(self.components):
-            waiting = self._settle(lightest)
-        return self._join(lightest, waiting)
+        """One round. Returns the new edges of the tree: both ends in one uint64 word, and the raw length."""
+        lightest = self.np.full(self.count, np.inf, self.floors.dtype)
+        self._lower(lightest, self.owners, self.edges.raws)
+        if self.count < len(self.labels):
+            lightest = self._settle(lightest)
+        words, targets = self._choose(lightest)
+        joined = self._join(targets)
+        return words.take(joined), lightest.take(joined)
+
+    def _lower(self, minima: Array, indices: Array, values: Array) -> None:
+        """Values are not negative, so their bit patterns serve, for which a GPU has an atomic minimum."""
+        self.np.minimum.at(minima.view(f"u{values.itemsize}"), indices, values.view(f"u{values.itemsize}"))
 
     def _settle(self, lightest: Array) -> Array:
-        xp, n = self.np, len(self.components)
-        doubtful = self.floors <= lightest.take(self.components)
-        doubtful[self.edges.starts] = False
+        """Per component the raw length of its lightest edge, which is then listed, or -1 if it sits this round out."""
+        xp = self.np
+        doubtful = self.floors <= lightest.take(self.labels)
+        doubtful[self.edges.starts] = False  # a listed edge is an item's lightest
         rows = xp.flatnonzero(doubtful)
-        owners = self.components.take(rows)
-        large = self.sizes > DEFER * n / self.count
-        if self.count == 2:
-            large = xp.arange(2) == self.sizes.argmax()
-        waiting = xp.zeros(self.count, bool)
+        owners, waiting = self.labels.take(rows), xp.zeros(self.count, bool)
         waiting[owners] = True
-        waiting &= large
-        rows = rows[~large.take(owners)]
-        if len(rows) > PROBE * PROBE_STEP * self.count:
+        waiting &= (self.sizes > LARGE * len(self.labels) / self.count) | (xp.arange(self.count) == self.sizes.argmax())
+        rows = rows[~waiting.take(owners)]
+        if len(rows) > 4 * PROBE_STEP * self.count:  # a few items give each component a bound that closes most boxes
             self._search(rows[::PROBE_STEP].copy(), lightest)
-        self._search(rows, lightest)
-        return waiting
+        if len(rows):
+            self._search(rows, lightest)
+        return xp.where(waiting, lightest.dtype.type(-1), lightest)
 
     def _search(self, rows: Array, lightest: Array) -> None:
-        if len(rows) == 0:
-            return
-        xp, owners = self.np, self.components.take(rows)
-        radii = lightest.take(owners)
-        raws, keys = raw_nearest_across(self.pairs, self.keys, self.components, rows, radii)
+        xp, radii = self.np, lightest.take(self.labels.take(rows))
+        raws, keys = raw_nearest_across(self.pairs, self.keys, self.labels, rows, radii)
         self.floors[rows] = xp.minimum(raws, radii)
-        xp.minimum.at(lightest, owners, raws)
-        found = Edges(rows, self.places.take(keys), raws).take(xp.flatnonzero(keys >= 0))
-        self.edges = Edges(*map(xp.concatenate, zip(self.edges, found, strict=True)))
+        rows, keys, raws = _Edges(rows, keys, raws).take(xp.flatnonzero(keys >= 0))
+        owners = self.labels.take(rows)
+        self._lower(lightest, owners, raws)
+        self.owners = xp.concatenate([self.owners, owners])
+        self.edges = _Edges(*map(xp.concatenate, zip(self.edges, (rows, self.places.take(keys), raws), strict=True)))
 
-    def _join(self, lightest: Array, waiting: Array) -> tuple[Array, Array]:
-        xp, components = self.np, self.components
-        if waiting is not None:
-            lightest = xp.where(waiting, -1, lightest)
-        owners = components.take(self.edges.starts)
-        light = xp.flatnonzero(self.edges.raws == lightest.take(owners))
-        edges, owners = self.edges.take(light), owners.take(light)
-        a, b = self.keys.take(edges.starts), self.keys.take(edges.ends)
+    def _choose(self, lightest: Array) -> tuple[Array, Array]:
+        """Per component, the word of its lightest edge and the component at the other end; or else itself."""
+        xp = self.np
+        light = xp.flatnonzero(self.edges.raws == lightest.take(self.owners))
+        owners, ends = self.owners.take(light), self.edges.ends.take(light)
+        a, b = self.keys.take(self.edges.starts.take(light)), self.keys.take(ends)
         words = (xp.minimum(a, b) << 32 | xp.maximum(a, b)).view(np.uint64)
-        chosen = xp.full(self.count, 2**63, np.uint64)
-        xp.minimum.at(chosen, owners, words)
+        chosen, targets = xp.full(self.count, 2**62, np.uint64), xp.arange(self.count)
+        self._lower(chosen, owners, words)
         first = xp.flatnonzero(words == chosen.take(owners))
-        own = xp.arange(self.count)
-        up = own.copy()
-        up[owners.take(first)] = components.take(edges.ends.take(first))
-        is_root = (up.take(up) == own) & (own <= up)
-        up = xp.where(is_root, own, up)
-        while not bool(is_root.take(up).all()):
+        targets[owners.take(first)] = self.labels.take(ends.take(first))
+        return chosen, targets
+
+    def _join(self, targets: Array) -> Array:
+        """Merges each component into its target, and says which did. Of two that chose each other, the lower stays."""
+        xp, own = self.np, self.np.arange(self.count)
+        stays = (targets.take(targets) == own) & (own <= targets)
+        joined, up = xp.flatnonzero(~stays), xp.where(stays, own, targets)
+        if len(joined) == 0:
+            raise ValueError("Some distances between the rows of X overflow; change the metric's options.")
+        while not bool(stays.take(up).all()):
             up = up.take(up)
             up = up.take(up)
-        joined = xp.flatnonzero(~is_root)
-        numbers = (xp.cumsum(is_root) - 1).take(up)
-        self.count -= len(joined)
-        self.sizes = xp.bincount(numbers, self.sizes)
-        self.components = components = numbers.take(components)
-        self.edges = self.edges.take(
-            xp.flatnonzero(components.take(self.edges.starts) != components.take(self.edges.ends))
-        )
-        return chosen.take(joined), lightest.take(joined)
+        numbers = (xp.cumsum(stays) - 1).take(up)
+        self.count, self.labels = self.count - len(joined), numbers.take(self.labels)
+        self.sizes, owners = xp.bincount(numbers, self.sizes), numbers.take(self.owners)
+        leaving = xp.flatnonzero(owners != self.labels.take(self.edges.ends))
+        self.edges, self.owners = self.edges.take(leaving), owners.take(leaving)
+        return joined
