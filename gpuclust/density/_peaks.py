@@ -64,7 +64,7 @@ def variant_density(space: Space, weights: Any, distinct: Distinct, n_neighbors:
     if weights is None:
         rho = oas_density(space, n_neighbors, omega)
     else:
-        copies = xp.astype(xp.clip(weights, max=n_neighbors + 1.0), xp.int64)  # no list can hold more
+        copies = xp.astype(xp.minimum(weights, n_neighbors + 1.0), xp.int64)  # no list can hold more
         ends = xp.cumulative_sum(copies)
         repeated = space.take(xp.searchsorted(ends, arrays.arange(0, int(ends[-1])), side="right"))
         rho = arrays.take(oas_density(repeated, n_neighbors, omega), ends - copies)

@@ -33,7 +33,7 @@ def mean_distances(partition: Partition, *, separation: bool = False) -> MeanDis
         if separation:
             between = arrays.group_totals(means.mT, labels, n_clusters, weights) / sizes[:, None]
             closest = min(closest, float(xp.min(between)))
-    return MeanDistances(own / xp.clip(arrays.take(sizes, labels) - 1, min=1.0), other, closest)
+    return MeanDistances(own / xp.maximum(arrays.take(sizes, labels) - 1, 1.0), other, closest)
 
 
 def silhouettes(partition: Partition, means: MeanDistances) -> Any:
