@@ -85,7 +85,7 @@ struct JensenShannon {
   INLINE T finish(T sum) const { return sum / 4; }
 };
 
-// Coordinates are 0 or 1.
+// A coordinate is a word of up to 32 features that share one weight.
 struct Boolean {
   const STORED* weights;
   T total;
@@ -94,11 +94,10 @@ struct Boolean {
   struct State {
     T both, first, second;
   };
-  INLINE void add(State& s, T a, T b, int k) const {
-    const T weighted = weights[k] * a;
-    s.both = fma(weighted, b, s.both);
-    s.first += weighted;
-    s.second = fma(T(weights[k]), b, s.second);
+  INLINE void add(State& s, int a, int b, int k) const {
+    s.both = fma(T(weights[k]), T(__popc(a & b)), s.both);
+    s.first = fma(T(weights[k]), T(__popc(a)), s.first);
+    s.second = fma(T(weights[k]), T(__popc(b)), s.second);
   }
   INLINE T finish(State s) const {
     const T only_first = s.first - s.both, only_second = s.second - s.both, differ = only_first + only_second;

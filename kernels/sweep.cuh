@@ -1,7 +1,7 @@
 // The sweeps. A warp owns one task: a group of 32 R rows against one slice of the columns. Thread `lane` owns rows
 // lane, lane + 32, ... of the group and takes the columns C at a time, with the R x C distances in registers.
 // The dense sweep visits every column of the slice; the pruned one walks the box tree, nearer child first.
-// Settings: METRIC, COORDINATE (T, or int for a Lookup), R, C, D (the feature count, or 0 if known only at run time).
+// Settings: METRIC, COORDINATE (T, or int for Boolean and Lookup), R, C, D (the feature count, or 0 if known only at run time).
 #include "metrics.cuh"
 
 using Metric = METRIC;

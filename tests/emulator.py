@@ -23,6 +23,7 @@ PRELUDE = """
 #include <utility>
 #define __device__
 #define __global__ static
+#define __popc __builtin_popcount
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 static thread_local struct { unsigned x; } blockIdx, threadIdx, blockDim;

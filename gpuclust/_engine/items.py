@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.contract import TREE_LEAF
-from gpuclust._engine.metrics import DIRECTED, NORMS, RECTANGLE, Blocks, Lookup, Metric
+from gpuclust._engine.metrics import DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric
 from gpuclust._engine.structs import Array
 
 
@@ -38,7 +38,7 @@ class Items:
 
     backend: Backend
     metric: Metric
-    data: Array  # (n, d) in `dtype`; (n, 1) int32 positions for a Lookup
+    data: Array  # (n, d) in `dtype`; int32 words for Boolean, and (n, 1) int32 positions for Lookup
     dtype: np.dtype
     root: bool = False
     factors: tuple[float, float] = (1.0, 1.0)
@@ -66,7 +66,7 @@ class Items:
         """The same items, measured in float64."""
         if self.dtype == np.float64:
             return self
-        data = self.data if isinstance(self.metric, Lookup | Blocks) else self.data.astype(np.float64)
+        data = self.data if isinstance(self.metric, Blocks | Boolean | Lookup) else self.data.astype(np.float64)
         return dataclasses.replace(self, data=data, dtype=np.dtype(np.float64))
 
     @cached_property

@@ -52,7 +52,7 @@ DICE, JACCARD, KULSINSKI, MATCHING, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, 
 
 
 class Boolean(NamedTuple):
-    """A formula of the weighted counts of true features, in rows of zeros and ones."""
+    """A formula of the weighted counts of true features, in int32 words of features that share a weight."""
 
     weights: Array
     total: Real

@@ -105,12 +105,14 @@ def build(
     data, w = [table.data for table in tables], options.get("w")
     if w is not None and not w.all():
         data, w = [table[:, backend.np.asarray(np.flatnonzero(w))] for table in data], w[w > 0]
+    if name in _BOOLEAN:
+        words, w, total = transforms.packed_bits(backend, data, w, dtype)
+        counting = m.Boolean(backend.np.asarray(w), total, _BOOLEAN[name])
+        return [Items(backend, counting, table, dtype, ceiling=2.0) for table in words], None
     factor = 1.0
     if name in ("cosine", "correlation"):
         data = transforms.unit_rows(backend, data, w, centred=name == "correlation")
         name, factor = "sqeuclidean", 0.5
-    elif name in _BOOLEAN:
-        data = [(table != 0).astype(dtype) for table in data]
     elif name == "jensenshannon":
         data = [transforms.distributions(table, label) for table, label in zip(data, "XY", strict=False)]
     elif (affine := affine or _affine(backend, named, data, w, weights)) is not None:
@@ -165,6 +167,4 @@ def _compiled(
         return m.Canberra(weights), 0, total
     if name == "braycurtis":
         return m.BrayCurtis(weights), 0, math.inf
-    if name == "hamming":
-        return m.Hamming(weights, total), 0, 1.0
-    return m.Boolean(weights, total, _BOOLEAN[name]), 0, 2.0
+    return m.Hamming(weights, total), 0, 1.0

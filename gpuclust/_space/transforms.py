@@ -1,4 +1,4 @@
-"""Maps of the rows after which a rarer metric is a plain one. They work in float64, on native arrays."""
+"""Maps of the rows after which a rarer metric is a plain one. They work on native arrays, in float64."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.backend import Backend
+from gpuclust._engine.sweep import cut_runs
 
 Affine = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 """Origin, scale per feature and an optional matrix, on the host. A model keeps them, to treat new rows alike."""
@@ -85,3 +86,24 @@ def distributions(table: Any, name: str) -> Any:
             f"metric='jensenshannon' compares distributions, but {name} has a negative value or a zero row."
         )
     return data / totals
+
+
+def packed_bits(
+    backend: Backend, tables: Sequence[Any], w: np.ndarray | None, dtype: np.dtype
+) -> tuple[list[Any], np.ndarray, float]:
+    """Whether each value is non-zero, in int32 words of equally weighted features; each word's weight; the total."""
+    xp, w = backend.np, np.ones(tables[0].shape[1]) if w is None else w
+    features = np.argsort(w, kind="stable")
+    values, starts = np.unique(w[features], return_index=True)
+    bounds, classes = cut_runs(np.append(starts, len(w)), 32)
+    lengths, packed = np.diff(bounds), []
+    for table in tables:
+        words = xp.zeros((len(table), len(lengths)), np.int32)
+        for bit in range(lengths.max()):
+            column = xp.asarray(features[np.minimum(bounds[:-1] + bit, len(w) - 1)])
+            words |= ((table.take(column, axis=1) != 0) & xp.asarray(bit < lengths)).astype(np.int32) << bit
+        packed.append(words)
+    weights, total = values[classes].astype(dtype), dtype.type(0)
+    for weight, length in zip(weights.tolist(), lengths.tolist(), strict=True):  # in the order that the kernels use
+        total = dtype.type(weight * length + float(total))
+    return packed, weights, float(total)

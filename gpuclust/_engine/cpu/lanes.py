@@ -205,6 +205,16 @@ def reinterpret(_: Any, x: Any) -> Any:
 
 
 @intrinsic
+def ones_in(_: Any, words: Any, like: Any) -> Any:
+    """The count of set bits in each lane, as float lanes like those given."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.sitofp(_call(builder, "ctpop", args[0]), context.get_value_type(like))
+
+    return like(words, like), emit
+
+
+@intrinsic
 def is_single(_: Any, x: Any) -> Any:
     """Whether lanes or a pointer hold 32-bit values; a constant, so the other branch vanishes."""
     return types.boolean(x), lambda *_: ir.IntType(1)(x.dtype.bitwidth == 32)

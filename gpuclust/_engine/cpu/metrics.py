@@ -7,7 +7,19 @@ from typing import Any
 from gpuclust._engine import metrics as m
 from gpuclust._engine.cpu.functions import LN2, exp2, log2
 from gpuclust._engine.cpu.jit import inline, method
-from gpuclust._engine.cpu.lanes import LANES, absolute, fma, is_single, load, maximum, minimum, select, splat, store
+from gpuclust._engine.cpu.lanes import (
+    LANES,
+    absolute,
+    fma,
+    is_single,
+    load,
+    maximum,
+    minimum,
+    ones_in,
+    select,
+    splat,
+    store,
+)
 
 
 @method
@@ -140,8 +152,8 @@ def _(metric: Any, zero: Any) -> Any:
 
 @add.of(m.Boolean)
 def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
-    weighted = metric.weights[k] * a
-    return fma(weighted, b, state[0]), state[1] + weighted, fma(metric.weights[k], b, state[2])
+    (both, first, second), w = state, metric.weights[k]
+    return fma(w, ones_in(a & b, both), both), fma(w, ones_in(a, both), first), fma(w, ones_in(b, both), second)
 
 
 @finish.of(m.Boolean)
