@@ -72,9 +72,7 @@ def test_duplicates_and_falling_heights(backend):
     assert_allclose(tree(backend, np.array([[0, 0], [2, 0], [1, 1.8]]), "centroid"), [[0, 1, 2, 2], [2, 3, 1.8, 3]])
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in reference_cases("linkage") if not case.id.endswith("single")]
-)
+@pytest.mark.parametrize("case", [case for case in reference_cases("linkage") if not case.id.endswith("single")])
 def test_reference_values_from_r(fast_backend, case):
     (X, _), params, expected = reference_data(case), case["params"], case["expected"]
     Z = tree(fast_backend, X, params["method"], params["metric"])
@@ -141,7 +139,9 @@ def test_float32_far_from_zero_keeps_its_accuracy(along, route, method):
 def test_other_metrics_within_the_smallest_budget(along, metric, route, method):
     X = blobs(200, 3)[0]
     D = cdist(X, X, "cityblock" if metric == "precomputed" else metric)
-    assert_every_merge_is_closest(along(route, D if metric == "precomputed" else X, method, metric), D, method, rtol=1e-8)
+    assert_every_merge_is_closest(
+        along(route, D if metric == "precomputed" else X, method, metric), D, method, rtol=1e-8
+    )
 
 
 def test_a_callable_too_large_to_store(along):

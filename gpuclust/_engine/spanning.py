@@ -19,7 +19,7 @@ from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import inverse, within
 
 FEW_FEATURES = 4
-LISTED_IF_CHEAP, LISTED = 1, 8
+LISTED_IF_CHEAP, LISTED = 1, 4
 """Neighbours to list per item. With few features, a pruned search costs about as much as one more neighbour."""
 LARGE = 4
 """A component this many times the mean size does not search: small ones will come to it, for less."""
