@@ -31,6 +31,7 @@ struct Clusters {
   int* parents;
   double* heights;
   int64* ranks;
+  double* scales;
   int* successors;
   int* owners;
   double* shares;
@@ -80,7 +81,7 @@ struct Clusters {
         else
           part += shares[j] * (root ? sqrt(raw) : raw);
       }
-      total += shares[i] * part;
+      total += (shares[i] * scales[first]) * (part * scales[second]);
     }
     return total;
   }
@@ -108,6 +109,14 @@ struct Clusters {
   // The union keeps the slot with the higher tag.
   INLINE int kept_of(int a, int b) const { return tag_of(a) > tag_of(b) ? a : b; }
 
+  // Scales the shares along a list, gives its items to an owner, and returns the last.
+  INLINE int rescale(int item, double factor, int owner) const {
+    for (;; item = successors[item]) {
+      shares[item] *= factor, owners[item] = owner;
+      if (successors[item] < 0) return item;
+    }
+  }
+
   INLINE void unite(int kept, int gone, Bid bid) const {
     const int name = names[kept], other = names[gone];
     const int64 d = n_features;
@@ -130,9 +139,9 @@ struct Clusters {
       centres[kept * d + k] = T((points[at] - origin[k]) + offsets[at]);
     }
     if (!listed) return;
-    int last = name;
-    for (int item = name; item >= 0; item = successors[item]) shares[item] *= kept_part, last = item;
-    successors[last] = other;
-    for (int item = other; item >= 0; item = successors[item]) shares[item] *= gone_part, owners[item] = name;
+    double scale = scales[name] * kept_part;
+    if (scale < 0x1p-64) rescale(name, scale, name), scale = 1;
+    const int last = rescale(other, scales[other] * gone_part / scale, name);
+    successors[last] = successors[name], successors[name] = other, scales[name] = scale;
   }
 };

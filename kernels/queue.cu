@@ -53,7 +53,10 @@ struct Queue {
   int64 stride;
   int tree_size;
   int64 first_rank;
+  int first_line;
+  int tabled;
 
+  INLINE T* line(int slot) const { return table + (slot - first_line) * stride; }
   INLINE Bid bid_of(int slot) const { return {costs[slot], keys[slot]}; }
 
   INLINE void hold_tournament() const {
@@ -85,7 +88,7 @@ struct Team {
   // The table's value for two slots. An empty second one reads whatever is near, which needs no branch.
   INLINE double entry(int a, int age, int b) const {
     const bool younger = queue.ages[b] > age && queue.ages[b] != NO_KEY;
-    return queue.table[younger ? b * queue.stride + a : a * queue.stride + b];
+    return queue.line(younger ? b : a)[younger ? a : b];
   }
 
   // The Lance-Williams update. Ward's table holds squared distances between centroids, as that method's does.
@@ -103,7 +106,7 @@ struct Team {
       EACH (i, BATCH) {
         const double mean = first[i] == second[i] ? first[i] : kept_part * first[i] + gone_part * second[i];
         const double value = clusters.method == COMPLETE ? fmax(first[i], second[i]) : mean - within;
-        if (begin + i * TEAM < queue.n_slots) queue.table[kept * queue.stride + begin + i * TEAM] = T(value);
+        if (begin + i * TEAM < queue.n_slots) queue.line(kept)[begin + i * TEAM] = T(value);
       }
     }
   }
@@ -146,7 +149,7 @@ struct Team {
     Bid best{infinity(), NO_PAIR};
     for (int begin = threadIdx.x; begin < end; begin += BATCH * TEAM) {
       T raw[BATCH];
-      EACH (i, BATCH) raw[i] = queue.table[slot * queue.stride + min(begin + i * TEAM, end - 1)];
+      EACH (i, BATCH) raw[i] = queue.line(slot)[min(begin + i * TEAM, end - 1)];
       EACH (i, BATCH) {
         const int j = min(begin + i * TEAM, end - 1);
         if (queue.ages[j] >= age) continue;
@@ -208,13 +211,17 @@ KERNEL merge_in_turn(const Clusters clusters, const Queue queue, int64 last_age,
   const Team team{clusters, queue};
   int64 clock = *queue.clock;
   queue.hold_tournament();
-  for (int64 step = 0; step < n_steps && clock < last_age; ++step) {
+  for (int64 step = 0; step < n_steps; ++step) {
     barrier();
     int a = queue.winners[1];
     const int b = queue.partners[a];
+    if (clock == last_age || b < queue.first_line) {
+      if (threadIdx.x == 0) queue.clock[1] = 1;
+      break;
+    }
     if (b != a && queue.ages[b] < max(queue.ages[a], queue.n_slots)) {
       const int kept = clusters.kept_of(a, b), gone = a + b - kept;
-      if (!clusters.n_features) team.combine_rows(kept, gone);
+      if (queue.tabled) team.combine_rows(kept, gone);
       barrier();
       if (threadIdx.x == 0) {
         const int64 rank = clusters.method < CENTROID ? queue.keys[a] : queue.first_rank + clock;
@@ -223,11 +230,10 @@ KERNEL merge_in_turn(const Clusters clusters, const Queue queue, int64 last_age,
         queue.enter(gone, gone, {infinity(), NO_PAIR});
       }
       barrier();
-      team.move(kept);
-      barrier();
+      if (!queue.tabled) team.move(kept), barrier();
       a = kept, ++clock;
     }
-    const Bid best = clusters.n_features ? team.search_centres(a) : team.search_table(a);
+    const Bid best = queue.tabled ? team.search_table(a) : team.search_centres(a);
     if (threadIdx.x == 0) {
       const int partner = best.key == NO_PAIR ? a : best.key & NO_KEY;
       queue.enter(a, partner, {best.cost, partner == a ? NO_PAIR : clusters.key_of(a, partner)});

@@ -144,6 +144,26 @@ def test_other_metrics_within_the_smallest_budget(along, metric, route, method):
     assert_every_merge_is_closest(along(route, D if metric == "precomputed" else X, method, metric), D, method, rtol=1e-8)
 
 
+@pytest.mark.parametrize("method", BY_MEMBERS)
+@pytest.mark.parametrize("route", ["pruned rounds", "rounds over members"])
+def test_chains_in_many_features_advance_on_tables_of_some_lines(along, monkeypatch, route, method):
+    monkeypatch.setitem(ROUTES, route, (*ROUTES[route][:2], SMALLEST_BUDGET))
+    gains, merge = [], Forest.merge_by_table
+
+    def counted(forest, n_lines):
+        before = forest.count
+        merge(forest, n_lines)
+        gains.extend([before - forest.count] * (n_lines < before))
+
+    monkeypatch.setattr(Forest, "merge_by_table", counted)
+    rng = np.random.default_rng(0)
+    star = np.diag(rng.permutation(np.linspace(1, 2, 200)))
+    for X in star, 2.5 ** np.arange(200)[:, None] * rng.uniform(1, 2, 17):
+        gains.clear()
+        assert_every_merge_is_closest(along(route, X, method), cdist(X, X), method)
+        assert sum(gains) > 100
+
+
 def test_a_callable_too_large_to_store(along):
     X = blobs(100, 2)[0]
     Z = along("rounds over members", X, "average", lambda u, v: abs(float(u[0]) - float(v[0])))

@@ -53,10 +53,11 @@ class Clusters(NamedTuple):
     parents: Int32s  # the cluster that absorbed this one, or -1
     heights: Doubles  # the cost of its latest merge, raised to that of any merge below
     ranks: Int64s  # orders merges of equal height, children first; from CENTROID on, it orders them all
+    scales: Doubles  # of its members' shares, so that a union need not visit those of the part that names it
     # By item, if `listed`.
     successors: Int32s  # the next member, or -1; a list starts at the name
     owners: Int32s  # the name of its cluster
-    shares: Doubles  # its part in the cluster's means
+    shares: Doubles  # times the cluster's scale, its part in the means
     origin: Doubles
     n_features: int  # 0 where there are no centres
     method: int
@@ -120,13 +121,15 @@ class Queue(NamedTuple):
     costs: Doubles
     keys: Int64s
     winners: Int32s  # a tournament: node i has 2i and 2i + 1, and slot s is node n_slots + s
-    table: Reals  # [younger][older]: raw values, if there are no centres
+    table: Reals  # [younger - first_line][older]: raw values, if `tabled`
     columns: Reals  # [feature][stride]: the centres again
     boxes: Reals
     inverse_ranges: Reals
     listed: Int32s  # work space for tree_size slots or nodes
-    clock: Int64s  # one value: the age of the next union
+    clock: Int64s  # the age of the next union, and whether the run is over
     n_slots: int
     stride: int
     tree_size: int
     first_rank: int  # less n_slots
+    first_line: int  # earlier slots never search, and the run is over when one of them is in the cheapest pair
+    tabled: int

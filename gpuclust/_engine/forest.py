@@ -60,6 +60,7 @@ class Forest:
             parents=xp.full(n, -1, np.int32),
             heights=xp.full(n, -1.0),
             ranks=xp.zeros(n, np.int64),
+            scales=xp.ones(n),
             successors=xp.full(n, -1, np.int32),
             owners=numbers.copy(),
             shares=xp.ones(n),
@@ -73,7 +74,6 @@ class Forest:
         self._slots = xp.arange(n)
         self._partners, self._costs = self._slots.copy(), xp.zeros(n)
         self._axes: Array = None  # of the box tree, while the slots are in its order
-        self._fresh_unions = xp.ones(n, bool)
 
     @property
     def has_centres(self) -> bool:
@@ -82,24 +82,20 @@ class Forest:
     def largest_size(self) -> int:
         return int(self.clusters.sizes.max())
 
-    def table_bytes(self) -> int:
-        return self.count * self._table_width() * self.items.dtype.itemsize
+    def line_bytes(self) -> int:
+        """The size of one cluster's line in a table."""
+        return self._table_width() * self.items.dtype.itemsize
 
-    def stale(self, *, urgent_only: bool = False) -> Array:
-        """The slots of the stale clusters; or just of the new unions, and of those that a search has led to."""
-        stale = (self._partners == self._slots) & self._occupied()
-        if urgent_only:
-            urgent = self._fresh_unions.copy()
-            urgent[self._partners[self._partners != self._slots]] = True
-            stale &= urgent
-        return self.np.flatnonzero(stale)
+    def stale(self) -> Array:
+        """The slots of the stale clusters."""
+        return self.np.flatnonzero((self._partners == self._slots) & self._occupied())
 
     def order_for_centres(self) -> None:
         """Drops the empty slots, and builds a new box tree if sweeps will use it, once that repays its cost."""
         share = 0.5 if self.clusters.n_features <= 4 else 0.8
-        if self.count == len(self.items) or self.count < share * len(self._slots):
-            arrange = self._arrange_in_tree if can_prune(self.count // 2, self._centres()) else self._arrange
-            arrange(self.np.flatnonzero(self._occupied()))
+        prunes = can_prune(self.count // 2, self._centres())
+        if self.count < share * len(self._slots) or (prunes and self._axes is None):
+            (self._arrange_in_tree if prunes else self._arrange)(self.np.flatnonzero(self._occupied()))
 
     def order_for_links(self) -> None:
         """Drops the empty slots, and sorts the rest by tag, so that ties go to the lower slot."""
@@ -152,30 +148,43 @@ class Forest:
         mutual = (partners[partners] == slots) & (partners != slots)
         firsts = xp.flatnonzero(mutual & (slots < partners))
         self.backend.merge_pairs(self.clusters, firsts, partners, self._costs)
-        self._partners, self._fresh_unions = xp.where(mutual[partners], slots, partners), mutual
+        self._partners = xp.where(mutual[partners], slots, partners)
         self.count -= len(firsts)
         return len(firsts)
 
     def merge_in_turn(self, goal: int) -> None:
         """Merges the cheapest pair, found through the centres, until ``goal`` clusters are left."""
         self._arrange_in_tree(self.np.flatnonzero(self._occupied()))
-        n, tree = self.count, Tree(self._centres(), None, self._axes)
-        if n > self.backend.pace.few_clusters:
+        self._partners, self._costs = self._slots.copy(), self.np.full(self.count, -np.inf)
+        if self.count > self.backend.pace.few_clusters:
             self.search_centres(self._slots)
-        else:
-            self._forget_partners()
         columns = self.np.zeros((self.clusters.n_features, self._table_width()), self.items.dtype)
-        columns[:, :n] = self.clusters.centres.T
-        self._run_queue(self.clusters, goal, None, columns, tree.boxes, self._inverse_ranges())
+        columns[:, : self.count] = self.clusters.centres.T
+        boxes = Tree(self._centres(), None, self._axes).boxes
+        queue = self._queue(self._partners, self._costs)
+        self._run(self.clusters, queue._replace(columns=columns, boxes=boxes, inverse_ranges=self._inverse_ranges()), goal)
+        self._partners = self._slots.copy()
 
-    def merge_by_table(self) -> None:
-        """Measures all pairs of clusters, and merges them all from that table."""
+    def merge_by_table(self, n_lines: int) -> None:
+        """Measures the cheapest ``n_lines`` clusters against all, and merges among them until one needs another.
+
+        With a line for every cluster, that is to the end.
+        """
         way_out = "Pass the points and not their distances, or use average, weighted or complete linkage."
-        self.backend.require(self.table_bytes(), f"Merging {self.count:,} clusters from a table", way_out)
-        self._arrange(self.np.flatnonzero(self._occupied()))
-        table = link_table(self._members(), self._link, self._table_width())
-        self._forget_partners()
-        self._run_queue(self.clusters._replace(n_features=0, listed=0, root=0), 1, table, None, None, None)
+        self.backend.require(n_lines * self.line_bytes(), f"A table of {n_lines:,} x {self.count:,} clusters", way_out)
+        xp, first_line = self.np, self.count - n_lines
+        if first_line:
+            self.order_for_links()
+            self._arrange(xp.roll(xp.argsort(self._costs, kind="stable"), first_line))
+            clusters = self.clusters._replace(root=0)
+        else:  # no centre or list of members will be read again
+            self._arrange(xp.flatnonzero(self._occupied()))
+            clusters = self.clusters._replace(root=0, n_features=0, listed=0)
+        table = link_table(self._members(), self._link, first_line, self._table_width())
+        queue = self._queue(self._slots.copy(), xp.where(self._slots < first_line, np.inf, -np.inf))
+        self._run(clusters, queue._replace(table=table, first_line=first_line, tabled=1), 1)
+        merged = queue.ages[: queue.n_slots] != self._slots
+        self._partners = xp.where(merged | merged[self._partners], self._slots, self._partners)
 
     def merges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """On the host and in linkage order: a member of each of the two clusters, and the true height."""
@@ -219,10 +228,8 @@ class Forest:
         clusters, slot_of = self.clusters, self.np.empty(len(self.items), np.int64)
         slot_of[clusters.names] = self._slots
         order, bounds = sort_by_group(self.backend, slot_of[clusters.owners], self.count)
-        return Members(self.items.take(order), clusters.shares[order].astype(self.items.dtype), bounds)
-
-    def _forget_partners(self) -> None:
-        self._partners, self._costs = self._slots.copy(), self.np.full(len(self._slots), -np.inf)
+        shares = clusters.shares * clusters.scales[clusters.owners]
+        return Members(self.items.take(order), shares[order].astype(self.items.dtype), bounds)
 
     def _arrange(self, order: Array) -> None:
         """Keeps these slots, in this order. None of them has an empty one as its partner."""
@@ -230,7 +237,6 @@ class Forest:
         self._slots, self._axes = self._slots[: len(order)], None
         places[order] = self._slots
         self._partners, self._costs = places[self._partners[order]], self._costs[order]
-        self._fresh_unions = self._fresh_unions[order]
         self.clusters = clusters._replace(
             names=clusters.names[order],
             inverses=self._padded(clusters.inverses[order], -np.inf, self.items.dtype),
@@ -243,34 +249,39 @@ class Forest:
         self._arrange(occupied[order])
         self._axes = axes
 
-    def _run_queue(self, clusters: Clusters, goal: int, table: Array, columns: Array, *ranges: Array) -> None:
-        xp, n, tags = self.np, self.count, clusters.tags[clusters.names].astype(np.int64)
-        others, tree_size = tags[self._partners], tree_size_for(n)
-        queue = Queue(
-            self._padded(self._slots, NO_KEY, np.int32),
-            self._partners,
-            self._costs,
-            xp.maximum(tags, others) << 32 | xp.minimum(tags, others),
-            xp.empty(2 * n, np.int32),
-            table,
-            columns,
-            *ranges,
+    def _queue(self, partners: Array, costs: Array) -> Queue:
+        """Without the means to search: centres or a table."""
+        xp, n, tags = self.np, self.count, self.clusters.tags[self.clusters.names].astype(np.int64)
+        others, tree_size = tags[partners], tree_size_for(n)
+        return Queue(
+            ages=self._padded(self._slots, NO_KEY, np.int32),
+            partners=partners,
+            costs=costs,
+            keys=xp.maximum(tags, others) << 32 | xp.minimum(tags, others),
+            winners=xp.empty(2 * n, np.int32),
+            table=None,
+            columns=None,
+            boxes=None,
+            inverse_ranges=None,
             listed=xp.empty(tree_size, np.int32),
-            clock=xp.full(1, n, np.int64),
+            clock=xp.asarray(np.array([n, 0], np.int64)),
             n_slots=n,
             stride=self._table_width(),
             tree_size=tree_size,
             first_rank=len(self.items) - 2 * n,
+            first_line=0,
+            tabled=0,
         )
-        # A call cannot be interrupted, so a long run is several. Their length changes no result.
-        last_age, n_steps = 2 * n - goal, 2**22 // n + 16
-        while int(queue.clock[0]) < last_age:
+
+    def _run(self, clusters: Clusters, queue: Queue, goal: int) -> None:
+        """A call cannot be interrupted, so a long run is several. Their length changes no result."""
+        n, n_steps, over = queue.n_slots, 2**22 // queue.n_slots + 16, False
+        while not over:
             started = time.monotonic()
-            self.backend.merge_in_turn(clusters, queue, last_age, n_steps)
-            self.backend.to_host(queue.clock)
-            n_steps = n_steps * 2 if time.monotonic() - started < 0.05 else max(n_steps // 2, 1)
-        self.count = goal
-        self._forget_partners()
+            self.backend.merge_in_turn(clusters, queue, 2 * n - goal, n_steps)
+            age, over = self.backend.to_host(queue.clock).tolist()
+            self.count = 2 * n - age
+            n_steps = min(n_steps * 2, 2**14) if time.monotonic() - started < 0.05 else max(n_steps // 2, 1)
 
 
 def _tags(numbers: Array) -> Array:

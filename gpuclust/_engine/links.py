@@ -31,14 +31,14 @@ class Members(NamedTuple):
         return Members(self.items.take(places), self.shares[places], bounds)
 
 
-def link_table(members: Members, link: int, width: int) -> Array:
-    """``[cluster][width]``, filled on and below the diagonal."""
+def link_table(members: Members, link: int, first_line: int, width: int) -> Array:
+    """``[cluster - first_line][width]``: the links from each cluster to those before it."""
     n_clusters, backend = len(members.bounds) - 1, members.items.backend
-    table, bounds = backend.np.zeros((n_clusters, width), members.items.dtype), backend.np.asarray(members.bounds)
-    step = _batch_length(members.items)
-    for first in range(0, n_clusters, step):
+    table = backend.np.zeros((n_clusters - first_line, width), members.items.dtype)
+    bounds, step = backend.np.asarray(members.bounds), _batch_length(members.items)
+    for first in range(first_line, n_clusters, step):
         end = min(first + step, n_clusters)
-        _fill(table[first:end], members.of(np.arange(first, end)), members, bounds, end, link)
+        _fill(table[first - first_line : end - first_line], members.of(np.arange(first, end)), members, bounds, end, link)
     return table
 
 

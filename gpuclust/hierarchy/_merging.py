@@ -9,7 +9,8 @@ Three ways of merging build the same tree, and this module chooses among them, f
 - *Rounds* merge every mutual pair, and search again for the clusters that lost their partner. They use the whole
   device, but a round has a fixed cost, which a chain of dependent merges does not repay.
 - *In turn*, one pair at a time, needs centres, and costs only the searches it makes.
-- *By table* does the same from all the distances between clusters, once they fit the budget.
+- *By table* does the same from all the distances between clusters, once they fit the budget. Until then, where
+  centres are of little use, a chain advances on a table with lines for only the clusters that are next to merge.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ LARGE_CLUSTER = 256
 """Beyond this many members, measuring a pair of clusters anew in each search costs more than a table."""
 FEW_FEATURES = 4
 """Up to here the centres leave so few candidates that measuring their members costs next to nothing."""
+MIN_LINES = 32
 PATIENCE = 3
 """Rounds in a row that may fail to repay their cost."""
 
@@ -37,12 +39,17 @@ def merge_all(space: Space, method: str, weights: Any) -> tuple[np.ndarray, np.n
     while forest.count > 1 and forest.has_centres and not _table_is_best(forest):
         forest.merge_in_turn(_next_goal(forest))
     if forest.count > 1:
-        forest.merge_by_table()
+        forest.merge_by_table(forest.count)
     return forest.merges()
 
 
+def _table_lines(forest: Forest) -> int:
+    """How many fit; the rest of the budget is for filling them."""
+    return max(forest.backend.budget() * 3 // 4 // forest.line_bytes(), MIN_LINES)
+
+
 def _table_fits(forest: Forest) -> bool:
-    return not forest.by_centres and forest.table_bytes() <= forest.backend.budget() * 3 // 4
+    return not forest.by_centres and forest.count <= _table_lines(forest)
 
 
 def _table_is_best(forest: Forest) -> bool:
@@ -68,30 +75,30 @@ def _merge_in_rounds(forest: Forest) -> None:
         return
     # With many features, the distance between centres is far below that between members, and rules little out.
     bounded = forest.by_centres or (forest.has_centres and d <= pace.bounded_features)
-    searched = 0 if forest.by_centres or (bounded and d <= FEW_FEATURES) else n // 4
-    merged, poor_rounds = n // 8, 0  # a guess at the first round
-    while forest.count > 1:
-        fits, overhead = _table_fits(forest), pace.round + pace.slot * forest.count
-        if fits:
+    can_take_turns = forest.by_centres or (forest.has_centres and d <= FEW_FEATURES)
+    searched = 0 if can_take_turns and bounded else n // 4  # members that search, in effect; at first a guess
+    merged, poor_rounds = n // 8, 0
+    while forest.count > 1 and poor_rounds < PATIENCE:
+        overhead = pace.round + pace.slot * forest.count
+        if _table_fits(forest):
+            spent = overhead + pace.pair * searched * n * (d + 4)
             saved = merged * (pace.turn + pace.entry * forest.count)
-            if saved < overhead + pace.pair * searched * n * (d + 4):
+            if saved < spent or (bounded and forest.largest_size() > LARGE_CLUSTER):
                 return
-            if bounded and forest.largest_size() > LARGE_CLUSTER:
-                return
-        poor_rounds = poor_rounds + 1 if merged * pace.turn < overhead and not fits else 0
-        if poor_rounds >= PATIENCE and forest.has_centres:
-            return
         if bounded:
             forest.order_for_centres()
         else:
             forest.order_for_links()
-        stale = forest.stale()
-        if len(stale) > 64 * (merged + 1):  # most of them wait for one cluster, which will soon have merged again
-            stale = urgent if len(urgent := forest.stale(urgent_only=True)) else stale
-        if not len(stale):
+        if not len(stale := forest.stale()):
             forest.break_rings()
         elif bounded:
             forest.search_centres(stale)
         else:
             searched = forest.search_links(stale)
         merged = forest.merge_mutual()
+        if _table_fits(forest):
+            continue
+        if can_take_turns:
+            poor_rounds = poor_rounds + 1 if merged * pace.turn < overhead else 0
+        elif merged * MIN_LINES <= _table_lines(forest):
+            forest.merge_by_table(_table_lines(forest))

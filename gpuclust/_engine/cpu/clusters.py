@@ -82,6 +82,7 @@ def cost_of(self: Clusters, a: int, b: int, bound: float) -> float:
             gap = _gap(self, i * d + k, start * d + k)
             total += gap * gap
         return cost_from(self, total, a, b)
+    scale = self.scales[i]
     while i >= 0 and total <= bound:
         j, part = start, 0.0
         while j >= 0 and total <= bound:
@@ -91,7 +92,7 @@ def cost_of(self: Clusters, a: int, b: int, bound: float) -> float:
             else:
                 part += self.shares[j] * (np.sqrt(raw) if self.root else raw)
             j = self.successors[j]
-        total += self.shares[i] * part
+        total += (self.shares[i] * scale) * (part * self.scales[start])
         i = self.successors[i]
     return total
 
@@ -129,6 +130,17 @@ def by_tag(self: Clusters, a: int, b: int) -> tuple[int, int]:
 
 
 @inline
+def _rescale(self: Clusters, item: int, factor: float, owner: int) -> int:
+    """Scales the shares along a list, gives its items to an owner, and returns the last."""
+    while True:
+        self.shares[item] *= factor
+        self.owners[item] = owner
+        if self.successors[item] < 0:
+            return item
+        item = self.successors[item]
+
+
+@inline
 def unite(self: Clusters, kept: int, gone: int, cost: float, rank: int) -> None:
     name, other, d = self.names[kept], self.names[gone], self.n_features
     kept_part, gone_part = parts_of(self, kept, gone)
@@ -149,14 +161,12 @@ def unite(self: Clusters, kept: int, gone: int, cost: float, rank: int) -> None:
         self.offsets[at] += gone_part * _gap(self, other * d + k, at)
         self.centres[kept * d + k] = (self.points[at] - self.origin[k]) + self.offsets[at]
     if self.listed:
-        item = last = name
-        while item >= 0:
-            self.shares[item] *= kept_part
-            last, item = item, self.successors[item]
-        self.successors[last] = item = other
-        while item >= 0:
-            self.shares[item] *= gone_part
-            self.owners[item], item = name, self.successors[item]
+        scale = self.scales[name] * kept_part
+        if scale < 2.0**-64:
+            _rescale(self, name, scale, name)
+            scale = 1.0
+        last = _rescale(self, other, self.scales[other] * gone_part / scale, name)
+        self.successors[last], self.successors[name], self.scales[name] = self.successors[name], other, scale
 
 
 @kernel

@@ -32,20 +32,22 @@ def merge_in_turn(self: Clusters, queue: Queue, last_age: int, n_steps: int) -> 
     for node in range(2 * n - 1, 0, -1):
         queue.winners[node] = node - n if node >= n else _winner(queue, node)
     for _ in range(n_steps):
-        if queue.clock[0] == last_age:
-            return
         a = np.int64(queue.winners[1])
         b = queue.partners[a]
+        if queue.clock[0] == last_age or b < queue.first_line:
+            queue.clock[1] = 1
+            return
         if b != a and queue.ages[b] < max(queue.ages[a], n):
             kept, gone = by_tag(self, a, b)
-            if not self.n_features:
+            if queue.tabled:
                 _combine_rows(self, queue, kept, gone)
             rank = queue.keys[a] if self.method < c.CENTROID else queue.first_rank + queue.clock[0]
             unite(self, kept, gone, queue.costs[a], rank)
             queue.ages[kept], queue.ages[gone] = queue.clock[0], NO_KEY
             queue.clock[0] += 1
             _enter(queue, gone, gone, np.inf, NO_PAIR)
-            _move(self, queue, kept)
+            if not queue.tabled:
+                _move(self, queue, kept)
             a = kept
         cost, label = _search(self, queue, a)
         b = a if label == NO_PAIR else label & NO_KEY
@@ -68,6 +70,11 @@ def _enter(queue: Queue, slot: int, partner: int, cost: float, key: int) -> None
 
 
 @inline
+def _line(queue: Queue, slot: int) -> int:
+    return (slot - queue.first_line) * queue.stride
+
+
+@inline
 def _complete_row(queue: Queue, slot: int) -> None:
     """Copies in the values that younger clusters hold. Listing them first lets many cache misses overlap."""
     count, age = 0, queue.ages[slot]
@@ -78,7 +85,7 @@ def _complete_row(queue: Queue, slot: int) -> None:
             queue.listed[count], lanes, count = first + lowest_bit(lanes), lanes & (lanes - 1), count + 1
     for place in range(count):
         j = queue.listed[place]
-        queue.table[slot * queue.stride + j] = queue.table[j * queue.stride + slot]
+        queue.table[_line(queue, slot) + j] = queue.table[_line(queue, j) + slot]
 
 
 @inline
@@ -87,7 +94,7 @@ def _combine_rows(self: Clusters, queue: Queue, kept: int, gone: int) -> None:
     for slot in (kept, gone):
         _complete_row(queue, slot)
     kept_part, gone_part = parts_of(self, kept, gone)
-    row, other_row = kept * queue.stride, gone * queue.stride
+    row, other_row = _line(queue, kept), _line(queue, gone)
     within = kept_part * gone_part * queue.table[row + gone] if self.method >= c.WARD else 0.0
     for j in range(0, queue.n_slots, LANES):
         first, second = widen(load(queue.table, row + j)), widen(load(queue.table, other_row + j))
@@ -125,8 +132,8 @@ def _near(self: Clusters, queue: Queue, slot: int, node: int) -> float:
 @inline
 def _raws(self: Clusters, queue: Queue, slot: int, first: int) -> Any:
     """The raw values from a slot to the lanes' worth of slots from ``first`` on."""
-    if not self.n_features:
-        return load(queue.table, slot * queue.stride + first)
+    if queue.tabled:
+        return load(queue.table, _line(queue, slot) + first)
     state = splat(queue.table, 0)
     for k in range(self.n_features):
         gap = load(queue.columns, k * queue.stride + first) - self.centres[slot * self.n_features + k]
@@ -142,7 +149,7 @@ def _search(self: Clusters, queue: Queue, slot: int) -> tuple[float, int]:
     """The cost and label of the cheapest older cluster. The walk of the box tree starts at the slot's own leaf."""
     age, margin = queue.ages[slot], margin_of(self, slot)
     n_slots = min(age, queue.n_slots)
-    leaf = queue.tree_size if not self.n_features else TREE_LEAF if self.n_features <= 4 else 8 * TREE_LEAF
+    leaf = queue.tree_size if queue.tabled else TREE_LEAF if self.n_features <= 4 else 8 * TREE_LEAF
     best, found, slope, base = np.inf, NO_PAIR, np.inf, np.inf
     node, size, pending = 1, queue.tree_size, 0
     while True:
@@ -160,10 +167,10 @@ def _search(self: Clusters, queue: Queue, slot: int) -> tuple[float, int]:
                 lanes &= bits(_raws(self, queue, slot, first) <= fma(load(self.inverses, first), slope, base))
             while lanes:
                 j, lanes = first + lowest_bit(lanes), lanes & (lanes - 1)
-                if self.n_features:
-                    cost = cost_of(self, slot, j, best)
+                if queue.tabled:
+                    cost = cost_from(self, queue.table[_line(queue, slot) + j], slot, j)
                 else:
-                    cost = cost_from(self, queue.table[slot * queue.stride + j], slot, j)
+                    cost = cost_of(self, slot, j, best)
                 if cost <= best and precedes(cost, label_of(self, j), best, found):
                     best, found = cost, label_of(self, j)
                     slope, base = limits(self, slot, cost, margin)
