@@ -15,10 +15,10 @@ import psutil
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.contract import TREE_LEAF, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
-from gpuclust._engine.cpu import distances, oas, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
+from gpuclust._engine.cpu import distances, k_nearest, oas, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
-from gpuclust._engine.cpu.reducer import MAX_LIST, Scratch
+from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
 from gpuclust._engine.structs import Array
@@ -101,8 +101,9 @@ class CpuBackend(Backend):
         counter = _aligned(1, np.int64)
 
         def worker(_: int) -> None:
-            tile = max(plan.leaf_size + 4, MAX_LIST) * LANES
-            sizes = (tile, dtype), (tile, dtype), (plan.group_size, "f8"), (LANES, dtype), (tile, "i4"), (1, "i8")
+            tile, pool = (plan.leaf_size + 4) * LANES, 2 * reducer.k * LANES if isinstance(reducer, KNearest) else 0
+            sizes: Any = (tile, dtype), (tile, dtype), (plan.group_size, "f8"), (LANES, dtype), (LANES, "i4")
+            sizes += (LANES, "i8"), (pool, dtype), (pool, "i4")
             scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
             sweep.fold(*structs, scratch, counter, n_tasks, run)
 

@@ -10,9 +10,6 @@ from gpuclust._engine.cpu.jit import method
 from gpuclust._engine.cpu.lanes import splat
 from gpuclust._engine.structs import Doubles, Int32s, Int64s, Reals
 
-MAX_LIST = 64
-"""Neighbour lists up to this long are kept sorted in all lanes at once; longer ones are a heap per row."""
-
 
 class Scratch(NamedTuple):
     """One thread's work space."""
@@ -21,8 +18,10 @@ class Scratch(NamedTuple):
     column_parts: Reals  # [column][lane]: zero between leaves
     row_totals: Doubles  # [row of the group]
     bounds: Reals  # [lane]
-    keys: Int32s  # [lane], with room for a tile
-    tally: Int64s  # one value, zero between tasks
+    keys: Int32s  # [lane]
+    tally: Int64s  # [lane], zero at first
+    pool: Reals  # room for 2k neighbours of each lane
+    pool_keys: Int32s
 
 
 class Task(NamedTuple):
