@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist
 
 import gpuclust
 from benchmarks import inputs
-from benchmarks.harness import Job, growth, memory_within, on_a_budget, small_call, speedup
+from benchmarks.harness import Job, Target, growth, memory_within, on_a_budget, small_call, speedup
 from benchmarks.jobs import with_metric
 from benchmarks.reference import distances_from, require, require_close, sample_rows, scipy_name, to_host, tolerance
 from gpuclust import hierarchy
@@ -33,12 +33,6 @@ def _fastcluster(data, metric, **options):
     import fastcluster
 
     return fastcluster.linkage_vector(data.host_X, "single", scipy_name(metric), options.get("p"))
-
-
-def _cuhc(data):
-    import cuhc
-
-    return cuhc.linkage(data.X, method="single")
 
 
 def _r_diana(data):
@@ -74,9 +68,7 @@ def single(data, target=None, metric="euclidean", **options):
     peers = {}
     if metric == "euclidean" and (data.d <= 4 or data.n <= MATRIX_ROWS):
         peers["quitefastmst"] = _quitefastmst
-    if data.device.is_gpu:
-        peers |= {"cuhc": _cuhc} if metric == "euclidean" else {}
-    elif data.n <= MATRIX_ROWS:
+    if data.n <= MATRIX_ROWS and not data.device.is_gpu:
         peers["fastcluster"] = lambda data: _fastcluster(data, metric, **options)
     return Job(with_metric("single linkage", metric, options), data, ours, check, target, peers)
 
@@ -161,7 +153,7 @@ def cophenetic(data, target=None):
 def targets(device):
     if device.is_gpu:
         yield single(inputs.blobs(device, 1_000_000, 3), speedup(5))
-        yield single(inputs.blobs(device, 200_000, 16), speedup(3))
+        yield single(inputs.blobs(device, 200_000, 16), Target("3x cuhc's recorded 0.39 s", lambda _: 0.39 / 3))
     else:
         yield spanning_tree(inputs.blobs(device, 200_000, 3), speedup(1))
         yield diana(inputs.blobs(device, 3_000, 16, "float64"), speedup(20))

@@ -162,7 +162,9 @@ class Forest:
         columns[:, : self.count] = self.clusters.centres.T
         boxes = Tree(self._centres(), None, self._axes).boxes
         queue = self._queue(self._partners, self._costs)
-        self._run(self.clusters, queue._replace(columns=columns, boxes=boxes, inverse_ranges=self._inverse_ranges()), goal)
+        self._run(
+            self.clusters, queue._replace(columns=columns, boxes=boxes, inverse_ranges=self._inverse_ranges()), goal
+        )
         self._partners = self._slots.copy()
 
     def merge_by_table(self, n_lines: int) -> None:

@@ -38,7 +38,9 @@ def link_table(members: Members, link: int, first_line: int, width: int) -> Arra
     bounds, step = backend.np.asarray(members.bounds), _batch_length(members.items)
     for first in range(first_line, n_clusters, step):
         end = min(first + step, n_clusters)
-        _fill(table[first - first_line : end - first_line], members.of(np.arange(first, end)), members, bounds, end, link)
+        _fill(
+            table[first - first_line : end - first_line], members.of(np.arange(first, end)), members, bounds, end, link
+        )
     return table
 
 
