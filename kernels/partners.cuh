@@ -19,7 +19,9 @@ struct Partners {
       EACH (r, R) limit[r] = task.row(r) < task.end_row ? Limit{infinity(), infinity()} : Limit{0, -1};
     }
     INLINE T absent() const { return T(reinterpret<float>(0x7fc00000u)); }  // a NaN, which no limit admits
-    INLINE bool wants(int r, int node, T near) const { return limit[r].admits(near, self.inverse_ranges[2 * node + 1]); }
+    INLINE bool wants(int r, int node, T near) const {
+      return limit[r].admits(near, self.inverse_ranges[2 * node + 1]);
+    }
 
     // Costs are rarely needed, so the best so far waits in memory and leaves the registers to the tile.
     INLINE void consider(int r, int other) {

@@ -19,7 +19,7 @@ from tests.datasets import blobs, column, grid, reference_cases, reference_data
 BY_MEMBERS = METHODS[:3]
 SMALLEST_BUDGET = 2**16  # a table of about 60 clusters
 
-FREE_ROUNDS = Pace(round=0, slot=0, pair=0, turn=1, entry=0, few_clusters=1, bounded_features=99)
+FREE_ROUNDS = Pace(round=0, slot=0, pair=0, turn=1, entry=0, few_clusters=1, bounded_features=999)
 # Route: the pace that leads to it, whether sweeps prune, and the budget.
 ROUTES = {
     "rounds": (FREE_ROUNDS, False, None),
@@ -72,9 +72,7 @@ def test_duplicates_and_falling_heights(backend):
     assert_allclose(tree(backend, np.array([[0, 0], [2, 0], [1, 1.8]]), "centroid"), [[0, 1, 2, 2], [2, 3, 1.8, 3]])
 
 
-@pytest.mark.parametrize(
-    "case", [case for case in reference_cases("linkage") if not case.id.endswith("single")]
-)
+@pytest.mark.parametrize("case", [case for case in reference_cases("linkage") if not case.id.endswith("single")])
 def test_reference_values_from_r(fast_backend, case):
     (X, _), params, expected = reference_data(case), case["params"], case["expected"]
     Z = tree(fast_backend, X, params["method"], params["metric"])
@@ -141,7 +139,9 @@ def test_float32_far_from_zero_keeps_its_accuracy(along, route, method):
 def test_other_metrics_within_the_smallest_budget(along, metric, route, method):
     X = blobs(200, 3)[0]
     D = cdist(X, X, "cityblock" if metric == "precomputed" else metric)
-    assert_every_merge_is_closest(along(route, D if metric == "precomputed" else X, method, metric), D, method, rtol=1e-8)
+    assert_every_merge_is_closest(
+        along(route, D if metric == "precomputed" else X, method, metric), D, method, rtol=1e-8
+    )
 
 
 @pytest.mark.parametrize("method", BY_MEMBERS)
@@ -162,6 +162,14 @@ def test_chains_in_many_features_advance_on_tables_of_some_lines(along, monkeypa
         gains.clear()
         assert_every_merge_is_closest(along(route, X, method), cdist(X, X), method)
         assert sum(gains) > 100
+
+
+@pytest.mark.parametrize("route", ["pruned rounds", "in turn"])
+def test_clusters_that_outgrow_their_centres_are_swept(along, monkeypatch, route):
+    monkeypatch.setitem(ROUTES, route, (*ROUTES[route][:2], SMALLEST_BUDGET))
+    monkeypatch.setattr("gpuclust.hierarchy._merging.LARGE_CLUSTER", 2)
+    X = blobs(333, 3)[0]
+    assert_allclose(along(route, X, "weighted"), hierarchy.linkage(X, "weighted"), rtol=1e-11)
 
 
 def test_a_callable_too_large_to_store(along):

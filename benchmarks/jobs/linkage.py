@@ -65,7 +65,9 @@ def _check(data, result, method, metric, **options):
         _, labels = np.unique(owners, return_inverse=True)
         shares = 0.5**halvings if method in ("weighted", "median") else 1 / sizes[owners]
         own, other = (labels[np.argmax(owners == cluster)] for cluster in sorted(pairs[row], key=sizes.__getitem__))
-        distances = _distances_from(own, X, labels, shares, method, partial(cdist, metric=scipy_name(metric), **options))
+        distances = _distances_from(
+            own, X, labels, shares, method, partial(cdist, metric=scipy_name(metric), **options)
+        )
         distances[own] = np.inf
         found = [distances[other], distances.min()]
         require_close(f"the height of merge {row}", Z[[row, row], 2], found, tolerance(data), atol=1e-9 * Z[-1, 2])

@@ -105,7 +105,7 @@ class Forest:
     def search_centres(self, slots: Array) -> None:
         """Finds the partners of these slots by a sweep over the centres."""
         xp, centres = self.np, self._centres()
-        prune = self._axes is not None and can_prune(len(slots), centres)
+        prune = self._axes is not None and can_prune(4 * len(slots), centres)  # the order is already paid for
         tree = Tree(centres, None, self._axes) if prune else None
         pairs = Pairs(centres.take(slots), centres, tree=tree)
         # Each slice starts without a bound, and so works out costs that a longer one would have ruled out.
@@ -162,7 +162,9 @@ class Forest:
         columns[:, : self.count] = self.clusters.centres.T
         boxes = Tree(self._centres(), None, self._axes).boxes
         queue = self._queue(self._partners, self._costs)
-        self._run(self.clusters, queue._replace(columns=columns, boxes=boxes, inverse_ranges=self._inverse_ranges()), goal)
+        self._run(
+            self.clusters, queue._replace(columns=columns, boxes=boxes, inverse_ranges=self._inverse_ranges()), goal
+        )
         self._partners = self._slots.copy()
 
     def merge_by_table(self, n_lines: int) -> None:
@@ -181,7 +183,8 @@ class Forest:
             self._arrange(xp.flatnonzero(self._occupied()))
             clusters = self.clusters._replace(root=0, n_features=0, listed=0)
         table = link_table(self._members(), self._link, first_line, self._table_width())
-        queue = self._queue(self._slots.copy(), xp.where(self._slots < first_line, np.inf, -np.inf))
+        queue = self._queue(self._slots.copy(), xp.full(self.count, -np.inf))
+        queue.costs[:first_line] = np.inf
         self._run(clusters, queue._replace(table=table, first_line=first_line, tabled=1), 1)
         merged = queue.ages[: queue.n_slots] != self._slots
         self._partners = xp.where(merged | merged[self._partners], self._slots, self._partners)
@@ -280,8 +283,8 @@ class Forest:
             started = time.monotonic()
             self.backend.merge_in_turn(clusters, queue, 2 * n - goal, n_steps)
             age, over = self.backend.to_host(queue.clock).tolist()
-            self.count = 2 * n - age
-            n_steps = min(n_steps * 2, 2**14) if time.monotonic() - started < 0.05 else max(n_steps // 2, 1)
+            self.count, quick = 2 * n - age, time.monotonic() - started < 0.05
+            n_steps = min(n_steps * 2, 2**11 + n // 32) if quick else max(n_steps // 2, 1)
 
 
 def _tags(numbers: Array) -> Array:

@@ -35,10 +35,13 @@ def link_table(members: Members, link: int, first_line: int, width: int) -> Arra
     """``[cluster - first_line][width]``: the links from each cluster to those before it."""
     n_clusters, backend = len(members.bounds) - 1, members.items.backend
     table = backend.np.zeros((n_clusters - first_line, width), members.items.dtype)
-    bounds, step = backend.np.asarray(members.bounds), _batch_length(members.items)
+    bounds = backend.np.asarray(members.bounds)
+    step = min(_batch_length(members.items), max(256, n_clusters // 8))  # so that little above the diagonal is computed
     for first in range(first_line, n_clusters, step):
         end = min(first + step, n_clusters)
-        _fill(table[first - first_line : end - first_line], members.of(np.arange(first, end)), members, bounds, end, link)
+        _fill(
+            table[first - first_line : end - first_line], members.of(np.arange(first, end)), members, bounds, end, link
+        )
     return table
 
 
@@ -61,12 +64,12 @@ def _work_entries(items: Items) -> int:
 
 
 def _batch_length(items: Items) -> int:
-    """Few enough clusters that little of a table above its diagonal is computed; enough to repay packing the rows."""
-    return min(math.isqrt(_work_entries(items)) // 4, max(256, len(items) // 32), 2048)
+    """Enough clusters to repay packing the rows for them."""
+    return math.isqrt(_work_entries(items)) // 4
 
 
 def _fill(out: Array, batch: Members, members: Members, bounds: Array, n_clusters: int, link: int) -> None:
-    """``out[g, h]``: the link from cluster g of the batch to h of the first ``n_clusters``, which start at ``bounds``."""
+    """``out[g, h]``: the link from cluster g of the batch to h of the first ``n_clusters`` of the members."""
     items, backend, n_lines = members.items, members.items.backend, len(batch.bounds) - 1
     padding = 2 * backend.tiling(Links, items, False, 1).group_size
     closes = np.full(len(batch.items) + padding, -1, np.int32)

@@ -27,6 +27,9 @@ LARGE_CLUSTER = 256
 FEW_FEATURES = 4
 """Up to here the centres leave so few candidates that measuring their members costs next to nothing."""
 MIN_LINES = 32
+"""Of a table, whatever the budget."""
+POOR_YIELD = 16
+"""Searches per merge at which a round is worse than a table of some lines."""
 PATIENCE = 3
 """Rounds in a row that may fail to repay their cost."""
 
@@ -34,10 +37,13 @@ PATIENCE = 3
 def merge_all(space: Space, method: str, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The merges in linkage order, on the host: a member of each of the two clusters, and the height."""
     forest = space.forest(method, weights)
-    if forest.reducible and (forest.has_centres or not forest.by_centres):
+    small = forest.by_centres and forest.count <= _few(forest)
+    if forest.reducible and not (small or _table_is_final(forest)):
         _merge_in_rounds(forest)
-    while forest.count > 1 and forest.has_centres and not _table_is_best(forest):
+    while forest.count > 1 and _can_take_turns(forest) and not _table_is_final(forest):
         forest.merge_in_turn(_next_goal(forest))
+    if not (forest.by_centres or _table_fits(forest)):  # the clusters have outgrown their centres
+        _merge_in_rounds(forest)
     if forest.count > 1:
         forest.merge_by_table(forest.count)
     return forest.merges()
@@ -52,38 +58,45 @@ def _table_fits(forest: Forest) -> bool:
     return not forest.by_centres and forest.count <= _table_lines(forest)
 
 
-def _table_is_best(forest: Forest) -> bool:
-    """As against merging in turn."""
-    return _table_fits(forest) and (
-        forest.count <= 2 * forest.backend.pace.few_clusters
-        or forest.items.n_features > FEW_FEATURES
-        or forest.largest_size() > LARGE_CLUSTER
-    )
+def _table_is_final(forest: Forest) -> bool:
+    """Whether to go no further by centres."""
+    if forest.by_centres:
+        return not forest.has_centres
+    return _table_fits(forest) and (forest.count <= 2 * _few(forest) or forest.largest_size() > LARGE_CLUSTER)
+
+
+def _few(forest: Forest) -> int:
+    return forest.backend.pace.few_clusters
+
+
+def _centres_serve(forest: Forest, max_features: int) -> bool:
+    """With many features, the distance between centres is far below that between members, and rules little out."""
+    if forest.by_centres or not forest.has_centres:
+        return forest.has_centres
+    return forest.items.n_features <= max_features and len(forest.items) <= LARGE_CLUSTER * forest.count
+
+
+def _can_take_turns(forest: Forest) -> bool:
+    return _centres_serve(forest, FEW_FEATURES)
 
 
 def _next_goal(forest: Forest) -> int:
-    """Where to stop for a new box tree, and to look again at whether a table is best."""
+    """Where to stop for a new box tree, and to look again at the table."""
     if not forest.by_centres:
         return forest.count * 7 // 8
-    return forest.count // 2 if forest.count > forest.backend.pace.few_clusters else 1
+    return forest.count // 2 if forest.count > _few(forest) else 1
 
 
 def _merge_in_rounds(forest: Forest) -> None:
     """Goes on for as long as rounds are the quickest way, or the only one."""
     pace, n, d = forest.backend.pace, len(forest.items), forest.items.n_features
-    if n <= pace.few_clusters and (forest.by_centres or _table_fits(forest)):
-        return
-    # With many features, the distance between centres is far below that between members, and rules little out.
-    bounded = forest.by_centres or (forest.has_centres and d <= pace.bounded_features)
-    can_take_turns = forest.by_centres or (forest.has_centres and d <= FEW_FEATURES)
-    searched = 0 if can_take_turns and bounded else n // 4  # members that search, in effect; at first a guess
+    searched = 0 if _can_take_turns(forest) else n // 4  # the members that a round sweeps, in effect; here a guess
     merged, poor_rounds = n // 8, 0
     while forest.count > 1 and poor_rounds < PATIENCE:
-        overhead = pace.round + pace.slot * forest.count
+        overhead, bounded = pace.round + pace.slot * forest.count, _centres_serve(forest, pace.bounded_features)
         if _table_fits(forest):
             spent = overhead + pace.pair * searched * n * (d + 4)
-            saved = merged * (pace.turn + pace.entry * forest.count)
-            if saved < spent or (bounded and forest.largest_size() > LARGE_CLUSTER):
+            if merged * (pace.turn + pace.entry * forest.count) < spent or (bounded and _table_is_final(forest)):
                 return
         if bounded:
             forest.order_for_centres()
@@ -98,7 +111,7 @@ def _merge_in_rounds(forest: Forest) -> None:
         merged = forest.merge_mutual()
         if _table_fits(forest):
             continue
-        if can_take_turns:
+        if _can_take_turns(forest):
             poor_rounds = poor_rounds + 1 if merged * pace.turn < overhead else 0
-        elif merged * MIN_LINES <= _table_lines(forest):
+        elif merged * POOR_YIELD <= max(_table_lines(forest) // 2, len(stale)):
             forest.merge_by_table(_table_lines(forest))

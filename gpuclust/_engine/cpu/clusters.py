@@ -34,13 +34,13 @@ def precedes(cost: float, key: int, other_cost: float, other_key: int) -> bool:
 
 
 @inline
-def label_of(self: Clusters, slot: int) -> int:
+def label_of(self: Clusters, slot: int) -> Any:
     """Among the partners of one cluster, labels sort as keys do."""
     return np.int64(self.tags[self.names[slot]]) << 32 | slot
 
 
 @inline
-def key_of(self: Clusters, a: int, b: int) -> int:
+def key_of(self: Clusters, a: int, b: int) -> Any:
     first, second = np.int64(self.tags[self.names[a]]), np.int64(self.tags[self.names[b]])
     return max(first, second) << 32 | min(first, second)
 

@@ -22,7 +22,20 @@ from gpuclust._engine.cpu.clusters import (
     unite,
 )
 from gpuclust._engine.cpu.jit import inline, kernel, subroutine
-from gpuclust._engine.cpu.lanes import LANES, absolute, bits, fma, load, lowest_bit, maximum, narrow, select, splat, store, widen
+from gpuclust._engine.cpu.lanes import (
+    LANES,
+    absolute,
+    bits,
+    fma,
+    load,
+    lowest_bit,
+    maximum,
+    narrow,
+    select,
+    splat,
+    store,
+    widen,
+)
 
 
 @kernel

@@ -87,12 +87,14 @@ def _compiled(
     runtime: Runtime, files: tuple[str, ...], kernel: str, shapes: tuple[Any, ...], settings: tuple[Any, ...]
 ) -> Any:
     parameters: list[str] = []
+    # A kernel that sets its block size has barriers, across which the compiler may move a restricted access.
+    restrict = "" if "THREADS" in dict(settings) else " __restrict__"
 
     def expression(shape: Any) -> str:
         if shape is None:
             return "nullptr"
         if isinstance(shape, str):
-            parameters.append(f"{shape}{' __restrict__' * shape.endswith('*')} a{len(parameters)}")
+            parameters.append(f"{shape}{restrict * shape.endswith('*')} a{len(parameters)}")
             return f"a{len(parameters) - 1}"
         struct, fields = shape
         casts = {name: f"decltype({struct}::{name})" * (field == "long long") for name, field in fields}
