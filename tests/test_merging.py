@@ -19,7 +19,7 @@ from tests.datasets import blobs, column, grid, reference_cases, reference_data
 BY_MEMBERS = METHODS[:3]
 SMALLEST_BUDGET = 2**16  # a table of about 60 clusters
 
-FREE_ROUNDS = Pace(round=0, slot=0, pair=0, turn=1, entry=0, few_clusters=1, bounded_features=99)
+FREE_ROUNDS = Pace(round=0, slot=0, pair=0, turn=1, entry=0, few_clusters=1, bounded_features=999)
 # Route: the pace that leads to it, whether sweeps prune, and the budget.
 ROUTES = {
     "rounds": (FREE_ROUNDS, False, None),
@@ -162,6 +162,14 @@ def test_chains_in_many_features_advance_on_tables_of_some_lines(along, monkeypa
         gains.clear()
         assert_every_merge_is_closest(along(route, X, method), cdist(X, X), method)
         assert sum(gains) > 100
+
+
+@pytest.mark.parametrize("route", ["pruned rounds", "in turn"])
+def test_clusters_that_outgrow_their_centres_are_swept(along, monkeypatch, route):
+    monkeypatch.setitem(ROUTES, route, (*ROUTES[route][:2], SMALLEST_BUDGET))
+    monkeypatch.setattr("gpuclust.hierarchy._merging.LARGE_CLUSTER", 2)
+    X = blobs(333, 3)[0]
+    assert_allclose(along(route, X, "weighted"), hierarchy.linkage(X, "weighted"), rtol=1e-11)
 
 
 def test_a_callable_too_large_to_store(along):
