@@ -62,6 +62,10 @@ INLINE int64 thread_index() { return blockIdx.x * int64(blockDim.x) + threadIdx.
 INLINE double quick_exp2(double x) { return exp2(x); }
 INLINE double quick_sqrt(double x) { return sqrt(x); }
 
+// For finite arguments of at least ORDINARY.
+[[maybe_unused]] constexpr float ORDINARY = 1e-30f;
+INLINE double sqrt_of_ordinary(double x) { return sqrt(x); }
+
 #ifdef __CUDA_ARCH__
 INLINE float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -72,6 +76,15 @@ INLINE float quick_sqrt(float x) {
   return x;
 }
 
+// The steps of the compiler's own correctly rounded root, less its branch per value for zero and tiny arguments.
+INLINE float sqrt_of_ordinary(float x) {
+  float inverse;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+  const float guess = x * inverse;
+  return fma(fma(-guess, guess, x), 0.5f * inverse, guess);
+}
+
+INLINE int same_in_all_lanes(int value) { return __shfl_sync(~0u, value, 0); }  // which tells the compiler so
 INLINE bool any_lane(bool condition) { return __any_sync(~0u, condition); }
 
 // totals[c] += the sum of parts[c] over the warp. Each step halves the values a lane holds; lane c ends with column c.
@@ -92,6 +105,8 @@ INLINE void add_across_lanes(int64* totals, T (&parts)[N]) {
 #else
 inline float quick_exp2(float x) { return exp2(x); }
 inline float quick_sqrt(float x) { return sqrt(x); }
+inline float sqrt_of_ordinary(float x) { return sqrt(x); }
+inline int same_in_all_lanes(int value) { return value; }
 inline bool any_lane(bool condition) { return condition; }
 template <int N>
 inline void add_across_lanes(int64* totals, T (&parts)[N]) {

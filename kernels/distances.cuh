@@ -13,14 +13,22 @@ struct Distances {
     const Task& task;
     INLINE Fold(const Distances& self, const Plan& plan, const Task& task) : self(self), plan(plan), task(task) {}
     INLINE T absent() const { return 0; }
+    INLINE T scaled(T value) const { return value * self.factor * self.second_factor; }
 
     INLINE void take(int j, T (&raw)[R][C]) {
       T* line = self.out + int64(j) * plan.n_rows + task.row(0);
-      EACH (c, C) {
-        EACH (r, R) {
-          const T value = (root ? sqrt(raw[r][c]) : raw[r][c]) * self.factor * self.second_factor;
-          if (j + c < task.end && task.row(r) < task.end_row) line[r * WARP] = value;
+      bool plain = j + C <= task.end && task.row(R - 1) < task.end_row;
+      if constexpr (root) EACH (r, R) plain &= lowest(raw[r]) >= ORDINARY;
+      if (plain) {
+        EACH (c, C) {
+          EACH (r, R) line[r * WARP] = scaled(root ? sqrt_of_ordinary(raw[r][c]) : raw[r][c]);
+          line += plan.n_rows;
         }
+        return;
+      }
+      EACH (c, C) {
+        EACH (r, R)
+          if (j + c < task.end && task.row(r) < task.end_row) line[r * WARP] = scaled(root ? sqrt(raw[r][c]) : raw[r][c]);
         line += plan.n_rows;
       }
     }

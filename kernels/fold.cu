@@ -3,7 +3,7 @@
 #include "sweep.cuh"
 
 KERNEL fold(const METRIC metric, const Plan plan, const REDUCER reducer, int64 first_task, int64 end_task) {
-  const int64 index = first_task + thread_index() / WARP;
+  const int64 index = first_task + same_in_all_lanes(int(thread_index() / WARP));
   if (index >= end_task) return;  // whole warps leave together
   Task task;
   task.group = plan.first_group + int(index % plan.n_groups);

@@ -103,15 +103,17 @@ struct Sweep {
   }
 
   INLINE void visit(int begin, int end) {
-    for (int j = max(begin, task.begin) / C * C; j < min(end, task.end); j += C) {
-      bool at_edge = j < task.begin || j + C > task.end;
-      if constexpr (Plan::omit == OMIT_LOWER) {
-        // Two copies, so that the common one is straight-line code. The choice is the same for the whole warp.
-        if (at_edge || j < task.end_row)
-          tile(j, true);
-        else
-          tile(j, false);
-      } else {
+    int j = max(begin, task.begin) / C * C;
+    end = min(end, task.end);
+    if constexpr (Plan::omit == OMIT_LOWER) {
+      // A loop of their own makes the inner tiles straight-line code, in which arithmetic hides the special functions.
+      // The choice is the same for the whole warp.
+      if (j >= max(task.begin, task.end_row))
+        _Pragma("unroll 1") for (; j + C <= end; j += C) tile(j, false);
+      _Pragma("unroll 1") for (; j < end; j += C) tile(j, true);
+    } else {
+      _Pragma("unroll 1") for (; j < end; j += C) {
+        bool at_edge = j < task.begin || j + C > task.end;
         if constexpr (Plan::omit != OMIT_NOTHING) EACH (r, R) at_edge |= unsigned(own[r] - j) < C;
         tile(j, at_edge);
       }

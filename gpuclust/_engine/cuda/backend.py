@@ -22,7 +22,7 @@ from gpuclust._engine.vectors import sort_by_group
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 LAUNCH_WORK = 2**43
-"""Pairs times (features + 4) in one launch of a float32 norm: half a second on an H100."""
+"""Pairs times (features + 4) in one launch of a float32 norm: about half a second of an H100's arithmetic."""
 RUN = 64
 """Rows that one thread adds up in ``group_totals``."""
 
@@ -90,7 +90,7 @@ class CudaBackend(Backend):
         # A launch cannot be interrupted, so a long sweep is several. Their size changes no result.
         first, count = 0, max(n_tasks * LAUNCH_WORK // work, 2**12)
         while first < n_tasks:
-            end, started = min(first + count, n_tasks), time.monotonic()
+            end, started = min(first + min(count, 2**30), n_tasks), time.monotonic()
             launch(
                 self.runtime, files, "fold", (end - first) * shapes.WARP, metric, plan, reducer, first, end, **settings
             )

@@ -1,4 +1,4 @@
-"""The tile shape of each reducer, as measured on an H100."""
+"""The tile shape of each reducer."""
 
 from __future__ import annotations
 
@@ -11,22 +11,22 @@ FEW_FEATURES = 4
 # (rows per thread, columns per tile, leaf, blocks) in float32, by (reducer, pruned, few features). Small groups prune
 # better; large ones load less per pair and spread the cost of a mirrored sum's shuffles.
 SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int, int]] = {
-    (Distances, False, True): (4, 8, 64, 1),
-    (Distances, False, False): (4, 8, 64, 1),
+    (Distances, False, True): (4, 8, 64, 3),
+    (Distances, False, False): (4, 8, 64, 3),
     (Nearest, True, True): (1, 8, 32, 1),
-    (Nearest, True, False): (2, 8, 64, 1),
+    (Nearest, True, False): (2, 8, 64, 3),
     (KNearest, True, True): (1, 8, 32, 1),
-    (KNearest, True, False): (2, 8, 64, 1),
+    (KNearest, True, False): (2, 8, 64, 3),
     (KNearest, False, True): (1, 16, 256, 1),
     (KNearest, False, False): (2, 8, 256, 1),
     (RowSums, True, True): (1, 8, 32, 1),
-    (MirroredSums, False, True): (8, 16, 256, 1),
-    (MirroredSums, True, True): (8, 16, 256, 1),
-    (MirroredSums, False, False): (4, 16, 256, 1),
-    (MirroredSums, True, False): (4, 16, 128, 1),
-    (Histogram, True, True): (2, 8, 64, 1),
+    (MirroredSums, False, True): (8, 16, 256, 3),
+    (MirroredSums, True, True): (8, 16, 256, 3),
+    (MirroredSums, False, False): (4, 16, 256, 2),
+    (MirroredSums, True, False): (4, 16, 128, 2),
+    (Histogram, True, True): (2, 8, 64, 3),
 }
-OTHER_NORM_SHAPE = (4, 8, 128, 1)
+OTHER_NORM_SHAPE = (4, 8, 128, 3)
 OTHER_METRIC_SHAPE = (2, 4, 128, 1)
 
 # A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
