@@ -94,6 +94,8 @@ def test_a_metric_of_one_argument_gives_the_matrix():
     assert_like_scikit_learn(X[:20], metric=euclidean_distances, linkage="single")
     model = AgglomerativeClustering(3, metric=euclidean_distances, linkage="single").fit(X[:20])
     assert_array_equal(model.predict(X[:5] + 1e-3), model.labels_[:5])
+    of_two_rows = AgglomerativeClustering(3, metric=lambda *rows: np.linalg.norm(rows[0] - rows[1]), linkage="single")
+    assert_array_equal(of_two_rows.fit_predict(X[:20]), model.labels_)
 
 
 @both

@@ -11,7 +11,7 @@ from scipy.cluster import hierarchy as scipy_hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 import gpuclust
-from gpuclust.hierarchy import cut, diana, linkage, minimum_spanning_tree
+from gpuclust.hierarchy import cophenetic_correlation, cut, diana, linkage, minimum_spanning_tree
 from tests import datasets, dense, dense_trees
 from tests.datasets import blobs, column, grid
 
@@ -110,6 +110,29 @@ def test_diana_weights_and_copies_are_repeated_rows(backend):
         weighted, copied = diana(backend.asarray(X), sample_weight=weights), diana(backend.asarray(repeated))
     assert_allclose(squareform(scipy_hierarchy.cophenet(backend.to_host(copied))), expected)
     assert_allclose(squareform(scipy_hierarchy.cophenet(backend.to_host(weighted))), expected[np.ix_(firsts, firsts)])
+
+
+def assert_all_agree_with_the_matrix(D, X, metric, to_host=np.asarray):
+    with gpuclust.config_context(memory=SMALL_MATRICES):
+        edges, Z = to_host(minimum_spanning_tree(X, metric)[0]), to_host(diana(X, metric))
+        correlation = cophenetic_correlation(Z, X, metric)
+    assert_array_equal(edges, dense_trees.spanning_tree(D))
+    assert_array_equal(Z, dense_trees.diana(D))
+    assert correlation == pytest.approx(scipy_hierarchy.cophenet(Z, squareform(D))[0], rel=1e-10)
+
+
+@pytest.mark.parametrize("engine_backend", ["host_cuda", "cupy"], indirect=True)
+@pytest.mark.parametrize("metric", ["manhattan", "precomputed"])
+def test_the_kernels_take_wide_float32_rows_and_matrices(engine_backend, metric):
+    X = grid(130, 17, 5, dtype=np.float32)
+    D = dense.distances(X, metric="manhattan")
+    given = engine_backend.asarray(D if metric == "precomputed" else X)
+    assert_all_agree_with_the_matrix(D, given, metric, engine_backend.to_host)
+
+
+def test_a_callable_whose_matrix_exceeds_the_budget_is_asked_in_blocks():
+    X = distinct(grid(100, 3, 30))
+    assert_all_agree_with_the_matrix(dense.distances(X, metric="manhattan"), X, lambda u, v: np.abs(u - v).sum())
 
 
 def test_threads_change_no_bit():

@@ -44,13 +44,13 @@ def tree(data, method, target=None, metric="euclidean", *, memory=None, once=Fal
     return Job(with_metric(f"{method} linkage", metric, options), data, ours, check, target, rivals, once=once)
 
 
-def _within(seconds, text=None):
+def within(seconds, text=None):
     return Target(text or f"{seconds:g} s", lambda rival_seconds: seconds)
 
 
 def _against_cuhc(data, method, factor):
     seconds = CUHC_SECONDS[method, data.n, data.d]
-    return tree(data, method, _within(seconds / factor, f"{factor}x cuhc's recorded {seconds:g} s"))
+    return tree(data, method, within(seconds / factor, f"{factor}x cuhc's recorded {seconds:g} s"))
 
 
 def _check(data, result, method, metric, **options):
@@ -100,7 +100,7 @@ def _made(device, kind, n, d, make, dtype="float64"):
     return inputs.Input(device, kind, n, d, dtype, lambda rng: (make(rng), np.zeros(n, np.int64)))
 
 
-def _awkward(device, n=30_000):
+def awkward(device, n=30_000):
     """Ties and chains, in which few pairs are each other's nearest."""
     steps = np.arange(n, dtype=np.float64)[:, None]
     yield _made(device, "evenly spaced", n, 1, lambda rng: steps)
@@ -124,9 +124,9 @@ def targets(device):
             yield tree(inputs.blobs(device, 20_000, 16, "float64"), method, speedup(factor))
             large, target = inputs.blobs(device, 200_000, 3, "float64"), Target("1,000 MB", max_bytes=1e9)
             yield tree(large, method, target, memory=10**9, once=True)
-    for data in _awkward(device):
+    for data in awkward(device):
         for method in BY_CENTRES + BY_MEMBERS:
-            yield tree(data, method, _within(5), once=True)
+            yield tree(data, method, within(5), once=True)
 
 
 def untuned(device):

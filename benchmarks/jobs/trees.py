@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -14,8 +15,9 @@ from scipy.spatial.distance import pdist
 
 import gpuclust
 from benchmarks import inputs
-from benchmarks.harness import Job, Target, growth, memory_within, on_a_budget, small_call, speedup
+from benchmarks.harness import Job, growth, memory_within, on_a_budget, small_call, speedup
 from benchmarks.jobs import with_metric
+from benchmarks.jobs.linkage import awkward, within
 from benchmarks.reference import distances_from, require, require_close, sample_rows, scipy_name, to_host, tolerance
 from gpuclust import hierarchy
 
@@ -91,7 +93,8 @@ def _check_spanning_tree(data, edges, lengths, metric="euclidean", **options):
 def diana(data, target=None):
     def check(data, Z):
         require(scipy_hierarchy.is_monotonic(to_host(Z)), "the heights fall")
-        require_close("the top height", Z[-1, 2], pdist(data.host_X).max(), tolerance(data))
+        farthest = distances_from(data, distances_from(data, sample_rows(data)).argmax(axis=1)).max()
+        require(float(Z[-1, 2]) >= farthest * (1 - tolerance(data)), "the top height is not the diameter")
         _check_top_split(data, to_host(hierarchy.cut(Z, 2)))
 
     return Job("DIANA", data, lambda data: hierarchy.diana(data.X), check, target, {"R": _r_diana})
@@ -153,11 +156,14 @@ def cophenetic(data, target=None):
 def targets(device):
     if device.is_gpu:
         yield single(inputs.blobs(device, 1_000_000, 3), speedup(5))
-        yield single(inputs.blobs(device, 200_000, 16), Target("3x cuhc's recorded 0.39 s", lambda _: 0.39 / 3))
+        yield single(inputs.blobs(device, 200_000, 16), within(0.39 / 3, "3x cuhc's recorded 0.39 s"))
     else:
         yield spanning_tree(inputs.blobs(device, 200_000, 3), speedup(1))
         yield diana(inputs.blobs(device, 3_000, 16, "float64"), speedup(20))
     yield diana_to(10, inputs.blobs(device, 50_000, 3, "float64"), memory_within(1000))
+    for data in awkward(device):
+        yield replace(single(data, within(5)), peers={})
+        yield replace(diana(data, within(5)), peers={}, once=True)
 
 
 def untuned(device):

@@ -42,7 +42,7 @@ def add_distances(
     It is the number of columns before an item overtakes, and at least one. ``weights`` has an entry per item.
     """
     xp = items.backend.np
-    own = xp.full(len(items), -NO_KEY // 2, np.int32)
+    own = xp.full(len(items), -1, np.int32)
     own[columns] = xp.arange(len(columns), dtype=np.int32)
     pairs = Pairs(items, items.take(columns), OMIT_OWN, own)
     added, maxima, stops = _ordered_sums(pairs, sums, weights.take(columns), race, columns)

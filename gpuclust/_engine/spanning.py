@@ -61,7 +61,7 @@ class _Components:
         xp, n = items.backend.np, len(items)
         raw_items = dataclasses.replace(items, root=False, factors=(1.0, 1.0))
         self.np, self.pairs = xp, within(raw_items)
-        self.count, self.labels, self.sizes = n, xp.arange(n), xp.ones(n)
+        self.count, self.labels, self.sizes = n, xp.arange(n), xp.ones(n, np.int32)
         self.keys = self.pairs.by_row(self.labels)
         self.places = inverse(items, self.keys)
         k = min(LISTED_IF_CHEAP if self.pairs.tree and items.n_features <= FEW_FEATURES else LISTED, n - 1)
@@ -86,13 +86,13 @@ class _Components:
 
     def _settle(self, lightest: Array) -> Array:
         """Per component the raw length of its lightest edge, which is then listed, or -1 if it sits this round out."""
-        xp = self.np
+        xp, n = self.np, len(self.labels)
         doubtful = self.floors <= lightest.take(self.labels)
         doubtful[self.edges.starts] = False  # a listed edge is an item's lightest
         rows = xp.flatnonzero(doubtful)
         owners, waiting = self.labels.take(rows), xp.zeros(self.count, bool)
         waiting[owners] = True
-        waiting &= (self.sizes > LARGE * len(self.labels) / self.count) | (xp.arange(self.count) == self.sizes.argmax())
+        waiting &= (self.sizes > min(LARGE * n // self.count, n)) | (xp.arange(self.count) == self.sizes.argmax())
         rows = rows[~waiting.take(owners)]
         if len(rows) > 4 * PROBE_STEP * self.count:  # a few items give each component a bound that closes most boxes
             self._search(rows[::PROBE_STEP].copy(), lightest)
@@ -135,7 +135,8 @@ class _Components:
             up = up.take(up)
         numbers = (xp.cumsum(stays) - 1).take(up)
         self.count, self.labels = self.count - len(joined), numbers.take(self.labels)
-        self.sizes, owners = xp.bincount(numbers, self.sizes), numbers.take(self.owners)
+        parts, self.sizes, owners = self.sizes, xp.zeros(self.count, np.int32), numbers.take(self.owners)
+        xp.add.at(self.sizes, numbers, parts)
         leaving = xp.flatnonzero(owners != self.labels.take(self.edges.ends))
         self.edges, self.owners = self.edges.take(leaving), owners.take(leaving)
         return joined

@@ -42,7 +42,9 @@ def merge_connected(space: Space, weights: Any, method: str, graph: Any) -> tupl
     if method != "single":
         return sequential.adjacent.merge_adjacent(method, ends, weights, lengths)
     order = np.argsort(lengths, kind="stable")
-    ranks = scipy.sparse.coo_array((np.arange(1.0, len(order) + 1), ends[order].T), shape=graph.shape)  # never zero
+    ranks = scipy.sparse.coo_array(
+        (np.arange(1.0, len(order) + 1), ends[order].T.astype(np.int32)), shape=graph.shape
+    )  # never zero
     taken = order[np.sort(csgraph.minimum_spanning_tree(ranks).data).astype(np.int64) - 1]
     return ends[taken, 0], ends[taken, 1], lengths[taken].astype(np.float64)
 

@@ -175,8 +175,9 @@ class AgglomerativeClustering(_TreeClusterer):
                 graph = self._graph(source, kept)
                 n_components = connected_components(graph, directed=False, return_labels=False)
                 build = partial(merge_connected, method=self.linkage, graph=graph)
-            if of_table := _takes_a_table(self.metric):
-                source = Source(arrays, self.metric(rows.rows(), **(self.metric_params or {})), "precomputed")
+            options = self.metric_params or {}
+            if of_table := _takes_a_table(self.metric, options):
+                source = Source(arrays, self.metric(rows.rows(), **options), "precomputed")
                 if len(source) != len(rows):
                     raise ValueError(f"The metric callable gave the distances of {len(source)} rows, not {len(rows)}.")
 
@@ -200,12 +201,13 @@ class AgglomerativeClustering(_TreeClusterer):
         return graph if rows is None else graph[rows][:, rows]
 
 
-def _takes_a_table(metric: Any) -> bool:
+def _takes_a_table(metric: Any, options: dict[str, Any]) -> bool:
+    """Whether the metric is a function that names one argument and needs no second."""
     try:
-        inspect.signature(metric).bind(None)
+        first, *_ = inspect.signature(metric).bind("table", **options).arguments.values()
     except (TypeError, ValueError):
         return False
-    return True
+    return first == "table"  # a *args would hold it in a tuple
 
 
 def _of_two_rows(function: Callable[..., Any], u: Any, v: Any, **options: Any) -> Any:

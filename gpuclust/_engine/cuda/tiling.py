@@ -1,9 +1,19 @@
-"""The tile shape of each reducer, as measured on an H100."""
+"""The tile shape of each reducer."""
 
 from __future__ import annotations
 
 from gpuclust._engine.clusters import Partners
-from gpuclust._engine.contract import Distances, Histogram, KNearest, MirroredSums, Nearest, RowSums, Tiling
+from gpuclust._engine.contract import (
+    CopheneticSums,
+    Distances,
+    Histogram,
+    KNearest,
+    MirroredSums,
+    Nearest,
+    OrderedSums,
+    RowSums,
+    Tiling,
+)
 from gpuclust._engine.items import Items
 
 WARP = 32
@@ -12,12 +22,12 @@ FEW_FEATURES = 4
 # (rows per thread, columns per tile, leaf, blocks) in float32, by (reducer, pruned, few features). Small groups prune
 # better; large ones load less per pair and spread the cost of a mirrored sum's shuffles.
 SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int, int]] = {
-    (Distances, False, True): (4, 8, 64, 1),
-    (Distances, False, False): (4, 8, 64, 1),
+    (Distances, False, True): (4, 8, 64, 3),
+    (Distances, False, False): (4, 8, 64, 3),
     (Nearest, True, True): (1, 8, 32, 1),
-    (Nearest, True, False): (2, 8, 64, 1),
+    (Nearest, True, False): (2, 8, 64, 3),
     (KNearest, True, True): (1, 8, 32, 1),
-    (KNearest, True, False): (2, 8, 64, 1),
+    (KNearest, True, False): (2, 8, 64, 3),
     (KNearest, False, True): (1, 16, 256, 1),
     (KNearest, False, False): (2, 8, 256, 1),
     (Partners, True, True): (1, 8, 32, 1),
@@ -25,13 +35,15 @@ SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int, int]] = {
     (Partners, False, True): (1, 8, 128, 1),
     (Partners, False, False): (2, 8, 128, 1),
     (RowSums, True, True): (1, 8, 32, 1),
-    (MirroredSums, False, True): (8, 16, 256, 1),
-    (MirroredSums, True, True): (8, 16, 256, 1),
-    (MirroredSums, False, False): (4, 16, 256, 1),
-    (MirroredSums, True, False): (4, 16, 128, 1),
-    (Histogram, True, True): (2, 8, 64, 1),
+    (MirroredSums, False, True): (8, 16, 256, 3),
+    (MirroredSums, True, True): (8, 16, 256, 3),
+    (MirroredSums, False, False): (4, 16, 256, 2),
+    (MirroredSums, True, False): (4, 16, 128, 2),
+    (Histogram, True, True): (2, 8, 64, 3),
+    # These have one slice, so only short groups fill the card.
+    **{(reducer, False, few): (1, 8, 128, 3) for reducer in (OrderedSums, CopheneticSums) for few in (True, False)},
 }
-OTHER_NORM_SHAPE = (4, 8, 128, 1)
+OTHER_NORM_SHAPE = (4, 8, 128, 3)
 OTHER_METRIC_SHAPE = (2, 4, 128, 1)
 
 # A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
