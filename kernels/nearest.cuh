@@ -10,20 +10,24 @@ struct Nearest {
   T* best;
   int* best_keys;
   T radius;
+  const T* row_cores;
+  const T* column_cores;
+  const T* core_ranges;
   static constexpr int rule = RULE;
   static constexpr int flat = FLAT;
-  enum { ANY, LOWER_KEY, OTHER_TAG };
+  enum { ANY, LOWER_KEY, OTHER_TAG, MUTUAL };
 
   struct Fold : FoldDefaults {
     const Nearest& self;
     const Task& task;
-    T best[R];
+    T best[R], core[R];
     int best_key[R], tag[R];
 
     INLINE Fold(const Nearest& self, const Plan&, const Task& task) : self(self), task(task) {
       EACH (r, R) {
         best[r] = fmin(self.best[task.slot + r * WARP], self.radius), best_key[r] = NO_KEY;
         tag[r] = rule == ANY ? 0 : self.row_tags[task.row(r)];
+        if constexpr (rule == MUTUAL) core[r] = self.row_cores[task.row(r)];
       }
     }
     INLINE T absent() const { return infinity(); }
@@ -34,8 +38,9 @@ struct Nearest {
     }
 
     INLINE bool wants(int r, int node, T near) const {
-      if constexpr (rule == OTHER_TAG)
+      if constexpr (rule >= OTHER_TAG)
         if (self.tag_ranges[2 * node] == tag[r] && self.tag_ranges[2 * node + 1] == tag[r]) return false;
+      if constexpr (rule == MUTUAL) near = fmax(fmax(near, self.core_ranges[2 * node]), core[r]);
       return beats(r, near, self.key_ranges[2 * node]);
     }
 
@@ -44,10 +49,15 @@ struct Nearest {
       EACH (r, R) close |= lowest(raw[r]) <= best[r];
       if (!close) return;
       const Pack<C, int> keys = load<C>(self.keys + j);
-      const Pack<C, int> tags = rule == OTHER_TAG ? load<C>(self.column_tags + j) : keys;
+      const Pack<C, int> tags = rule >= OTHER_TAG ? load<C>(self.column_tags + j) : keys;
+      if constexpr (rule == MUTUAL) {
+        const Pack<C, T> cores = load<C>(self.column_cores + j);
+        EACH (r, R)
+          EACH (c, C) raw[r][c] = fmax(fmax(raw[r][c], cores.at[c]), core[r]);
+      }
       EACH (r, R)
         EACH (c, C)
-          if (beats(r, raw[r][c], keys.at[c]) && !(rule == OTHER_TAG && tags.at[c] == tag[r])) {
+          if (beats(r, raw[r][c], keys.at[c]) && !(rule >= OTHER_TAG && tags.at[c] == tag[r])) {
             if constexpr (!flat) best[r] = raw[r][c];
             best_key[r] = keys.at[c];
           }

@@ -66,13 +66,14 @@ class Distances(NamedTuple):
     root: Flag
 
 
-ANY, LOWER_KEY, OTHER_TAG = range(3)
+ANY, LOWER_KEY, OTHER_TAG, MUTUAL = range(4)
 
 
 class Nearest(NamedTuple):
     """The nearest allowed column with ``raw <= radius``; ties go to the lower key, and none gives ``NO_KEY``.
 
     ``LOWER_KEY`` allows the columns whose key is below the row's tag, and ``OTHER_TAG`` those with another tag.
+    ``MUTUAL`` is ``OTHER_TAG`` with every raw distance raised to the cores of its row and its column.
     With ``flat``, all columns within the radius tie. What ``best`` holds at the start is a second radius, per row.
     """
 
@@ -86,6 +87,9 @@ class Nearest(NamedTuple):
     radius: Real
     rule: Flag
     flat: Flag
+    row_cores: Reals = None
+    column_cores: Reals = None
+    core_ranges: Reals = None
 
 
 class KNearest(NamedTuple):

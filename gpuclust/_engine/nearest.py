@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuclust._engine.contract import ANY, LOWER_KEY, NO_KEY, OMIT_DIAGONAL, OTHER_TAG, KNearest, Nearest
+from gpuclust._engine.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OMIT_DIAGONAL, OTHER_TAG, KNearest, Nearest
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Chebyshev, Manhattan
 from gpuclust._engine.structs import Array
@@ -42,13 +42,17 @@ def closest_across(items: Items, groups: Array) -> float:
     return float(items.finish(raw.min()))
 
 
-def raw_nearest_across(pairs: Pairs, keys: Array, groups: Array, rows: Array, raw_radii: Array) -> tuple[Array, Array]:
+def raw_nearest_across(
+    pairs: Pairs, keys: Array, groups: Array, rows: Array, raw_radii: Array, raw_cores: Array = None
+) -> tuple[Array, Array]:
     """For some ``rows`` of ``within(items)``: the raw distance and key of the nearest item of another group.
 
     Each row looks no farther than its own radius, and gets inf and -1 if nothing is there. All in the sweep's order.
+    With ``raw_cores``, no distance is below those of its two ends.
     """
     some = Pairs(pairs.rows.take(rows), pairs.columns, tree=pairs.tree)
-    return _search(some, keys, OTHER_TAG, groups.take(rows), groups, row_radii=raw_radii)
+    rule, cores = (OTHER_TAG, None) if raw_cores is None else (MUTUAL, (raw_cores.take(rows), raw_cores))
+    return _search(some, keys, rule, groups.take(rows), groups, row_radii=raw_radii, cores=cores)
 
 
 def lowest_within(items: Items, keys: Array, radius: float, groups: Array) -> Array:
@@ -60,6 +64,13 @@ def lowest_within(items: Items, keys: Array, radius: float, groups: Array) -> Ar
 def k_nearest(rows: Items, columns: Items | None, k: int) -> tuple[Array, Array]:
     """Distances and indices of the k nearest columns (or other rows), sorted; ties go to the lower index."""
     pairs = within(rows) if columns is None else between(rows, columns)
+    raws, keys = raw_k_nearest(pairs, k)
+    return rows.finish(pairs.restored(raws)), pairs.restored(keys).astype(np.int64)
+
+
+def raw_k_nearest(pairs: Pairs, k: int) -> tuple[Array, Array]:
+    """The same as raw distances and int32 indices, with the rows in the sweep's order."""
+    rows = pairs.rows
     # A slice has to fill its own lists, so it should be much longer than they are.
     sweep = Sweep(KNearest, pairs, k=k, max_slices=1 if pairs.tree else max(1, len(pairs.columns) // (256 * k)))
     xp = sweep.np
@@ -71,7 +82,7 @@ def k_nearest(rows: Items, columns: Items | None, k: int) -> tuple[Array, Array]
     if sweep.n_slices > 1:  # slices are in key order, which a stable sort keeps
         order = xp.argsort(best, axis=1, kind="stable")[:, :k]
         best, best_keys = (xp.take_along_axis(v, order, axis=1) for v in (best, best_keys))
-    return rows.finish(pairs.restored(best)), pairs.restored(best_keys).astype(np.int64)
+    return best, best_keys
 
 
 def _positions(items: Items) -> Array:
@@ -91,6 +102,7 @@ def _search(
     *,
     radius: float | None = None,
     row_radii: Array = None,
+    cores: tuple[Array, Array] | None = None,
     flat: bool = False,
     earlier_columns: bool = False,
 ) -> tuple[Array, Array]:
@@ -111,7 +123,14 @@ def _search(
         best[:] = sweep.padded(pairs.by_row(row_radii), sweep.dtype)[: sweep.stride]
     radius = largest if radius is None else min(radius, largest)
     ranges = sweep.node_ranges(keys), tag_ranges
-    sweep.run(Nearest(keys, row_tags, column_tags, *ranges, best, best_keys, radius, rule, int(flat)))
+    reducer = Nearest(keys, row_tags, column_tags, *ranges, best, best_keys, radius, rule, int(flat))
+    if cores is not None:
+        of_rows = sweep.padded(pairs.by_row(cores[0]), sweep.dtype)
+        of_columns = sweep.padded(pairs.by_column(cores[1]), sweep.dtype)
+        reducer = reducer._replace(
+            row_cores=of_rows, column_cores=of_columns, core_ranges=sweep.node_ranges(of_columns)
+        )
+    sweep.run(reducer)
     raw, found = best[0], best_keys[0]
     if sweep.n_slices > 1:
         raw = best.min(axis=0)

@@ -4,17 +4,18 @@ Edges are ordered by raw distance, then by their lower end and their higher one.
 way it is found. Most edges come from one pass of ``k_nearest``. Each item also has a *floor*, below which it has no
 unlisted edge to another component, and searches again only when its floor no longer rules out a lighter edge than its
 component knows.
+
+Under mutual reachability an edge is at least as long as the *cores* of its ends, and all else stays the same.
 """
 
 from __future__ import annotations
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust._engine.items import Items
-from gpuclust._engine.nearest import k_nearest, raw_nearest_across
+from gpuclust._engine.nearest import raw_k_nearest, raw_nearest_across
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import inverse, within
 
@@ -24,6 +25,14 @@ LISTED_IF_CHEAP, LISTED = 1, 4
 LARGE = 4
 """A component this many times the mean size does not search: small ones will come to it, for less."""
 PROBE_STEP = 64
+
+
+class Neighborhoods(NamedTuple):
+    """Raw distances and indices as from ``raw_k_nearest(within(items), k)``, and raw cores in the same order."""
+
+    raws: Array
+    keys: Array
+    cores: Array = None
 
 
 class _Edges(NamedTuple):
@@ -37,9 +46,9 @@ class _Edges(NamedTuple):
         return _Edges(*(values.take(indices) for values in self))
 
 
-def spanning_tree(items: Items) -> tuple[Array, Array, Array]:
+def spanning_tree(items: Items, near: Neighborhoods | None = None) -> tuple[Array, Array, Array]:
     """The int64 lower and higher ends of the edges, and their true lengths, in the order of edges. Needs two items."""
-    xp, components, rounds = items.backend.np, _Components(items), []
+    xp, components, rounds = items.backend.np, _Components(items, near), []
     while components.count > 1:
         rounds.append(components.grow())
     words, raws = (xp.concatenate(parts) for parts in zip(*rounds, strict=True))
@@ -57,24 +66,29 @@ def spanning_tree(items: Items) -> tuple[Array, Array, Array]:
 class _Components:
     """Items go by their place in the sweep's order, where neighbours lie close together in memory."""
 
-    def __init__(self, items: Items) -> None:
+    def __init__(self, items: Items, near: Neighborhoods | None) -> None:
         xp, n = items.backend.np, len(items)
-        raw_items = dataclasses.replace(items, root=False, factors=(1.0, 1.0))
-        self.np, self.pairs = xp, within(raw_items)
+        self.np, self.pairs = xp, within(items)
         self.count, self.labels, self.sizes = n, xp.arange(n), xp.ones(n, np.int32)
         self.keys = self.pairs.by_row(self.labels)
         self.places = inverse(items, self.keys)
         k = min(LISTED_IF_CHEAP if self.pairs.tree and items.n_features <= FEW_FEATURES else LISTED, n - 1)
-        raws, neighbors = map(self.pairs.by_row, k_nearest(raw_items, None, k))
+        raws, neighbors, self.cores = near or Neighborhoods(*raw_k_nearest(self.pairs, k))
+        k = raws.shape[1]
         self.edges = _Edges(xp.arange(n * k) // k, self.places.take(neighbors.ravel()), raws.ravel())
         self.owners = self.edges.starts  # the component of each start
         self.floors = raws[:, -1].copy()
+        self.n_loose = 0  # the first so many edges need not be the lightest of their items
+        if self.cores is not None:
+            raised = xp.maximum(xp.maximum(raws, self.cores[:, None]).ravel(), self.cores.take(self.edges.ends))
+            self.edges, self.n_loose = self.edges._replace(raws=raised), n * k
+            self.floors = xp.maximum(self.floors, self.cores)
 
     def grow(self) -> tuple[Array, Array]:
         """One round. Returns the new edges of the tree: both ends in one uint64 word, and the raw length."""
         lightest = self.np.full(self.count, np.inf, self.floors.dtype)
         self._lower(lightest, self.owners, self.edges.raws)
-        if self.count < len(self.labels):
+        if self.count < len(self.labels) or self.n_loose:
             lightest = self._settle(lightest)
         words, targets = self._choose(lightest)
         joined = self._join(targets)
@@ -88,7 +102,7 @@ class _Components:
         """Per component the raw length of its lightest edge, which is then listed, or -1 if it sits this round out."""
         xp, n = self.np, len(self.labels)
         doubtful = self.floors <= lightest.take(self.labels)
-        doubtful[self.edges.starts] = False  # a listed edge is an item's lightest
+        doubtful[self.edges.starts[self.n_loose :]] = False  # such an edge is an item's lightest
         rows = xp.flatnonzero(doubtful)
         owners, waiting = self.labels.take(rows), xp.zeros(self.count, bool)
         waiting[owners] = True
@@ -102,7 +116,7 @@ class _Components:
 
     def _search(self, rows: Array, lightest: Array) -> None:
         xp, radii = self.np, lightest.take(self.labels.take(rows))
-        raws, keys = raw_nearest_across(self.pairs, self.keys, self.labels, rows, radii)
+        raws, keys = raw_nearest_across(self.pairs, self.keys, self.labels, rows, radii, self.cores)
         self.floors[rows] = xp.minimum(raws, radii)
         rows, keys, raws = _Edges(rows, keys, raws).take(xp.flatnonzero(keys >= 0))
         owners = self.labels.take(rows)
@@ -139,4 +153,5 @@ class _Components:
         xp.add.at(self.sizes, numbers, parts)
         leaving = xp.flatnonzero(owners != self.labels.take(self.edges.ends))
         self.edges, self.owners = self.edges.take(leaving), owners.take(leaving)
+        self.n_loose = self.n_loose and int(xp.count_nonzero(leaving < self.n_loose))
         return joined

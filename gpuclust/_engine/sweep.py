@@ -129,7 +129,7 @@ class Sweep:
         return result
 
     def node_ranges(self, by_column: Array) -> Array:
-        """The lowest and highest of a padded int32 vector under each node, if the sweep is pruned."""
+        """The lowest and highest of a padded vector under each node, if the sweep is pruned."""
         tree = self.pairs.tree
         return None if tree is None else self.backend.ranges(by_column[: self.n_columns, None], tree.size)
 

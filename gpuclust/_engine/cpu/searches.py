@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuclust._engine.contract import ANY, LOWER_KEY, NO_KEY, OTHER_TAG, Farthest, Nearest
+from gpuclust._engine.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OTHER_TAG, Farthest, Nearest
 from gpuclust._engine.cpu.jit import inline
 from gpuclust._engine.cpu.lanes import LANES, bits, load, maximum, minimum, select, splat, store
 from gpuclust._engine.cpu.reducer import Scratch, Task, absent, conclude, prepare, take, wants
@@ -36,8 +36,10 @@ def _(self: Nearest, task: Task, scratch: Scratch) -> None:
 @wants.of(Nearest)
 def _(self: Nearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
     tags = _row_tags(self, row)
+    if self.rule == MUTUAL:
+        near = maximum(maximum(near, self.core_ranges[2 * node]), load(self.row_cores, row))
     wanted = _beats(self, near, self.key_ranges[2 * node], load(scratch.bounds, 0), load(scratch.keys, 0), tags)
-    if self.rule == OTHER_TAG:
+    if self.rule >= OTHER_TAG:
         wanted = wanted & ((tags != self.tag_ranges[2 * node]) | (tags != self.tag_ranges[2 * node + 1]))
     return wanted
 
@@ -48,8 +50,10 @@ def _(self: Nearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: i
     for j in range(begin, end):
         raw = load(scratch.tile, (j - begin) * LANES)
         if bits(raw <= best):
+            if self.rule == MUTUAL:
+                raw = maximum(maximum(raw, self.column_cores[j]), load(self.row_cores, row))
             better = _beats(self, raw, self.keys[j], best, best_key, tags)
-            if self.rule == OTHER_TAG:
+            if self.rule >= OTHER_TAG:
                 better = better & (tags != self.column_tags[j])
             best, best_key = best if self.flat else select(better, raw, best), select(better, self.keys[j], best_key)
     store(scratch.bounds, 0, best)
