@@ -4,11 +4,13 @@ from gpuclust import distance, hierarchy, metrics, selection
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
-from gpuclust.density import DensityPeaks
+from gpuclust.density import HDBSCAN, OPTICS, DensityPeaks
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
 from gpuclust.selection import select_n_clusters
 
 __all__ = [
+    "HDBSCAN",
+    "OPTICS",
     "AgglomerativeClustering",
     "DensityPeaks",
     "DivisiveClustering",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import density, groups, nearest, ordered, quantile, spanning, vectors
+from gpuclust._engine import density, groups, nearest, ordered, quantile, reachability, spanning, vectors
 from gpuclust._engine.distances import distances
 from gpuclust._engine.forest import Forest
 from gpuclust._engine.items import Items
@@ -99,6 +99,19 @@ class Space:
         """The lower and higher end and the length of each edge of the minimum spanning tree, sorted by all three."""
         lower, higher, lengths = spanning.spanning_tree(self.items)
         return self._out(lower), self._out(higher), self._out(lengths.astype(self.dtype, copy=False))
+
+    def reachability_tree(self, min_samples: int, weights: Any, alpha: float = 1.0) -> tuple[Any, Any, Any, Any]:
+        """Core distances, and ``spanning_tree`` under the lengths ``max(distance / alpha, core of either end)``.
+
+        A core distance is the least within which the whole weights total ``min_samples``, the item's own included.
+        """
+        cores, *edges = reachability.reachability_tree(self.items, min_samples, self._in(weights), alpha)
+        return self._out(cores), self._out(edges[0]), self._out(edges[1]), self._out(edges[2])
+
+    def reachability_edges(self, min_samples: int, weights: Any) -> tuple[Any, Any, Any, Any]:
+        """Core distances, and the int32 starts, int32 ends and lengths of the only edges that OPTICS can follow."""
+        cores, *edges = reachability.reachability_edges(self.items, min_samples, self._in(weights))
+        return self._out(cores), self._out(edges[0]), self._out(edges[1]), self._out(edges[2])
 
     def lowest_within(self, keys: Any, radius: float, labels: Any) -> Any:
         """The lowest key among the items of other groups at a distance ``<= radius``, or -1."""

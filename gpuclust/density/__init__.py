@@ -1,5 +1,7 @@
 """Clustering by density."""
 
 from gpuclust.density._density_peaks import DensityPeaks
+from gpuclust.density._hdbscan import HDBSCAN
+from gpuclust.density._optics import OPTICS
 
-__all__ = ["DensityPeaks"]
+__all__ = ["HDBSCAN", "OPTICS", "DensityPeaks"]

@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpuclust._engine.sequential import adjacent, dendrogram, splinter
+    from gpuclust._engine.sequential import adjacent, condensed, dendrogram, ordering, splinter, steep
 
-__all__ = ["adjacent", "dendrogram", "splinter"]
+__all__ = ["adjacent", "condensed", "dendrogram", "ordering", "splinter", "steep"]
 
 
 def __getattr__(name: str) -> ModuleType:

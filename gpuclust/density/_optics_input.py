@@ -1,0 +1,165 @@
+"""What OPTICS and HDBSCAN share: rows, a matrix or a sparse graph, with whole weights, and ``predict``."""
+
+from __future__ import annotations
+
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils.validation import validate_data
+
+from gpuclust._base import Clusterer
+from gpuclust._space import Arrays, Source, Space, arrays_for, check_choice, check_integer, on_host, read_weights
+from gpuclust._space.graph import Graph, is_graph, placed_like, read_graph
+
+
+class Input(NamedTuple):
+    """Rows of weight 0 take no part. The others are *kept*, and the algorithms number them from 0."""
+
+    arrays: Arrays
+    source: Source | Graph
+    n_rows: int
+    kept: np.ndarray | None  # None: all
+    weights: np.ndarray | None  # int64, of the kept rows
+
+    @property
+    def total(self) -> int:
+        return self.n_rows if self.weights is None else int(self.weights.sum())
+
+    def data(self) -> Space | Graph:
+        """The kept rows."""
+        if isinstance(self.source, Graph):
+            return self.source if self.kept is None else _subgraph(self.source, self.kept, self.kept)
+        return self.source.space(on_device(self.arrays, self.kept), on_device(self.arrays, self.weights, np.float64))
+
+    def rows(self) -> Any:
+        """Their features, on the device."""
+        assert isinstance(self.source, Source)
+        rows = self.source.rows()
+        return rows if self.kept is None else self.arrays.take(rows, self.arrays.asarray(self.kept))
+
+    def leaders(self) -> np.ndarray | None:
+        """Per row, the number of the kept row that it is or lies nearest to, or -1. None if all are kept."""
+        if self.kept is None:
+            return None
+        leaders = np.full(self.n_rows, -1)
+        leaders[self.kept] = np.arange(len(self.kept))
+        dropped = np.flatnonzero(leaders < 0)
+        if isinstance(self.source, Graph):
+            leaders[dropped] = _nearest_stored(_subgraph(self.source, dropped, self.kept))
+        else:
+            rows, columns = map(self.source.space().take, map(self.arrays.asarray, (dropped, self.kept)))
+            leaders[dropped] = self.arrays.to_host(rows.nearest(columns)[1])
+        return leaders
+
+
+def on_device(arrays: Arrays, values: np.ndarray | None, dtype: type = np.int64) -> Any:
+    return None if values is None else arrays.asarray(values.astype(dtype, copy=False))
+
+
+def spread(values: np.ndarray, leaders: np.ndarray | None, missing: float) -> np.ndarray:
+    """The value of each row's leader."""
+    return values if leaders is None else np.append(values, missing).take(leaders)
+
+
+def stored_cores(graph: Graph, min_samples: int, weights: np.ndarray | None) -> np.ndarray:
+    """Float64 core distances, or inf where too few neighbours are stored. A row counts itself, stored or not."""
+    sources, weights = graph.sources(), np.ones(graph.n_rows, np.int64) if weights is None else weights
+    order = _by_row_and_distance(graph)
+    gains = np.where(graph.indices == sources, 0, np.minimum(weights, min_samples).take(graph.indices)).take(order)
+    totals = np.append(0, np.cumsum(gains))
+    last = np.searchsorted(totals, totals[graph.indptr[:-1]] + min_samples - weights) - 1
+    cores = np.append(graph.distances.take(order), np.inf).take(last).astype(np.float64)
+    return np.where(weights >= min_samples, 0.0, np.where(last < graph.indptr[1:], cores, np.inf))
+
+
+def _by_row_and_distance(graph: Graph) -> np.ndarray:
+    return np.lexsort((graph.distances, graph.sources()))
+
+
+def _nearest_stored(graph: Graph) -> np.ndarray:
+    columns = np.append(graph.indices.take(_by_row_and_distance(graph)), -1)
+    return np.where(np.diff(graph.indptr) > 0, columns.take(graph.indptr[:-1]), -1)
+
+
+def _subgraph(graph: Graph, rows: np.ndarray, columns: np.ndarray) -> Graph:
+    """Both are rising."""
+    row_numbers, column_numbers = np.full(graph.n_rows, -1), np.full(graph.n_columns, -1, np.int32)
+    row_numbers[rows], column_numbers[columns] = np.arange(len(rows)), np.arange(len(columns))
+    sources, targets = row_numbers.take(graph.sources()), column_numbers.take(graph.indices)
+    inside = (sources >= 0) & (targets >= 0)
+    bounds = np.searchsorted(sources[inside], np.arange(len(rows) + 1))
+    return Graph(bounds, targets[inside], graph.distances[inside], len(columns))
+
+
+class ReachabilityClusterer(Clusterer):
+    """A subclass also has ``algorithm`` and ``leaf_size``, which are checked and not needed."""
+
+    algorithm: str
+    leaf_size: int
+    labels_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.metric == "precomputed"
+        return tags
+
+    def predict(self, X: Any) -> Any:
+        """The label of the nearest fitted row, which may be noise.
+
+        With ``metric="precomputed"``, X holds the distances to those rows; a sparse row with none stored is noise.
+        """
+        self._check_fitted()
+        if not is_graph(X, self._metric):
+            return self._nearest_fitted(X, self.labels_, self._kept)
+        with arrays_for(placed_like(X)) as arrays:
+            graph, labels = read_graph(X, self.n_features_in_), on_host(self.labels_)
+            if self._kept is not None:
+                graph, labels = _subgraph(graph, np.arange(graph.n_rows), self._kept), labels.take(self._kept)
+            return arrays.asarray(spread(labels, _nearest_stored(graph), -1))
+
+    def _options(self) -> dict[str, Any]:
+        """The options of the metric."""
+        return dict(self.metric_params or {})
+
+    def _input(self, arrays: Arrays, X: Any, sample_weight: Any) -> Input:
+        check_choice("algorithm", self.algorithm, ("auto", "brute", "kd_tree", "ball_tree"))
+        check_integer("leaf_size", self.leaf_size, 1)
+        if not isinstance(self.metric_params, dict | None):
+            raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
+        source: Source | Graph
+        if is_graph(X, self.metric):
+            source = read_graph(X)
+            n_rows = source.n_rows
+        else:
+            source = Source(arrays, X, self.metric, self._options())
+            source.warn_if_distances()
+            n_rows = len(source)
+        weights = read_weights(arrays, sample_weight, n_rows, whole=True)
+        if weights is None:
+            return Input(arrays, source, n_rows, None, None)
+        weights = arrays.to_host(weights).astype(np.int64)
+        return Input(arrays, source, n_rows, None if weights.all() else np.flatnonzero(weights), weights[weights > 0])
+
+    def _keep(self, X: Any, given: Input) -> None:
+        if isinstance(given.source, Graph):
+            validate_data(self, X, skip_check_array=True)
+            self.n_features_in_, self._rows, self._affine = given.n_rows, None, None
+            self._metric, self._metric_params = "precomputed", {}
+        else:
+            self._remember(X, given.source)
+            self._metric_params = self._options()
+        self._kept = given.kept
+
+
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_radius(name: str, value: Any) -> float:
+    """Unlike other numbers, it may be inf."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
+        raise ValueError(f"{name} must be a number of at least 0, or inf; got {value!r}.")
+    return float(value)
