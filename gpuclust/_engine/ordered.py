@@ -53,17 +53,18 @@ def add_distances(
 
 
 def _ordered_sums(
-    pairs: Pairs, sums: Array, weights: Array, race: Race | None = None, bar_rows: Array = None
+    pairs: Pairs, sums: Array, weights: Array, race: Race | None = None, columns: Array = None
 ) -> tuple[Array, Array, Array]:
     sweep = Sweep(OrderedSums, pairs, max_slices=1)
     sums, maxima, stops = sweep.padded(sums, np.float64), sweep.per_slice(0, sweep.dtype)[0], None
-    scores: list[Array] = [None] * 4
+    totals = gains = bars = bar_rows = None
     if race is not None:
-        scores = [sweep.padded(sweep.np.asarray(values), np.float64) for values in race[:3]]
-        scores.append(sweep.padded(bar_rows, np.int32))
-        stops = sweep.per_slice(NO_KEY, np.int32)[0]
-    settings = 0.0 if race is None else race.loss, int(pairs.rows.root), int(race is not None)
-    sweep.run(OrderedSums(sweep.padded(weights, np.float64), sums, maxima, *scores, stops, *settings))  # type: ignore[call-arg]
+        totals, gains, bars = (sweep.padded(sweep.np.asarray(values), np.float64) for values in race[:3])
+        bar_rows, stops = sweep.padded(columns, np.int32), sweep.per_slice(NO_KEY, np.int32)[0]
+    racing = totals, gains, bars, bar_rows, stops, 0.0 if race is None else race.loss
+    sweep.run(
+        OrderedSums(sweep.padded(weights, np.float64), sums, maxima, *racing, int(pairs.rows.root), int(bool(race)))
+    )
     return sums[: sweep.n_rows], maxima[: sweep.n_rows], None if stops is None else stops[: sweep.n_rows]
 
 
@@ -85,8 +86,9 @@ def cophenetic_moments(items: Items, ranks: np.ndarray, heights: np.ndarray) -> 
     sample = np.sqrt(sample) if items.root else sample
     centre, scale = float(sample[len(sample) // 2]), 1 / (float(sample[-1]) or 1.0)
     sweep = Sweep(CopheneticSums, Pairs(items, items, OMIT_LOWER), max_slices=1)
-    gaps = (sweep.padded(xp.asarray(np.append(v[:1], v)), kind) for v, kind in ((ranks, "i4"), (heights, "f8")))
+    ranks = sweep.padded(xp.asarray(np.append(0, ranks)), np.int32)  # nothing lies before the first item
+    heights = sweep.padded(xp.asarray(np.append(0, heights)), np.float64)
     sums = xp.zeros((3, sweep.stride))
-    sweep.run(CopheneticSums(next(gaps), next(gaps), sums, centre, scale, int(items.root)))
+    sweep.run(CopheneticSums(ranks, heights, sums, centre, scale, int(items.root)))
     mean, mean_square, covariance = items.backend.to_host(sums[:, : len(items)].sum(axis=1)) / n_pairs
     return float(mean_square - mean * mean), float(covariance)

@@ -150,7 +150,8 @@ class Space:
         They are added in order, all of them unless an item overtakes in the ``race``.
         """
         race = None if race is None else race._replace(totals=self._in(race.totals))
-        sums, maxima, count = ordered.add_distances(self.items, *map(self._in, (sums, columns, weights)), race)
+        sums, columns, weights = map(self._in, (sums, columns, weights))
+        sums, maxima, count = ordered.add_distances(self.items, sums, columns, weights, race)
         return self._out(sums), self._out(maxima), count
 
     def farthest_bounds(self) -> Any:

@@ -26,6 +26,7 @@ class _TreeClusterer(Clusterer):
 
     n_clusters: int | None
     distance_threshold: float | None
+    _most_clusters: int
 
     def predict(self, X: Any) -> Any:
         """The label of the nearest fitted row. With ``metric="precomputed"``, X holds the distances to those rows."""
@@ -278,8 +279,8 @@ class DivisiveClustering(_TreeClusterer):
             weights = read_weights(arrays, sample_weight, len(source), whole=True)
             kept = weighted_rows(source, weights)
             _check_stop(self.n_clusters, self.distance_threshold, len(source), kept)
-            stop = {"n_clusters": self.n_clusters or math.inf, "threshold": self.distance_threshold or 0.0}
-            build = partial(divide_all, **({} if self.compute_full_tree else stop))
+            early = partial(divide_all, n_clusters=self.n_clusters or math.inf, threshold=self.distance_threshold or 0)
+            build = divide_all if self.compute_full_tree else early
             self._store(arrays, all_merges(source, weights, build), weights, kept, full=self.compute_full_tree)
             self._remember(X, source)
         return self
