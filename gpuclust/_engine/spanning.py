@@ -18,12 +18,10 @@ from gpuclust._engine.nearest import k_nearest, raw_nearest_across
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import inverse, within
 
-FEW_FEATURES = 4
-LISTED_IF_CHEAP, LISTED = 1, 4
-"""Neighbours to list per item. With few features, a pruned search costs about as much as one more neighbour."""
 LARGE = 4
 """A component this many times the mean size does not search: small ones will come to it, for less."""
 PROBE_STEP = 64
+"""One item in this many searches first, to give its component a bound that closes most boxes."""
 
 
 class _Edges(NamedTuple):
@@ -54,6 +52,11 @@ def spanning_tree(items: Items) -> tuple[Array, Array, Array]:
     return words >> 32, words & 0xFFFFFFFF, items.finish(raws)
 
 
+def _list_length(n: int, *, cheap_search: bool) -> int:
+    """Longer lists save searches, whose fixed cost is what counts among few items."""
+    return 8 if n <= 2**14 else 2 if cheap_search else 4
+
+
 class _Components:
     """Items go by their place in the sweep's order, where neighbours lie close together in memory."""
 
@@ -64,7 +67,7 @@ class _Components:
         self.count, self.labels, self.sizes = n, xp.arange(n), xp.ones(n, np.int32)
         self.keys = self.pairs.by_row(self.labels)
         self.places = inverse(items, self.keys)
-        k = min(LISTED_IF_CHEAP if self.pairs.tree and items.n_features <= FEW_FEATURES else LISTED, n - 1)
+        k = min(_list_length(n, cheap_search=self.pairs.tree is not None and items.n_features <= 4), n - 1)
         raws, neighbors = map(self.pairs.by_row, k_nearest(raw_items, None, k))
         self.edges = _Edges(xp.arange(n * k) // k, self.places.take(neighbors.ravel()), raws.ravel())
         self.owners = self.edges.starts  # the component of each start
@@ -94,7 +97,7 @@ class _Components:
         waiting[owners] = True
         waiting &= (self.sizes > min(LARGE * n // self.count, n)) | (xp.arange(self.count) == self.sizes.argmax())
         rows = rows[~waiting.take(owners)]
-        if len(rows) > 4 * PROBE_STEP * self.count:  # a few items give each component a bound that closes most boxes
+        if len(rows) > 4 * PROBE_STEP * self.count:
             self._search(rows[::PROBE_STEP].copy(), lightest)
         if len(rows):
             self._search(rows, lightest)
