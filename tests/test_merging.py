@@ -91,6 +91,7 @@ def test_reference_values_from_r(fast_backend, case):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.sanitize
 def test_every_route_gives_scipys_tree(along, route, method):
     X = blobs(333, 3)[0]
     assert_allclose(along(route, X, method), hierarchy.linkage(X, method), rtol=1e-11)
@@ -146,6 +147,7 @@ def test_other_metrics_within_the_smallest_budget(along, metric, route, method):
 
 @pytest.mark.parametrize("method", BY_MEMBERS)
 @pytest.mark.parametrize("route", ["pruned rounds", "rounds over members"])
+@pytest.mark.sanitize
 def test_chains_in_many_features_advance_on_tables_of_some_lines(along, monkeypatch, route, method):
     monkeypatch.setitem(ROUTES, route, (*ROUTES[route][:2], SMALLEST_BUDGET))
     gains, merge = [], Forest.merge_by_table

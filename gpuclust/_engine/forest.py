@@ -42,12 +42,16 @@ class Forest:
         if code == c.WARD and span > 2.0**100:
             raise ValueError("For Ward's method, no positive sample_weight may be below 1e-30 of their total.")
         needs_range = (code == c.WARD and span > 2.0**40) or (self.by_centres and not items.is_norm)
-        self.items = items = items.widened() if needs_range else items
+        items, numbers = items.widened() if needs_range else items, xp.arange(n, dtype=np.int32)
+        self._rows, self._axes = numbers, None  # the caller's number for each item; the box tree, while slots are in it
+        if can_prune(n // 2, items):  # neighbours then share cache lines
+            self._rows, self._axes = self.backend.spatial_order(items.data, tree_size_for(n))
+            items, weights = items.take(self._rows), weights[self._rows]
+        self.items = items
         self._link = _link_for(code, items)
         d = items.n_features if items.is_norm else 0
         points = items.data if d else xp.empty((n, 0), items.dtype)
         origin = xp.asarray(np.clip(0, *self.backend.extent(points)[:2]) if d else np.empty(0))
-        numbers = xp.arange(n, dtype=np.int32)
         self.clusters = Clusters(
             names=numbers,
             inverses=self._padded(0.5 / weights if code == c.WARD else xp.full(n, 0.5), -np.inf, items.dtype),
@@ -55,7 +59,7 @@ class Forest:
             points=points,
             offsets=xp.zeros((n, d)),
             weights=weights,
-            tags=_tags(numbers),
+            tags=_tags(self._rows),
             sizes=xp.ones(n, np.int32),
             parents=xp.full(n, -1, np.int32),
             heights=xp.full(n, -1.0),
@@ -73,7 +77,6 @@ class Forest:
         )
         self._slots = xp.arange(n)
         self._partners, self._costs = self._slots.copy(), xp.zeros(n)
-        self._axes: Array = None  # of the box tree, while the slots are in its order
 
     @property
     def has_centres(self) -> bool:
@@ -154,7 +157,8 @@ class Forest:
 
     def merge_in_turn(self, goal: int) -> None:
         """Merges the cheapest pair, found through the centres, until ``goal`` clusters are left."""
-        self._arrange_in_tree(self.np.flatnonzero(self._occupied()))
+        if self._axes is None or self.count < len(self._slots):
+            self._arrange_in_tree(self.np.flatnonzero(self._occupied()))
         self._partners, self._costs = self._slots.copy(), self.np.full(self.count, -np.inf)
         if self.count > self.backend.pace.few_clusters:
             self.search_centres(self._slots)
@@ -204,8 +208,9 @@ class Forest:
             heights = xp.sqrt(xp.maximum(heights, 0)) * (math.sqrt(self._unit) if clusters.method == c.WARD else 1)
         elif self._link == c.LINK_LARGEST and self.items.root:
             heights = xp.sqrt(heights.astype(self.items.dtype)).astype(np.float64)
-        first, second, heights = map(self.backend.to_host, (clusters.parents[gone], gone, self.items.rescale(heights)))
-        return first.astype(np.int64), second, heights
+        first, second = (self._rows[names].astype(np.int64) for names in (clusters.parents[gone], gone))
+        to_host = self.backend.to_host
+        return to_host(first), to_host(second), to_host(self.items.rescale(heights))
 
     def _padded(self, values: Array, fill: float, dtype: np.dtype | type) -> Array:
         result = self.np.full(len(values) + PADDING, fill, dtype)
