@@ -94,31 +94,28 @@ def _true_heights(space: Space, heights: np.ndarray) -> np.ndarray:
 
 
 def _split(cluster: _Cluster, side: int) -> tuple[_Cluster, _Cluster]:
-    """The two parts; first the one with the lowest member."""
+    """The two parts; first the one with the lowest member. The letters are those of ``sequential.splinter``."""
     space, weights, arrays, xp = cluster.space, cluster.weights, cluster.space.arrays, cluster.space.xp
     m, W = len(space), float(xp.sum(weights))
     moves, race, limit = xp.reshape(xp.argmax(cluster.totals), (1,)), None, side // 8
-    sums, reach, outside, s, n_moved = arrays.full(m, 0.0), arrays.full(m, 0.0), cluster.totals, 0.0, 0
+    sums, reach, s, n_moved = arrays.full(m, 0.0), arrays.full(m, 0.0), 0.0, 0  # towards and of the splinter group
+    outside = cluster.totals  # -inf for those that have moved
     while True:
         sums, maxima, count = space.add_distances(sums, moves, weights, race)
         limit = min(limit + limit // 4 + 1, side) if count == moves.shape[0] else count
         moves, reach, n_moved = moves[:count], xp.maximum(reach, xp.astype(maxima, xp.float64)), n_moved + count
-        outside, s = (
-            arrays.put(outside, moves, arrays.full(count, -math.inf)),
-            s + float(xp.sum(arrays.take(weights, moves))),
-        )
+        outside = arrays.put(outside, moves, arrays.full(count, -math.inf))
+        s += float(xp.sum(arrays.take(weights, moves)))
         scores = outside * s - sums * (W - 1)
         if n_moved == m - 1 or float(xp.max(scores)) <= 0:
             break
         candidates = xp.sort(_highest(space, scores, min(2 * limit, side)))
-        known = [arrays.to_host(arrays.take(values, candidates)) for values in (weights, outside, sums)]
+        w, T, A = (arrays.to_host(arrays.take(values, candidates)) for values in (weights, outside, sums))
         matrix = arrays.to_host(space.take(candidates).distances())
-        picks, bars = sequential.splinter.next_moves(
-            matrix, known[0], known[1], known[2], s, W, min(limit, m - 1 - n_moved)
-        )
+        picks, bars = sequential.splinter.next_moves(matrix, w, T, A, s, W, min(limit, m - 1 - n_moved))
         moves = arrays.take(candidates, arrays.asarray(picks))
         rivals = arrays.put(outside, candidates, arrays.full(candidates.shape[0], -math.inf))
-        race = Race(rivals, s + np.cumsum(known[0][picks]) - known[0][picks], bars, W - 1)
+        race = Race(rivals, s + np.cumsum(w[picks]) - w[picks], bars, W - 1)
 
     moved = outside == -math.inf
     splinter = cluster._replace(totals=sums, fresh_totals=sums, reach=reach).take(xp.nonzero(moved)[0])
@@ -141,13 +138,14 @@ def _with_diameter(cluster: _Cluster) -> tuple[_Cluster, float]:
     while True:
         if rows.shape[0]:
             sums, maxima = space.sums_and_maxima(rows, cluster.weights)
-            found = sums, sums, xp.astype(maxima, xp.float64)
-            cluster = _Cluster(
-                *cluster[:3], *(arrays.put(v, rows, new) for v, new in zip(cluster[3:], found, strict=True))
+            cluster = cluster._replace(
+                totals=arrays.put(cluster.totals, rows, sums),
+                fresh_totals=arrays.put(cluster.fresh_totals, rows, sums),
+                reach=arrays.put(cluster.reach, rows, xp.astype(maxima, xp.float64)),
             )
             diameter = max(diameter, float(xp.max(maxima)))
         n_doubtful = int(xp.count_nonzero(cluster.reach > diameter))
-        if diameter > 0 and batch <= 256 < n_doubtful:
+        if diameter > 0 and batch <= 256 < n_doubtful:  # once; with few features it clears nearly all
             cluster = cluster._replace(reach=xp.minimum(cluster.reach, xp.astype(space.farthest_bounds(), xp.float64)))
             n_doubtful = int(xp.count_nonzero(cluster.reach > diameter))
         if n_doubtful == 0:
