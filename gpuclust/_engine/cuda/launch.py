@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -49,12 +49,25 @@ def launch(
     runtime: Runtime, files: tuple[str, ...], kernel: str, n_threads: int, *args: Any, T: np.dtype, **settings: Any
 ) -> None:
     """Runs ``kernel`` on at least ``n_threads`` threads, on the current stream. ``settings`` become macros."""
+    prepared(runtime, files, kernel, n_threads, *args, T=T, **settings)()
+
+
+def prepared(
+    runtime: Runtime, files: tuple[str, ...], kernel: str, n_threads: int, *args: Any, T: np.dtype, **settings: Any
+) -> Callable[..., None]:
+    """A ``launch`` that is cheap to repeat. Integers given to it replace the last arguments, which are integers too."""
     values: list[Any] = []
     settings["T"] = T
     shapes = tuple(_flatten(arg, values, settings) for arg in args)
     function = _compiled(runtime, files, kernel, shapes, tuple(settings.items()))
-    if n_threads:
-        function((-(-n_threads // THREADS),), (THREADS,), tuple(values))
+
+    def start(*last: int) -> None:
+        if n_threads:
+            function(
+                (-(-n_threads // THREADS),), (THREADS,), (*values[: len(values) - len(last)], *map(np.int64, last))
+            )
+
+    return start
 
 
 def _flatten(arg: Any, values: list[Any], settings: dict[str, Any]) -> Any:
