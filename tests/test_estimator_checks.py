@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpuclust import DensityPeaks
+from gpuclust import DensityPeaks, KMeans
 from gpuclust.metrics import silhouette_score
 from tests import dense
 from tests.datasets import blobs
@@ -19,6 +19,7 @@ ESTIMATORS = [
     DensityPeaks(),
     DensityPeaks(density="cutoff", halo=True),
     DensityPeaks(density="oas"),
+    KMeans(3, random_state=0),
 ]
 
 
@@ -29,6 +30,12 @@ def expected_failures(estimator):
             "check_sample_weight_equivalence_on_dense_data": (
                 "the check shuffles the weighted rows; their densities are equal to those of the repeated rows, "
                 "but some are tied, and ties go to the lower row"
+            )
+        }
+    if isinstance(estimator, KMeans):
+        return {
+            "check_sample_weight_equivalence_on_dense_data": (
+                "the check shuffles the weighted rows, so the same draws pick other starts; scikit-learn's fails it too"
             )
         }
     return {}

@@ -16,6 +16,7 @@ from gpuclust._engine.metrics import Metric
 from gpuclust._engine.structs import Array
 
 if TYPE_CHECKING:
+    from gpuclust._engine.centres import Steps
     from gpuclust._engine.items import Items
 
 
@@ -92,6 +93,10 @@ class Backend(ABC):
     @abstractmethod
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype) -> None:
         """Runs every task of the plan. Ctrl-C ends it promptly."""
+
+    @abstractmethod
+    def centre_steps(self, items: Items) -> Steps:
+        """The steps of k-means, for rows like these."""
 
     @abstractmethod
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: np.dtype) -> Array:

@@ -72,13 +72,13 @@ class Source:
         """A copy of the validated X that a model can keep; None for a precomputed matrix."""
         return self.arrays.backend.leave(self._tables[0].data.copy()) if self._tables else None
 
-    def warn_if_distances(self) -> None:
+    def warn_if_distances(self, way_out: str = "Pass metric='precomputed'.") -> None:
         """A precomputed matrix is declared, never guessed; but clustering its rows is seldom meant."""
         if self._tables and len(self) == self.n_features > 2:
             data, extent = self._tables[0]
             plausible = extent.low.min() == 0 < extent.high.max() and not bool(data.diagonal().any())
             if plausible and bool(self.arrays.backend.np.allclose(data[:32], data[:, :32].T, atol=0)):
-                warn("X looks like a distance matrix, but its rows are read as features. Pass metric='precomputed'.")
+                warn(f"X looks like a distance matrix, but its rows are read as features. {way_out}")
 
     def space(self, subset: Any = None, weights: Any = None) -> Space:
         """The space of X, or of some of its rows. Their weights enter the variances that a metric estimates."""

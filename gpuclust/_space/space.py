@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import density, groups, nearest, quantile, vectors
+from gpuclust._engine import centres, density, groups, nearest, quantile, vectors
 from gpuclust._engine.distances import distances
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
@@ -48,6 +48,21 @@ class Space:
     def unit(self) -> float:
         """The Euclidean distance that one unit of the coordinates stands for."""
         return self.items.factors[0]
+
+    def spread_seeds(self, first: int, draws: np.ndarray, weights: Any) -> Any:
+        """Greedy k-means++ on the coordinates: item ``first``, then the best trial of each line of host ``draws``."""
+        return self._out(centres.spread_seeds(self.items, self._in(weights), first, draws))
+
+    def assign(self, points: Any) -> tuple[Any, Any]:
+        """The int32 index of the nearest of a few points, and the squared distance in the coordinates' unit."""
+        labels, squares = centres.assign(self.items, self._in(points))
+        return self._out(labels), self._out(squares)
+
+    def lloyd(self, starts: Iterable[Any], weights: Any, max_iter: int, tolerance: float) -> Iterator[centres.Means]:
+        """Lloyd's algorithm from each (k, d) start. Centres, squares and tolerance are in the coordinates' unit."""
+        starts, narrow = map(self._in, starts), self.dtype != self.items.dtype
+        for run in centres.lloyd(self.items, self._in(weights), starts, max_iter, tolerance, narrow=narrow):
+            yield run._replace(centres=self._out(run.centres), labels=self._out(run.labels), raw=self._out(run.raw))
 
     def distinct(self) -> tuple[Any, Any] | None:
         """The first of each set of interchangeable items, and each item's position among those; None if none repeat."""

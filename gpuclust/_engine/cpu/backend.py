@@ -118,6 +118,11 @@ class CpuBackend(Backend):
         step = max(2**19 // width, 1)
         return self.map(lambda begin: function(begin, min(begin + step, n)), range(0, n, step))
 
+    def centre_steps(self, items: Items) -> Any:
+        from gpuclust._engine.cpu.centres import CpuSteps  # which imports this module
+
+        return CpuSteps(items.dtype, items.n_features)
+
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: Any) -> Array:
         d, struct = data.shape[1], marshal(metric, dtype)
 

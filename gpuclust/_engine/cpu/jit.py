@@ -24,6 +24,7 @@ _INNER: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 # Numba's cache misses edits to a callee in another file, so every entry is named after all the sources.
 _HERE = Path(__file__).parent
 _SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "contract.py", _HERE.parent / "metrics.py"]
+_SOURCES.append(_HERE.parent / "centres.py")
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
 
 

@@ -141,6 +141,11 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def scalar_fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return a(a, a, a), lambda context, builder, signature, args: builder.fma(*args)
+
+
+@intrinsic
 def select(_: Any, mask: Any, a: Any, b: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], *_operands(context, builder, signature.args[1:], args[1:]))
@@ -187,6 +192,17 @@ def store(_: Any, pointer: Any, offset: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, pointer: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, into every level, data
+
+    return types.none(pointer, types.intp), emit
+
+
+@intrinsic
 def widen(_: Any, x: Any) -> Any:
     """The lanes in float64."""
     wide = Lanes(types.float64)
@@ -230,6 +246,19 @@ def total(_: Any, x: Any) -> Any:
             picks = (ir.Constant(ir.VectorType(_I32, count), list(range(at, at + count))) for at in (0, count))
             vector = _arithmetic("add")(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
         return builder.extract_element(vector, _I32(0))
+
+    return x.dtype(x), emit
+
+
+@intrinsic
+def highest(_: Any, x: Any) -> Any:
+    """The maximum over float lanes, none of them NaN."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector = args[0].type
+        name = f"llvm.vector.reduce.fmax.v{LANES}{vector.element.intrinsic_name}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector.element, [vector]), name)
+        return builder.call(function, args, fastmath=("nnan",))
 
     return x.dtype(x), emit
 

@@ -13,6 +13,7 @@ import numpy as np
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, RowSums, Tiling
 from gpuclust._engine.cuda import tiling as shapes
+from gpuclust._engine.cuda.centres import CudaSteps
 from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
@@ -98,6 +99,9 @@ class CudaBackend(Backend):
                 self.runtime.synchronize()
                 elapsed = time.monotonic() - started
                 count = count * 2 if elapsed < 0.1 else max(count // 2, 2**12) if elapsed > 1 else count
+
+    def centre_steps(self, items: Items) -> CudaSteps:
+        return CudaSteps(self.runtime, items.dtype, items.n_features)
 
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: np.dtype) -> Array:
         raw = self.np.empty(len(first), dtype)

@@ -1,0 +1,81 @@
+"""The steps of k-means as kernel launches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.centres import Groups, Lloyd, Seeding
+from gpuclust._engine.cuda.launch import Runtime, prepared
+from gpuclust._engine.cuda.tiling import WARP
+from gpuclust._engine.structs import Array
+
+QUEUED_WORK = 2**42
+"""Pairs times (features + 4) in float32 between two waits for the device, so that Ctrl-C is heard."""
+FEWEST_GROUPS = 2**12
+"""In one launch of a longer round: enough to fill the card."""
+TRIAL_TILE = {"C": 8, "D": 0}
+"""With a known feature count the compiler would hold all of the trials in registers, and spill."""
+
+
+def shape(row_bytes: int) -> tuple[int, int, bool]:
+    """Rows per thread, centres per tile, and whether the rows stay in registers."""
+    return (4, 1, True) if row_bytes <= 32 else (2, 1, True) if row_bytes <= 128 else (2, 8, False)
+
+
+class CudaSteps:
+    seeding_tasks = 2048
+
+    def __init__(self, runtime: Runtime, dtype: np.dtype, n_features: int) -> None:
+        self.runtime, self.dtype, self.n_features = runtime, dtype, n_features
+        per_lane, tile, resident = shape(n_features * dtype.itemsize)
+        self.group_size = WARP * per_lane
+        self._settings = {"R": per_lane, "C": tile, "D": n_features if resident else 0}
+        self._pair_work = (n_features + 4) * (1 if dtype.itemsize == 4 else 8)
+
+    def _kernel(self, file: str, name: str, n_threads: int, *args: Any, **settings: Any) -> Callable[..., None]:
+        return prepared(self.runtime, (file,), name, n_threads, *args, T=self.dtype, **self._settings | settings)
+
+    def empty(self, count: int) -> Array:
+        return self.runtime.np.empty(count, self.dtype)
+
+    def pruning_pays(self, n_rows: int, n_clusters: int) -> bool:
+        return n_clusters >= 48 and n_rows >= 2**14 and n_rows * n_clusters * self._pair_work >= 5e8
+
+    def n_copies(self, n_rows: int, n_clusters: int, n_words: int) -> int:
+        """Few totals would queue the atomic additions; many copies slow the averaging."""
+        return min(1 << (2**15 // (n_clusters * (self.n_features + 1)) | 1).bit_length() - 1, WARP)
+
+    def pack(self, data: Array, order: Array, bounds: Array, groups: Groups) -> None:
+        self._kernel("centres.cuh", "pack_groups", groups.n_groups * WARP, data, order, bounds, groups)()
+
+    def _average(self, state: Lloyd) -> Callable[..., None]:
+        return self._kernel("lloyd.cu", "average", state.centres.size, state, self.n_features, 0)
+
+    def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
+        piece = max(QUEUED_WORK // (self.group_size * state.n_clusters * self._pair_work), FEWEST_GROUPS)
+        assign = self._kernel("lloyd.cu", "assign", min(piece, groups.n_groups) * WARP, groups, state, 0, 0, 0)
+        average = self._average(state) if state.n_words else None
+        for number in range(count):
+            for first in range(0, groups.n_groups, piece):
+                assign(first, min(first + piece, groups.n_groups), number)
+                if count * groups.n_groups > piece:
+                    self.runtime.synchronize()
+            if average:
+                average(number)
+
+    def relabel(self, groups: Groups, state: Lloyd, slots: Array, labels: Array) -> None:
+        self._kernel("lloyd.cu", "relabel", len(slots), groups, state, slots, labels, len(slots))()
+        self._average(state)()
+
+    def seed(self, groups: Groups, state: Seeding, n_seeds: int) -> None:
+        price = self._kernel("seeding.cu", "price_trials", state.n_tasks * WARP, groups, state, 0, **TRIAL_TILE)
+        choose = self._kernel("seeding.cu", "choose_seed", state.n_trials * WARP, groups, state, 0)
+        queue = max(QUEUED_WORK // (4 * groups.n_rows * state.n_trials * self._pair_work), 1)
+        for step in range(n_seeds):
+            price(step)
+            choose(step)
+            if (step + 1) % queue == 0:
+                self.runtime.synchronize()

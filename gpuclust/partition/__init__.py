@@ -1,0 +1,5 @@
+"""Clustering around k centres."""
+
+from gpuclust.partition._kmeans import KMeans
+
+__all__ = ["KMeans"]
