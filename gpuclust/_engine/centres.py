@@ -26,8 +26,6 @@ from gpuclust._engine.vectors import distinct_rows, sort_by_group
 
 SETTLED = 2**32
 """The tolerance, in the integer unit in which a round adds up the squared shifts of the centres."""
-BATCH = 12
-"""Rounds between two looks at the progress."""
 GROUPS_PER_CELL = 8
 """A cell of nearby rows is padded to whole groups, so it should fill several."""
 CENTRE_PADDING = 32
@@ -52,7 +50,7 @@ class Lloyd(NamedTuple):
     centres: Reals  # [centre][feature]
     transposed: Reals  # [feature][stride]
     labels: Int32s  # [slot]; -1 at the start
-    raw: Reals  # [slot]: the squared distance to the centre that the row was given
+    raw: Reals  # [slot]: the squared distance to the centre that the row was given; see `Steps.rounds`
     weights: Doubles  # [row], at most 1
     totals: Int64s  # `n_copies` partial sums of [centre][word][feature, then weight], in the back end's layout
     progress: Int64s  # [round][2]: the squared shift of the centres, and how many clusters are empty
@@ -85,10 +83,11 @@ class Seeding(NamedTuple):
 
 
 class Steps(Protocol):
-    """What each back end implements, for one precision and width of rows."""
+    """What each back end implements, for one table of rows."""
 
     group_size: int
     seeding_tasks: int
+    batch: int  # rounds between two looks at the progress
 
     def empty(self, count: int) -> Array:
         """Room for packed values."""
@@ -97,11 +96,14 @@ class Steps(Protocol):
 
     def n_copies(self, n_rows: int, n_clusters: int, n_words: int) -> int: ...
 
-    def pack(self, data: Array, order: Array, bounds: Array, groups: Groups) -> None:
+    def pack(self, order: Array, bounds: Array, groups: Groups) -> None:
         """If ``groups.ordered``, group g takes the rows ``order[bounds[g] : bounds[g + 1]]``."""
 
     def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
-        """Each round assigns the rows and, if there are totals, averages them."""
+        """Each round assigns the rows and, if there are totals, averages them.
+
+        ``raw`` is up to date after the first round, and after one that leaves a cluster empty.
+        """
 
     def relabel(self, groups: Groups, state: Lloyd, slots: Array, labels: Array) -> None:
         """Moves some rows to other clusters, and averages again as round 0."""
@@ -178,12 +180,11 @@ def _run(items: Items, steps: Steps, groups: Groups, state: Lloyd, max_rounds: i
 
     n_rounds, shift, n_empty = 0, math.inf, 0
     while n_rounds < max_rounds and shift > SETTLED:
-        count, shift, n_empty = advance(state, min(BATCH, max_rounds - n_rounds))
+        count, shift, n_empty = advance(state, min(steps.batch, max_rounds - n_rounds))
         n_rounds += count
         if n_empty and _refill(items, steps, groups, state):
             shift = math.inf
-    if shift:
-        n_empty = advance(state._replace(frozen=1), 1)[2]
+    n_empty = advance(state._replace(frozen=1), 1)[2]
     return Means(state.centres, state.labels.take(groups.slots), state.raw.take(groups.slots), n_rounds, n_empty)
 
 
@@ -224,7 +225,7 @@ def _grouped(items: Items, steps: Steps, cells: tuple[Array, Array] | None = Non
     boxes = xp.empty(2 * n_groups * d if cells else 1, items.dtype)
     rows, slots = xp.empty(n_slots, np.int32), xp.empty(n, np.int32)
     groups = Groups(steps.empty(n_slots * d), boxes, rows, slots, n, d, n_groups, int(cells is not None))
-    steps.pack(items.data, order, bounds, groups)
+    steps.pack(order, bounds, groups)
     return groups
 
 
@@ -252,7 +253,7 @@ def _state(
         raw=xp.empty(len(groups.rows), items.dtype),
         weights=weights,
         totals=xp.zeros(n_copies * k * n_words * (d + 1), np.int64) if n_words else xp.empty(1, np.int64),
-        progress=xp.empty((BATCH, 2), np.int64),
+        progress=xp.empty((steps.batch, 2), np.int64),
         unit=unit,
         word_size=word_size,
         per_shift=per_shift,

@@ -121,7 +121,7 @@ class CpuBackend(Backend):
     def centre_steps(self, items: Items) -> Any:
         from gpuclust._engine.cpu.centres import CpuSteps  # which imports this module
 
-        return CpuSteps(items.dtype, items.n_features)
+        return CpuSteps(items.data)
 
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: Any) -> Array:
         d, struct = data.shape[1], marshal(metric, dtype)

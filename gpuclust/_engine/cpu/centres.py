@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust._config import n_threads
-from gpuclust._engine.centres import Groups, Lloyd, Seeding
-from gpuclust._engine.cpu import lloyd
+from gpuclust._engine.centres import SETTLED, Groups, Lloyd, Seeding
+from gpuclust._engine.cpu import lloyd, seeding
 from gpuclust._engine.cpu.backend import CPU, INLINE_WORK, _aligned
 from gpuclust._engine.cpu.jit import Pointer, marshal
 from gpuclust._engine.cpu.lanes import LANES
@@ -22,14 +23,19 @@ def _threads_for(work: int) -> int:
     return max(1, min(n_threads(), 2 * work // INLINE_WORK))
 
 
+def _run_length(n_tasks: int, work: int) -> int:
+    """How many tasks a thread claims at a time."""
+    return min(max(1, n_tasks * 2**21 // work), n_tasks)
+
+
 @contextmanager
 def _crew(n_tasks: int, work: int, own: list[tuple[Any, ...]]) -> Iterator[Callable[..., None]]:
     """A function that shares a kernel's tasks among threads, each with its ``own`` arguments after the common ones.
 
     The threads stay for the block, because a step can be shorter than starting them.
     """
-    counter, run = _aligned(1, np.int64), max(1, n_tasks * 2**20 // work)
-    tail = Pointer(counter), run
+    counter = _aligned(1, np.int64)
+    tail = Pointer(counter), _run_length(n_tasks, work)
     pool = ThreadPoolExecutor(len(own)) if work >= INLINE_WORK else None
 
     def share(kernel: Callable[..., None], *common: Any) -> None:
@@ -51,9 +57,10 @@ def _crew(n_tasks: int, work: int, own: list[tuple[Any, ...]]) -> Iterator[Calla
 class CpuSteps:
     group_size = lloyd.GROUP
     seeding_tasks = 1024
+    batch = 100
 
-    def __init__(self, dtype: np.dtype, n_features: int) -> None:
-        self.dtype, self.n_features = dtype, n_features
+    def __init__(self, data: np.ndarray) -> None:
+        self.data, self.dtype, self.n_features = data, data.dtype, data.shape[1]
 
     def _work(self, n_rows: int, n_points: int) -> int:
         return n_rows * (n_points + 8) * (self.n_features + 4)
@@ -64,32 +71,56 @@ class CpuSteps:
     def pruning_pays(self, n_rows: int, n_clusters: int) -> bool:
         return n_clusters >= 32 and n_rows >= 2**13
 
+    def margins_pay(self, n_clusters: int) -> bool:
+        return n_clusters * self.n_features >= 100
+
     def n_copies(self, n_rows: int, n_clusters: int, n_words: int) -> int:
         size = 8 * n_clusters * n_words * (self.n_features + 1)
         return max(1, min(_threads_for(self._work(n_rows, n_clusters)), CPU.budget() // max(size, 1)))
 
-    def pack(self, data: Array, order: Array, bounds: Array, groups: Groups) -> None:
+    def pack(self, order: Array, bounds: Array, groups: Groups) -> None:
         work = self._work(groups.n_rows, 8)
         with _crew(groups.n_groups, work, [()] * _threads_for(work)) as share:
-            share(lloyd.pack, data, order, bounds, marshal(groups, self.dtype))
+            share(lloyd.pack, self.data, order, bounds, marshal(groups, self.dtype))
 
-    def _rests(self) -> Pointer:
-        return Pointer(_aligned(self.n_features + 1, np.float64))
+    def _own(self, state: Lloyd, copy: int, n_groups: int) -> lloyd.Own:
+        integers = (_aligned(size, np.int32) for size in (LANES, state.stride + 3, n_groups * lloyd.GROUP))
+        raw, rests = _aligned(4 * state.stride, self.dtype), _aligned(self.n_features + 1, np.float64)
+        return marshal(lloyd.Own(copy, *integers, raw, rests), self.dtype)
+
+    def _margins(self, groups: Groups, state: Lloyd, kept: bool) -> lloyd.Margins:
+        limits, d, n_groups = np.finfo(self.dtype), self.n_features, groups.n_groups * kept
+        margins = lloyd.Margins(
+            data=self.data,
+            left=np.empty(n_groups * lloyd.GROUP),
+            losses=np.empty(state.n_clusters),
+            n_candidates=np.empty(n_groups, np.int32),
+            error=(d + 4) * float(limits.eps) + self.batch * 2.0**-52,  # each round's subtraction is rounded too
+            floor=4 * math.sqrt(d * float(limits.tiny)),
+            largest=float(limits.max),
+            kept=int(kept),
+        )
+        return marshal(margins, self.dtype)
 
     def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
-        room = state.stride + LANES + 4
-        own = [(copy, Pointer(_aligned(room, np.int32)), self._rests()) for copy in range(state.n_copies)]
+        work, d, progress = self._work(groups.n_rows, state.n_clusters), self.n_features, state.progress
+        own = [(self._own(state, copy, _run_length(groups.n_groups, work)),) for copy in range(state.n_copies)]
+        kept = count > 2 and self.margins_pay(state.n_clusters)
+        margins = self._margins(groups, state, kept)
         groups, state = marshal(groups, self.dtype), marshal(state, self.dtype)
-        with _crew(groups.n_groups, self._work(groups.n_rows, state.n_clusters), own) as share:
+        with _crew(groups.n_groups, work, own) as share:
             for number in range(count):
-                share(lloyd.assign, groups, state)
-                if not (state.n_words and lloyd.average(state, self.n_features, number)):
+                for trusted in (True, False) if kept and number else (False,):
+                    share(lloyd.assign, groups, state, margins, trusted)
+                    if not state.n_words or lloyd.average(state, margins, d, number, trusted):
+                        break
+                if progress[number, 0] <= SETTLED or progress[number, 1]:
                     break
 
     def relabel(self, groups: Groups, state: Lloyd, slots: Array, labels: Array) -> None:
         state = marshal(state, self.dtype)
-        lloyd.relabel(marshal(groups, self.dtype), state, slots, labels, len(slots), self._rests())
-        lloyd.average(state, self.n_features, 0)
+        lloyd.relabel(marshal(groups, self.dtype), state, slots, labels, len(slots), self._own(state, 0, 0))
+        lloyd.average(state, self._margins(groups, state, False), self.n_features, 0, False)
 
     def seed(self, groups: Groups, state: Seeding, n_seeds: int) -> None:
         work = self._work(groups.n_rows, state.n_trials)
@@ -97,5 +128,5 @@ class CpuSteps:
         groups, state = marshal(groups, self.dtype), marshal(state, self.dtype)
         with _crew(state.n_tasks, work, own) as share:
             for step in range(n_seeds):
-                share(lloyd.price_trials, groups, state, step)
-                lloyd.choose_seed(groups, state, step)
+                share(seeding.price_trials, groups, state, step)
+                seeding.choose_seed(groups, state, step)

@@ -251,14 +251,14 @@ def total(_: Any, x: Any) -> Any:
 
 
 @intrinsic
-def highest(_: Any, x: Any) -> Any:
-    """The maximum over float lanes, none of them NaN."""
+def lowest(_: Any, x: Any) -> Any:
+    """The minimum over the lanes, none of them NaN."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        vector = args[0].type
-        name = f"llvm.vector.reduce.fmax.v{LANES}{vector.element.intrinsic_name}"
+        vector, (kind, flags) = args[0].type, ("fmin", ("nnan",)) if _is_float(args[0]) else ("smin", ())
+        name = f"llvm.vector.reduce.{kind}.v{LANES}{vector.element.intrinsic_name}"
         function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector.element, [vector]), name)
-        return builder.call(function, args, fastmath=("nnan",))
+        return builder.call(function, args, fastmath=flags)
 
     return x.dtype(x), emit
 

@@ -1,4 +1,4 @@
-"""The compiled steps of k-means, as in ``kernels/lloyd.cu`` and ``kernels/seeding.cu``.
+"""The compiled steps of Lloyd's algorithm, as in ``kernels/lloyd.cu``, and with the margins that only the CPU keeps.
 
 Rows are packed ``[slot / LANES][feature][lane]``, and totals are ``[copy][centre][word][feature]``, a copy per thread.
 A kernel that takes a ``counter`` claims its tasks from it, and so shares them with other threads.
@@ -6,20 +6,20 @@ A kernel that takes a ``counter`` claims its tasks from it, and so shares them w
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.centres import SETTLED, Groups, Lloyd, Seeding
+from gpuclust._engine.centres import SETTLED, Groups, Lloyd
 from gpuclust._engine.cpu.jit import inline, kernel
 from gpuclust._engine.cpu.lanes import (
     LANES,
     add_atomically,
     bits,
     fma,
-    highest,
     lane_numbers,
     load,
+    lowest,
     lowest_bit,
     maximum,
     minimum,
@@ -27,22 +27,52 @@ from gpuclust._engine.cpu.lanes import (
     scalar_fma,
     select,
     splat,
+    sqrt,
     store,
-    total,
     widen,
 )
+from gpuclust._engine.structs import Doubles, Int32s, Real, Reals
 
 GROUP = 64
 AHEAD = 16
 """How many rows ahead a gather asks for its data."""
+ROW_OVERHEAD = 48
+"""What a search for one row costs besides its distances, in vector steps."""
+
+
+class Margins(NamedTuple):
+    """Hamerly's bounds (2010), as one number per row: by how much its own centre is nearer than any other.
+
+    A round takes off it the shift of that centre and the largest shift of another. While any is left, the label stands.
+    """
+
+    data: Reals  # [row][feature]
+    left: Doubles  # [slot]
+    losses: Doubles  # [centre]: what the latest round takes from its rows
+    n_candidates: Int32s  # [group]: how many centres its latest search measured
+    error: float  # several times the relative error of a computed distance
+    floor: float  # and of its absolute error, where squares underflow
+    largest: Real  # an overflowed square stands for at least this
+    kept: int
+
+
+class Own(NamedTuple):
+    """One thread's work space."""
+
+    copy: int
+    labels: Int32s  # a vector
+    candidates: Int32s  # all centres, and three more
+    doubts: Int32s  # the slots of a run of groups
+    raw: Reals  # [4][stride]
+    rests: Doubles  # a row and its weight
 
 
 @inline
-def _measure(values: Any, at: int, d: int, points: Any, p0: int, p1: int, p2: int, p3: int) -> Any:
-    """Squared distances from one vector of packed rows to four points."""
+def measure(values: Any, at: int, stride: int, d: int, points: Any, p0: int, p1: int, p2: int, p3: int) -> Any:
+    """Squared distances from a vector of points, whose features lie ``stride`` apart, to four rows of ``points``."""
     s0 = s1 = s2 = s3 = splat(values, 0)
     for f in range(d):
-        a = load(values, at + f * LANES)
+        a = load(values, at + f * stride)
         g0, g1, g2, g3 = a - points[p0 * d + f], a - points[p1 * d + f], a - points[p2 * d + f], a - points[p3 * d + f]
         s0, s1, s2, s3 = fma(g0, g0, s0), fma(g1, g1, s1), fma(g2, g2, s2), fma(g3, g3, s3)
     return s0, s1, s2, s3
@@ -74,45 +104,111 @@ def pack(data: Any, order: Any, bounds: Any, groups: Groups, counter: Any, run: 
                     values = load(groups.values, slot * d + f * LANES)
                     low, high = minimum(low, values), maximum(high, values)
                 side = 2 * (group * d + f)
-                groups.boxes[side], groups.boxes[side + 1] = -highest(0 - low), highest(high)
+                groups.boxes[side], groups.boxes[side + 1] = lowest(low), -lowest(0 - high)
 
 
 @kernel
-def assign(groups: Groups, state: Lloyd, copy: int, listed: Any, rests: Any, counter: Any, run: int) -> None:
-    """``listed`` has room for a vector of labels and then for all centres, and ``rests`` for a row and its weight."""
+def assign(groups: Groups, state: Lloyd, margins: Margins, trusted: bool, own: Own, counter: Any, run: int) -> None:
+    """With ``trusted`` margins, a group with few rows in doubt has only those searched, and ``raw`` goes stale."""
     d = groups.n_features
     while True:
         first = add_atomically(counter, 0, run)
         if first >= groups.n_groups:
             return
+        n_doubts = 0
         for group in range(first, min(first + run, groups.n_groups)):
-            end = _list_candidates(groups, state, group, listed)
-            for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
-                if groups.rows[slot] < 0:
-                    break
-                best, label = splat(state.raw, np.inf), splat(state.labels, 0)
-                for c in range(LANES, end, 4):
-                    c0, c1, c2, c3 = listed[c], listed[c + 1], listed[c + 2], listed[c + 3]
-                    s0, s1, s2, s3 = _measure(groups.values, slot * d, d, state.centres, c0, c1, c2, c3)
-                    label, best = select(s0 < best, c0, label), minimum(s0, best)
-                    label, best = select(s1 < best, c1, label), minimum(s1, best)
-                    label, best = select(s2 < best, c2, label), minimum(s2, best)
-                    label, best = select(s3 < best, c3, label), minimum(s3, best)
-                store(state.raw, slot, best)
-                if state.n_words == 0:
-                    store(state.labels, slot, label)
-                store(listed, 0, label)
-                changed = bits((label != load(state.labels, slot)) & (load(groups.rows, slot) >= 0))
-                while changed:
-                    lane = lowest_bit(changed)
-                    _move(groups, state, copy, slot + lane, listed[lane], rests)
-                    changed &= changed - 1
+            if trusted:
+                end = n_doubts
+                for slot in range(group * GROUP, (group + 1) * GROUP):
+                    if groups.rows[slot] >= 0:
+                        left = margins.left[slot] = margins.left[slot] - margins.losses[state.labels[slot]]
+                        own.doubts[end] = slot
+                        end += not left > 0
+                row_cost = ((state.n_clusters + LANES - 1) // LANES * d + ROW_OVERHEAD) * LANES
+                if (end - n_doubts) * row_cost <= GROUP * (margins.n_candidates[group] + 4) * (d + 2):
+                    n_doubts = end
+                    continue
+            _search_group(groups, state, margins, own, group)
+        _search_rows(groups, state, margins, own, n_doubts)
 
 
 @inline
-def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> int:
-    """Lists from ``LANES`` on the centres that may be nearest to a row of the group, rising, and returns their end."""
-    d, k, known, end = groups.n_features, state.n_clusters, state.labels[group * GROUP], LANES
+def _search_group(groups: Groups, state: Lloyd, margins: Margins, own: Own, group: int) -> None:
+    """The lanes hold rows."""
+    d, listed = groups.n_features, own.candidates
+    count, beyond = _list_candidates(groups, state, group, listed)
+    if margins.kept:
+        margins.n_candidates[group] = count
+    for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
+        if groups.rows[slot] < 0:
+            break
+        found = splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, beyond)
+        for c in range(0, count, 4):
+            c0, c1, c2, c3 = listed[c], listed[c + 1], listed[c + 2], listed[c + 3]
+            s0, s1, s2, s3 = measure(groups.values, slot * d, LANES, d, state.centres, c0, c1, c2, c3)
+            found = _take(found, c0, s0)
+            found = _take(found, c1, s1) if c + 1 < count else found
+            found = _take(found, c2, s2) if c + 2 < count else found
+            found = _take(found, c3, s3) if c + 3 < count else found
+        label, best, second = found
+        store(state.raw, slot, best)
+        if margins.kept:
+            store(margins.left, slot, _margin(margins, best, second))
+        if state.n_words == 0:
+            store(state.labels, slot, label)
+        store(own.labels, 0, label)
+        changed = bits((label != load(state.labels, slot)) & (load(groups.rows, slot) >= 0))
+        while changed:
+            lane = lowest_bit(changed)
+            _move(groups, state, own, slot + lane, own.labels[lane])
+            changed &= changed - 1
+
+
+@inline
+def _search_rows(groups: Groups, state: Lloyd, margins: Margins, own: Own, count: int) -> None:
+    """The lanes hold centres, and the rows in doubt are taken four at a time."""
+    d, k, rows, doubts, last = groups.n_features, state.n_clusters, groups.rows, own.doubts, count - 1
+    for i in range(0, count, 4):
+        for ahead in range(i + 4, min(i + 8, count)):
+            for f in range(0, d, 8):
+                prefetch(margins.data, rows[doubts[ahead]] * d + f)
+        r0, r1 = rows[doubts[i]], rows[doubts[min(i + 1, last)]]
+        r2, r3 = rows[doubts[min(i + 2, last)]], rows[doubts[min(i + 3, last)]]
+        for first in range(0, k, LANES):
+            four = measure(state.transposed, first, state.stride, d, margins.data, r0, r1, r2, r3)
+            for r in range(4):
+                store(own.raw, r * state.stride + first, select(lane_numbers() < k - first, four[r], np.inf))
+        for r in range(min(4, count - i)):
+            found = splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, np.inf)
+            for first in range(0, k, LANES):
+                found = _take(found, lane_numbers() + first, load(own.raw, r * state.stride + first))
+            labels, best, second = found
+            nearest, slot = lowest(best), doubts[i + r]
+            label = lowest(select(best == nearest, labels, k))
+            runner_up = lowest(select(labels == label, second, best))
+            margins.left[slot] = lowest(_margin(margins, splat(best, nearest), splat(best, runner_up)))
+            if label != state.labels[slot]:
+                _move(groups, state, own, slot, label)
+
+
+@inline
+def _take(found: Any, centre: Any, raw: Any) -> Any:
+    """The label, its raw distance and the next lowest, after one more centre."""
+    label, best, second = found
+    return select(raw < best, centre, label), minimum(raw, best), minimum(maximum(raw, best), second)
+
+
+@inline
+def _margin(margins: Margins, best: Any, second: Any) -> Any:
+    near, far = widen(sqrt(best)), widen(sqrt(minimum(second, margins.largest)))
+    return far * (1 - margins.error) - near * (1 + margins.error)
+
+
+@inline
+def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> tuple[int, float]:
+    """Lists the centres that may be nearest to a row of the group, rising: how many, and a bound on the others."""
+    d, k, known, count = groups.n_features, state.n_clusters, state.labels[group * GROUP], 0
+    beyond = splat(state.raw, np.inf)
     if groups.ordered and known >= 0:
         farthest = splat(state.raw, 0)
         for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
@@ -121,29 +217,33 @@ def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> i
                 gap = load(groups.values, slot * d + f * LANES) - state.centres[known * d + f]
                 raw = fma(gap, gap, raw)
             farthest = maximum(farthest, raw)
-        reach = highest(farthest)
+        reach = -lowest(0 - farthest)
         for first in range(0, k, LANES):
             near = splat(state.raw, 0)
             for f in range(d):
                 value, side = load(state.transposed, f * state.stride + first), 2 * (group * d + f)
                 gap = minimum(maximum(value, groups.boxes[side]), groups.boxes[side + 1]) - value
                 near = fma(gap, gap, near)
-            within = bits((near <= reach) & (lane_numbers() < k - first))
+            exists = lane_numbers() < k - first
+            within, beyond = (
+                bits((near <= reach) & exists),
+                select((near > reach) & exists, minimum(near, beyond), beyond),
+            )
             while within:
-                listed[end], end, within = first + lowest_bit(within), end + 1, within & (within - 1)
+                listed[count], count, within = first + lowest_bit(within), count + 1, within & (within - 1)
     else:
         for first in range(0, k, LANES):
-            store(listed, LANES + first, lane_numbers() + first)
-        end += k
-    listed[end] = listed[end + 1] = listed[end + 2] = listed[end - 1]
-    return end
+            store(listed, first, lane_numbers() + first)
+        count = k
+    listed[count] = listed[count + 1] = listed[count + 2] = listed[count - 1]
+    return count, lowest(beyond)
 
 
 @inline
-def _move(groups: Groups, state: Lloyd, copy: int, slot: int, label: int, rests: Any) -> None:
+def _move(groups: Groups, state: Lloyd, own: Own, slot: int, label: int) -> None:
     """Gives a row a new label, and moves its words from the old cluster's totals to the new one's."""
     d, old, line = groups.n_features, state.labels[slot], (slot - slot % LANES) * groups.n_features + slot % LANES
-    state.labels[slot] = label
+    state.labels[slot], rests = label, own.rests
     weight = state.weights[groups.rows[slot]] if state.weighted else 1.0
     for part in range(1 + state.weighted):  # the rounded product, and what the rounding left out
         for f in range(d):
@@ -151,7 +251,7 @@ def _move(groups: Groups, state: Lloyd, copy: int, slot: int, label: int, rests:
             rests[f] = scalar_fma(weight, value, -(weight * value)) if part else weight * value
         rests[d] = 0.0 if part else weight * state.word_size
         for word in range(state.n_words):
-            to = ((copy * state.n_clusters + label) * state.n_words + word) * (d + 1)
+            to = ((own.copy * state.n_clusters + label) * state.n_words + word) * (d + 1)
             source = to + (old - label) * state.n_words * (d + 1)
             more = False
             for f in range(d + 1):
@@ -166,9 +266,9 @@ def _move(groups: Groups, state: Lloyd, copy: int, slot: int, label: int, rests:
 
 
 @kernel
-def relabel(groups: Groups, state: Lloyd, slots: Any, labels: Any, count: int, rests: Any) -> None:
+def relabel(groups: Groups, state: Lloyd, slots: Any, labels: Any, count: int, own: Own) -> None:
     for i in range(count):
-        _move(groups, state, 0, slots[i], labels[i], rests)
+        _move(groups, state, own, slots[i], labels[i])
 
 
 @inline
@@ -187,9 +287,14 @@ def _wide_total(state: Lloyd, centre: int, column: int, d: int) -> tuple[float, 
 
 
 @kernel
-def average(state: Lloyd, d: int, number: int) -> bool:
-    """Ends round ``number``, and says whether another should follow."""
+def average(state: Lloyd, margins: Margins, d: int, number: int, trusted: bool) -> bool:
+    """Ends round ``number``. After a ``trusted`` search it declines if a cluster is empty, since that needs ``raw``."""
+    for centre in range(state.n_clusters if trusted else 0):
+        if _wide_total(state, centre, d, d)[0] == 0:
+            return False
+    largest = second = 0.0
     for centre in range(state.n_clusters):
+        travel = 0.0
         weight, weight_low = _wide_total(state, centre, d, d)
         state.progress[2 * number + 1] += weight == 0
         for f in range(0 if weight == 0 or state.frozen else d):
@@ -200,83 +305,14 @@ def average(state: Lloyd, d: int, number: int) -> bool:
             state.centres[centre * d + f] = np.float32(mean) if state.narrow else mean
             state.transposed[f * state.stride + centre] = state.centres[centre * d + f]
             shift = np.float64(state.centres[centre * d + f]) - before
+            travel += shift * shift
             if shift != 0:
                 state.progress[2 * number] += np.int64(min(shift * state.per_shift * shift, SETTLED)) + 1
-    return state.progress[2 * number] > SETTLED and state.progress[2 * number + 1] == 0
-
-
-@kernel
-def price_trials(groups: Groups, state: Seeding, step: int, sums: Any, counter: Any, run: int) -> None:
-    """Takes in the latest seed as if it were trial -1. ``sums`` has a vector per trial, and four more."""
-    d, last, line, latest = groups.n_features, state.n_trials - 1, step * state.n_trials, state.seeds[max(step - 1, 0)]
-    while True:
-        first = add_atomically(counter, 0, run)
-        if first >= state.n_tasks:
-            return
-        for task in range(first, min(first + run, state.n_tasks)):
-            for trial in range(state.n_trials + 4):
-                store(sums, trial * LANES, 0.0)
-            for row in range(task * state.span * GROUP, min((task + 1) * state.span * GROUP, groups.n_rows), LANES):
-                closest = select(lane_numbers() < groups.n_rows - row, load(state.closest, row), 0.0)
-                weights = _weights_from(state, row, groups.n_rows, sums)
-                for t in range(-1, state.n_trials, 4):
-                    p0, p1 = latest if t < 0 else state.trials[line + t], state.trials[line + min(t + 1, last)]
-                    p2, p3 = state.trials[line + min(t + 2, last)], state.trials[line + min(t + 3, last)]
-                    s0, s1, s2, s3 = _measure(groups.values, row * d, d, state.data, p0, p1, p2, p3)
-                    if t < 0:
-                        closest = minimum(s0, closest)
-                    else:
-                        _add(sums, t + 1, weights, minimum(s0, closest))
-                    _add(sums, t + 2, weights, minimum(s1, closest))
-                    _add(sums, t + 3, weights, minimum(s2, closest))
-                    _add(sums, t + 4, weights, minimum(s3, closest))
-                store(state.closest, row, closest)
-            for trial in range(state.n_trials):
-                state.potentials[trial * state.n_tasks + task] = total(load(sums, (trial + 1) * LANES))
-
-
-@inline
-def _weights_from(state: Seeding, row: int, n_rows: int, spare: Any) -> Any:
-    """A vector of weights; the last one goes through ``spare``, so as not to read past their end."""
-    if not state.weighted:
-        return splat(state.weights, 1)
-    if row + LANES <= n_rows:
-        return load(state.weights, row)
-    for lane in range(LANES):
-        spare[lane] = state.weights[min(row + lane, n_rows - 1)]
-    return load(spare, 0)
-
-
-@inline
-def _add(sums: Any, vector: int, weights: Any, raw: Any) -> None:
-    store(sums, vector * LANES, fma(weights, widen(raw), load(sums, vector * LANES)))
-
-
-@kernel
-def choose_seed(groups: Groups, state: Seeding, step: int) -> None:
-    """A draw picks the last row with a mass whose predecessors weigh at most that share of the potential."""
-    d, line, best, lowest = groups.n_features, step * state.n_trials, 0, np.inf
-    for trial in range(state.n_trials):
-        potential = 0.0
-        for task in range(state.n_tasks):
-            potential += state.potentials[trial * state.n_tasks + task]
-        if potential < lowest:
-            best, lowest = trial, potential
-    seed = state.seeds[step] = state.trials[line + best]
-    for trial in range(state.n_trials):
-        target, passed, before, begin, drawn = state.draws[line + trial] * lowest, 0.0, 0.0, 0, seed
-        for task in range(state.n_tasks):
-            mass = state.potentials[best * state.n_tasks + task]
-            if mass > 0 and passed <= target:
-                begin, before = task * state.span * GROUP, passed
-            passed += mass
-        for row in range(begin, min(begin + state.span * GROUP, groups.n_rows)):
-            raw = state.data[seed * d] - state.data[seed * d]
-            for f in range(d):
-                gap = state.data[row * d + f] - state.data[seed * d + f]
-                raw = scalar_fma(gap, gap, raw)
-            mass = min(raw, state.closest[row]) * (state.weights[row] if state.weighted else 1.0)
-            drawn, before = row if mass > 0 else drawn, before + mass
-            if before > target and mass > 0:
-                break
-        state.trials[line + state.n_trials + trial] = drawn
+        travel = margins.losses[centre] = np.sqrt(travel)
+        largest, second = max(largest, travel), max(second, min(largest, travel))
+    for centre in range(state.n_clusters):
+        travel = margins.losses[centre]
+        margins.losses[centre] = (travel + (second if travel == largest else largest)) * (
+            1 + margins.error
+        ) + margins.floor
+    return True

@@ -101,7 +101,7 @@ class CudaBackend(Backend):
                 count = count * 2 if elapsed < 0.1 else max(count // 2, 2**12) if elapsed > 1 else count
 
     def centre_steps(self, items: Items) -> CudaSteps:
-        return CudaSteps(self.runtime, items.dtype, items.n_features)
+        return CudaSteps(self.runtime, items.data)
 
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: np.dtype) -> Array:
         raw = self.np.empty(len(first), dtype)

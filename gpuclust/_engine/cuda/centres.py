@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from gpuclust._engine.centres import Groups, Lloyd, Seeding
 from gpuclust._engine.cuda.launch import Runtime, prepared
 from gpuclust._engine.cuda.tiling import WARP
@@ -27,9 +25,11 @@ def shape(row_bytes: int) -> tuple[int, int, bool]:
 
 class CudaSteps:
     seeding_tasks = 2048
+    batch = 12
 
-    def __init__(self, runtime: Runtime, dtype: np.dtype, n_features: int) -> None:
-        self.runtime, self.dtype, self.n_features = runtime, dtype, n_features
+    def __init__(self, runtime: Runtime, data: Array) -> None:
+        dtype, n_features = data.dtype, data.shape[1]
+        self.runtime, self.data, self.dtype, self.n_features = runtime, data, dtype, n_features
         per_lane, tile, resident = shape(n_features * dtype.itemsize)
         self.group_size = WARP * per_lane
         self._settings = {"R": per_lane, "C": tile, "D": n_features if resident else 0}
@@ -48,8 +48,8 @@ class CudaSteps:
         """Few totals would queue the atomic additions; many copies slow the averaging."""
         return min(1 << (2**15 // (n_clusters * (self.n_features + 1)) | 1).bit_length() - 1, WARP)
 
-    def pack(self, data: Array, order: Array, bounds: Array, groups: Groups) -> None:
-        self._kernel("centres.cuh", "pack_groups", groups.n_groups * WARP, data, order, bounds, groups)()
+    def pack(self, order: Array, bounds: Array, groups: Groups) -> None:
+        self._kernel("centres.cuh", "pack_groups", groups.n_groups * WARP, self.data, order, bounds, groups)()
 
     def _average(self, state: Lloyd) -> Callable[..., None]:
         return self._kernel("lloyd.cu", "average", state.centres.size, state, self.n_features, 0)
