@@ -18,6 +18,9 @@ from gpuclust._engine.cpu.jit import Pointer, marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.structs import Array
 
+BRIEF_WORK = 2**32
+"""In a step below this the caller takes part; in a longer one it only waits, so that Ctrl-C reaches it."""
+
 
 def _threads_for(work: int) -> int:
     return max(1, min(n_threads(), 2 * work // INLINE_WORK))
@@ -36,22 +39,22 @@ def _crew(n_tasks: int, work: int, own: list[tuple[Any, ...]]) -> Iterator[Calla
     """
     counter = _aligned(1, np.int64)
     tail = Pointer(counter), _run_length(n_tasks, work)
-    pool = ThreadPoolExecutor(len(own)) if work >= INLINE_WORK else None
+    mine, theirs = (own[:1], own[1:]) if work < BRIEF_WORK else ([], own)
+    pool = ThreadPoolExecutor(len(own))  # it starts a thread only when given work
 
     def share(kernel: Callable[..., None], *common: Any) -> None:
         counter[0] = 0
-        if pool is None:
-            kernel(*common, *own[0], *tail)
-            return
-        for future in [pool.submit(kernel, *common, *arguments, *tail) for arguments in own]:
+        futures = [pool.submit(kernel, *common, *arguments, *tail) for arguments in theirs]
+        for arguments in mine:
+            kernel(*common, *arguments, *tail)
+        for future in futures:
             future.result()
 
     try:
         yield share
     finally:
         counter[0] = n_tasks
-        if pool is not None:
-            pool.shutdown(cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 class CpuSteps:
