@@ -120,6 +120,23 @@ def test_ties_and_duplicates_give_the_same_bits_on_every_path(engine_backend, mo
     assert len(set(on_cpu.labels_)) == 40
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("seed", range(60))
+def test_skipping_rows_and_centres_changes_no_bit(monkeypatch, seed):
+    """On ties, offsets, squares that underflow, starts whose squares overflow, and clusters that fall empty."""
+    rng, dtype = np.random.default_rng(seed), (np.float32, np.float64)[seed % 2]
+    n, d, k = rng.integers(100, 3000), rng.choice([1, 2, 3, 20]), rng.choice([2, 3, 9, 33, 70])
+    X = grid(n, d, 30, seed=seed) if seed % 3 == 0 else blobs(n, d, 4, seed=seed)[0] * rng.choice([1, 1e-22])
+    X = (X + X.std() * rng.choice([0, 0, 1e6])).astype(dtype)
+    start = X[:k] * rng.choice([1] * 5 + [1.5, 1e20], (k, 1))
+    models = []
+    for skip in (False, True):
+        prune(monkeypatch, skip and seed % 4 < 2)
+        monkeypatch.setattr(cpu_steps.CpuSteps, "margins_pay", lambda *_, skip=skip: skip)
+        models.append(KMeans(k, init=start, tol=0).fit(X))
+    assert_same(*models)
+
+
 def test_threads_and_budget_change_no_bit(fast_backend):
     X, weights = blobs(40_000, 16, 10, dtype=np.float32)[0], np.random.default_rng(0).random(40_000)
     models = []

@@ -5,10 +5,11 @@ A round on a GPU is shorter than a visit to the host, so the steps keep their st
 - Rows are packed once into groups. Where it pays, a group holds rows that lie close together, and a round skips the
   centres that are farther from the group's box than a known centre is from each of its rows. Rounding is monotone,
   so the labels are those of a search through all centres.
+- The CPU also skips rows whose label cannot have changed: see ``Margins`` in ``cpu/lloyd.py``.
 - The clusters' totals are integers of as many words as the data needs to be added without any rounding. So only the
   rows that change cluster touch them, in any order, and the means have the same bits on every device.
 
-The structs are mirrored in ``kernels/centres.cuh`` and read by ``cpu/centres.py``.
+The structs are mirrored in ``kernels/``: ``centres.cuh``, ``lloyd.cu`` and ``seeding.cu``.
 """
 
 from __future__ import annotations

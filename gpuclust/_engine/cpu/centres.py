@@ -87,9 +87,11 @@ class CpuSteps:
             share(lloyd.pack, self.data, order, bounds, marshal(groups, self.dtype))
 
     def _own(self, state: Lloyd, copy: int, n_groups: int) -> lloyd.Own:
-        integers = (_aligned(size, np.int32) for size in (LANES, state.stride + 3, n_groups * lloyd.GROUP))
+        labels, candidates, doubts = (
+            _aligned(size, np.int32) for size in (LANES, state.stride + 3, n_groups * lloyd.GROUP)
+        )
         raw, rests = _aligned(4 * state.stride, self.dtype), _aligned(self.n_features + 1, np.float64)
-        return marshal(lloyd.Own(copy, *integers, raw, rests), self.dtype)
+        return marshal(lloyd.Own(copy, labels, candidates, doubts, raw, rests), self.dtype)
 
     def _margins(self, groups: Groups, state: Lloyd, kept: bool) -> lloyd.Margins:
         limits, d, n_groups = np.finfo(self.dtype), self.n_features, groups.n_groups * kept

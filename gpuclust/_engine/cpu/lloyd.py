@@ -16,6 +16,7 @@ from gpuclust._engine.cpu.lanes import (
     LANES,
     add_atomically,
     bits,
+    count_bits,
     fma,
     lane_numbers,
     load,
@@ -34,6 +35,7 @@ from gpuclust._engine.cpu.lanes import (
 from gpuclust._engine.structs import Doubles, Int32s, Real, Reals
 
 GROUP = 64
+"""Rows in a group: one for each bit of a word."""
 AHEAD = 16
 """How many rows ahead a gather asks for its data."""
 ROW_OVERHEAD = 48
@@ -111,25 +113,32 @@ def pack(data: Any, order: Any, bounds: Any, groups: Groups, counter: Any, run: 
 def assign(groups: Groups, state: Lloyd, margins: Margins, trusted: bool, own: Own, counter: Any, run: int) -> None:
     """With ``trusted`` margins, a group with few rows in doubt has only those searched, and ``raw`` goes stale."""
     d = groups.n_features
+    row_cost = ((state.n_clusters + LANES - 1) // LANES * d + ROW_OVERHEAD) * LANES
     while True:
         first = add_atomically(counter, 0, run)
         if first >= groups.n_groups:
             return
         n_doubts = 0
         for group in range(first, min(first + run, groups.n_groups)):
-            if trusted:
-                end = n_doubts
-                for slot in range(group * GROUP, (group + 1) * GROUP):
-                    if groups.rows[slot] >= 0:
-                        left = margins.left[slot] = margins.left[slot] - margins.losses[state.labels[slot]]
-                        own.doubts[end] = slot
-                        end += not left > 0
-                row_cost = ((state.n_clusters + LANES - 1) // LANES * d + ROW_OVERHEAD) * LANES
-                if (end - n_doubts) * row_cost <= GROUP * (margins.n_candidates[group] + 4) * (d + 2):
-                    n_doubts = end
-                    continue
-            _search_group(groups, state, margins, own, group)
+            doubts = _rows_in_doubt(groups, state, margins, group) if trusted else 0
+            if not trusted or count_bits(doubts) * row_cost > GROUP * (margins.n_candidates[group] + 4) * (d + 2):
+                _search_group(groups, state, margins, own, group)
+                continue
+            while doubts:
+                own.doubts[n_doubts] = group * GROUP + lowest_bit(doubts)
+                n_doubts, doubts = n_doubts + 1, doubts & (doubts - 1)
         _search_rows(groups, state, margins, own, n_doubts)
+
+
+@inline
+def _rows_in_doubt(groups: Groups, state: Lloyd, margins: Margins, group: int) -> int:
+    """Takes the latest losses off the group's margins, and sets a bit for each row that has none left."""
+    doubts, first = 0, group * GROUP
+    for slot in range(first, first + GROUP):
+        margins.left[slot] -= margins.losses[max(state.labels[slot], 0)]
+    for slot in range(first, first + GROUP, LANES):
+        doubts |= (bits(load(groups.rows, slot) >= 0) & ~bits(load(margins.left, slot) > 0)) << (slot - first)
+    return doubts
 
 
 @inline
