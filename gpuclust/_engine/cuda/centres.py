@@ -56,7 +56,9 @@ class CudaSteps:
 
     def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
         piece = max(QUEUED_WORK // (self.group_size * state.n_clusters * self._pair_work), FEWEST_GROUPS)
-        assign = self._kernel("lloyd.cu", "assign", min(piece, groups.n_groups) * WARP, groups, state, 0, 0, 0)
+        n_threads = min(piece, groups.n_groups) * WARP
+        blocks = 7 if self.dtype.itemsize == 4 and self.n_features <= 16 else 1  # these fit 72 registers: more warps
+        assign = self._kernel("lloyd.cu", "assign", n_threads, groups, state, 0, 0, 0, BLOCKS=blocks)
         average = self._average(state) if state.n_words else None
         for number in range(count):
             for first in range(0, groups.n_groups, piece):
