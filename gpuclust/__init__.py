@@ -6,12 +6,14 @@ from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DensityPeaks
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
+from gpuclust.partition import KMeans
 from gpuclust.selection import select_n_clusters
 
 __all__ = [
     "AgglomerativeClustering",
     "DensityPeaks",
     "DivisiveClustering",
+    "KMeans",
     "__version__",
     "config_context",
     "distance",

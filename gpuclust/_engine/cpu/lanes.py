@@ -141,9 +141,8 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def fused(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """The same for three scalars of one type."""
-    return c(c, c, c), lambda context, builder, signature, args: builder.fma(*args)
+def scalar_fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    return a(a, a, a), lambda context, builder, signature, args: builder.fma(*args)
 
 
 @intrinsic
@@ -190,6 +189,17 @@ def store(_: Any, pointer: Any, offset: Any, value: Any) -> Any:
         builder.store(vector, _address(context, builder, args[0], args[1], lanes), align=1)
 
     return types.none(pointer, types.intp, lanes if isinstance(value, Lanes) else value), emit
+
+
+@intrinsic
+def prefetch(_: Any, pointer: Any, offset: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, into every level, data
+
+    return types.none(pointer, types.intp), emit
 
 
 @intrinsic
@@ -247,6 +257,19 @@ def total(_: Any, x: Any) -> Any:
             picks = (ir.Constant(ir.VectorType(_I32, count), list(range(at, at + count))) for at in (0, count))
             vector = _arithmetic("add")(builder, *(builder.shuffle_vector(vector, vector, pick) for pick in picks))
         return builder.extract_element(vector, _I32(0))
+
+    return x.dtype(x), emit
+
+
+@intrinsic
+def lowest(_: Any, x: Any) -> Any:
+    """The minimum over the lanes, none of them NaN."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vector, (kind, flags) = args[0].type, ("fmin", ("nnan",)) if _is_float(args[0]) else ("smin", ())
+        name = f"llvm.vector.reduce.{kind}.v{LANES}{vector.element.intrinsic_name}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector.element, [vector]), name)
+        return builder.call(function, args, fastmath=flags)
 
     return x.dtype(x), emit
 
