@@ -14,12 +14,12 @@ from gpuclust._engine.cpu.lanes import (
     LANES,
     bits,
     fma,
-    fused,
     is_single,
     load,
     lowest_bit,
     maximum,
     narrow,
+    scalar_fma,
     splat,
     sqrt,
     store,
@@ -58,7 +58,7 @@ def _raw(self: Clusters, i: int, j: int) -> float:
     for k in range(self.n_features):
         gap = abs(self.points[i + k] - self.points[j + k])
         if self.norm == c.SQUARES:
-            state = fused(gap, gap, state)
+            state = scalar_fma(gap, gap, state)
         else:
             state = state + gap if self.norm == c.MAGNITUDES else max(state, gap)
     return np.float64(state)
