@@ -6,6 +6,7 @@ from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import HDBSCAN, OPTICS, DensityPeaks
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
+from gpuclust.partition import KMeans
 from gpuclust.selection import select_n_clusters
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "AgglomerativeClustering",
     "DensityPeaks",
     "DivisiveClustering",
+    "KMeans",
     "__version__",
     "config_context",
     "distance",

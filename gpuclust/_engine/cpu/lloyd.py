@@ -1,0 +1,327 @@
+"""The compiled steps of Lloyd's algorithm, as in ``kernels/lloyd.cu``, and with the margins that only the CPU keeps.
+
+Rows are packed ``[slot / LANES][feature][lane]``, and totals are ``[copy][centre][word][feature]``, a copy per thread.
+A kernel that takes a ``counter`` claims its tasks from it, and so shares them with other threads.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust._engine.centres import SETTLED, Groups, Lloyd
+from gpuclust._engine.cpu.jit import inline, kernel
+from gpuclust._engine.cpu.lanes import (
+    LANES,
+    add_atomically,
+    bits,
+    count_bits,
+    fma,
+    lane_numbers,
+    load,
+    lowest,
+    lowest_bit,
+    maximum,
+    minimum,
+    prefetch,
+    scalar_fma,
+    select,
+    splat,
+    sqrt,
+    store,
+    widen,
+)
+from gpuclust._engine.structs import Doubles, Int32s, Real, Reals
+
+GROUP = 64
+"""Rows in a group: one for each bit of a word."""
+AHEAD = 16
+"""How many rows ahead a gather asks for its data."""
+ROW_OVERHEAD = 48
+"""What a search for one row costs besides its distances, in vector steps."""
+
+
+class Margins(NamedTuple):
+    """Hamerly's bounds (2010), as one number per row: by how much its own centre is nearer than any other.
+
+    A round takes off it the shift of that centre and the largest shift of another. While any is left, the label stands.
+    """
+
+    data: Reals  # [row][feature]
+    left: Doubles  # [slot]
+    losses: Doubles  # [centre]: what the latest round takes from its rows
+    n_candidates: Int32s  # [group]: how many centres its latest search measured
+    error: float  # several times the relative error of a computed distance
+    floor: float  # and of its absolute error, where squares underflow
+    largest: Real  # an overflowed square stands for at least this
+    kept: int
+
+
+class Own(NamedTuple):
+    """One thread's work space."""
+
+    copy: int
+    labels: Int32s  # a vector
+    candidates: Int32s  # all centres, and three more
+    doubts: Int32s  # the slots of a run of groups
+    raw: Reals  # [4][stride]
+    rests: Doubles  # a row and its weight
+
+
+@inline
+def measure(values: Any, at: int, stride: int, d: int, points: Any, p0: int, p1: int, p2: int, p3: int) -> Any:
+    """Squared distances from a vector of points, whose features lie ``stride`` apart, to four rows of ``points``."""
+    s0 = s1 = s2 = s3 = splat(values, 0)
+    for f in range(d):
+        a = load(values, at + f * stride)
+        g0, g1, g2, g3 = a - points[p0 * d + f], a - points[p1 * d + f], a - points[p2 * d + f], a - points[p3 * d + f]
+        s0, s1, s2, s3 = fma(g0, g0, s0), fma(g1, g1, s1), fma(g2, g2, s2), fma(g3, g3, s3)
+    return s0, s1, s2, s3
+
+
+@kernel
+def pack(data: Any, order: Any, bounds: Any, groups: Groups, counter: Any, run: int) -> None:
+    d = groups.n_features
+    while True:
+        first = add_atomically(counter, 0, run)
+        if first >= groups.n_groups:
+            return
+        for group in range(first, min(first + run, groups.n_groups)):
+            begin = bounds[group] if groups.ordered else group * GROUP
+            end = bounds[group + 1] if groups.ordered else min(begin + GROUP, groups.n_rows)
+            for place in range(GROUP):
+                at, slot = min(begin + place, end - 1), group * GROUP + place
+                row = order[at] if groups.ordered else at
+                groups.rows[slot] = row if begin + place < end else -1
+                if begin + place < end:
+                    groups.slots[row] = slot
+                prefetch(data, (order[min(at + AHEAD, groups.n_rows - 1)] if groups.ordered else row) * d)
+                line = (slot - place % LANES) * d + place % LANES
+                for f in range(d):
+                    groups.values[line + f * LANES] = data[row * d + f]
+            for f in range(d if groups.ordered else 0):
+                low = high = load(groups.values, group * GROUP * d + f * LANES)
+                for slot in range(group * GROUP + LANES, (group + 1) * GROUP, LANES):
+                    values = load(groups.values, slot * d + f * LANES)
+                    low, high = minimum(low, values), maximum(high, values)
+                side = 2 * (group * d + f)
+                groups.boxes[side], groups.boxes[side + 1] = lowest(low), -lowest(0 - high)
+
+
+@kernel
+def assign(groups: Groups, state: Lloyd, margins: Margins, trusted: bool, own: Own, counter: Any, run: int) -> None:
+    """With ``trusted`` margins, a group with few rows in doubt has only those searched, and ``raw`` goes stale."""
+    d = groups.n_features
+    row_cost = ((state.n_clusters + LANES - 1) // LANES * d + ROW_OVERHEAD) * LANES
+    while True:
+        first = add_atomically(counter, 0, run)
+        if first >= groups.n_groups:
+            return
+        n_doubts = 0
+        for group in range(first, min(first + run, groups.n_groups)):
+            doubts = _rows_in_doubt(groups, state, margins, group) if trusted else 0
+            if not trusted or count_bits(doubts) * row_cost > GROUP * (margins.n_candidates[group] + 4) * (d + 2):
+                _search_group(groups, state, margins, own, group)
+                continue
+            while doubts:
+                own.doubts[n_doubts] = group * GROUP + lowest_bit(doubts)
+                n_doubts, doubts = n_doubts + 1, doubts & (doubts - 1)
+        _search_rows(groups, state, margins, own, n_doubts)
+
+
+@inline
+def _rows_in_doubt(groups: Groups, state: Lloyd, margins: Margins, group: int) -> int:
+    """Takes the latest losses off the group's margins, and sets a bit for each row that has none left."""
+    doubts, first = 0, group * GROUP
+    for slot in range(first, first + GROUP):
+        margins.left[slot] -= margins.losses[max(state.labels[slot], 0)]
+    for slot in range(first, first + GROUP, LANES):
+        doubts |= (bits(load(groups.rows, slot) >= 0) & ~bits(load(margins.left, slot) > 0)) << (slot - first)
+    return doubts
+
+
+@inline
+def _search_group(groups: Groups, state: Lloyd, margins: Margins, own: Own, group: int) -> None:
+    """The lanes hold rows."""
+    d, listed = groups.n_features, own.candidates
+    count, beyond = _list_candidates(groups, state, group, listed)
+    if margins.kept:
+        margins.n_candidates[group] = count
+    for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
+        if groups.rows[slot] < 0:
+            break
+        found = splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, beyond)
+        for c in range(0, count, 4):
+            c0, c1, c2, c3 = listed[c], listed[c + 1], listed[c + 2], listed[c + 3]
+            s0, s1, s2, s3 = measure(groups.values, slot * d, LANES, d, state.centres, c0, c1, c2, c3)
+            found = _take(found, c0, s0)
+            found = _take(found, c1, s1) if c + 1 < count else found
+            found = _take(found, c2, s2) if c + 2 < count else found
+            found = _take(found, c3, s3) if c + 3 < count else found
+        label, best, second = found
+        store(state.raw, slot, best)
+        if margins.kept:
+            store(margins.left, slot, _margin(margins, best, second))
+        if state.n_words == 0:
+            store(state.labels, slot, label)
+        store(own.labels, 0, label)
+        changed = bits((label != load(state.labels, slot)) & (load(groups.rows, slot) >= 0))
+        while changed:
+            lane = lowest_bit(changed)
+            _move(groups, state, own, slot + lane, own.labels[lane])
+            changed &= changed - 1
+
+
+@inline
+def _search_rows(groups: Groups, state: Lloyd, margins: Margins, own: Own, count: int) -> None:
+    """The lanes hold centres, and the rows in doubt are taken four at a time."""
+    d, k, rows, doubts, last = groups.n_features, state.n_clusters, groups.rows, own.doubts, count - 1
+    for i in range(0, count, 4):
+        for ahead in range(i + 4, min(i + 8, count)):
+            for f in range(0, d, 8):
+                prefetch(margins.data, rows[doubts[ahead]] * d + f)
+        r0, r1 = rows[doubts[i]], rows[doubts[min(i + 1, last)]]
+        r2, r3 = rows[doubts[min(i + 2, last)]], rows[doubts[min(i + 3, last)]]
+        for first in range(0, k, LANES):
+            four = measure(state.transposed, first, state.stride, d, margins.data, r0, r1, r2, r3)
+            for r in range(4):
+                store(own.raw, r * state.stride + first, select(lane_numbers() < k - first, four[r], np.inf))
+        for r in range(min(4, count - i)):
+            found = splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, np.inf)
+            for first in range(0, k, LANES):
+                found = _take(found, lane_numbers() + first, load(own.raw, r * state.stride + first))
+            labels, best, second = found
+            nearest, slot = lowest(best), doubts[i + r]
+            label = lowest(select(best == nearest, labels, k))
+            runner_up = lowest(select(labels == label, second, best))
+            margins.left[slot] = lowest(_margin(margins, splat(best, nearest), splat(best, runner_up)))
+            if label != state.labels[slot]:
+                _move(groups, state, own, slot, label)
+
+
+@inline
+def _take(found: Any, centre: Any, raw: Any) -> Any:
+    """The label, its raw distance and the next lowest, after one more centre."""
+    label, best, second = found
+    return select(raw < best, centre, label), minimum(raw, best), minimum(maximum(raw, best), second)
+
+
+@inline
+def _margin(margins: Margins, best: Any, second: Any) -> Any:
+    near, far = widen(sqrt(best)), widen(sqrt(minimum(second, margins.largest)))
+    return far * (1 - margins.error) - near * (1 + margins.error)
+
+
+@inline
+def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> tuple[int, float]:
+    """Lists the centres that may be nearest to a row of the group, rising: how many, and a bound on the others."""
+    d, k, known, count = groups.n_features, state.n_clusters, state.labels[group * GROUP], 0
+    beyond = splat(state.raw, np.inf)
+    if groups.ordered and known >= 0:
+        farthest = splat(state.raw, 0)
+        for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
+            raw = splat(state.raw, 0)
+            for f in range(d):
+                gap = load(groups.values, slot * d + f * LANES) - state.centres[known * d + f]
+                raw = fma(gap, gap, raw)
+            farthest = maximum(farthest, raw)
+        reach = -lowest(0 - farthest)
+        for first in range(0, k, LANES):
+            near = splat(state.raw, 0)
+            for f in range(d):
+                value, side = load(state.transposed, f * state.stride + first), 2 * (group * d + f)
+                gap = minimum(maximum(value, groups.boxes[side]), groups.boxes[side + 1]) - value
+                near = fma(gap, gap, near)
+            exists = lane_numbers() < k - first
+            within, beyond = (
+                bits((near <= reach) & exists),
+                select((near > reach) & exists, minimum(near, beyond), beyond),
+            )
+            while within:
+                listed[count], count, within = first + lowest_bit(within), count + 1, within & (within - 1)
+    else:
+        for first in range(0, k, LANES):
+            store(listed, first, lane_numbers() + first)
+        count = k
+    listed[count] = listed[count + 1] = listed[count + 2] = listed[count - 1]
+    return count, lowest(beyond)
+
+
+@inline
+def _move(groups: Groups, state: Lloyd, own: Own, slot: int, label: int) -> None:
+    """Gives a row a new label, and moves its words from the old cluster's totals to the new one's."""
+    d, old, line = groups.n_features, state.labels[slot], (slot - slot % LANES) * groups.n_features + slot % LANES
+    state.labels[slot], rests = label, own.rests
+    weight = state.weights[groups.rows[slot]] if state.weighted else 1.0
+    for part in range(1 + state.weighted):  # the rounded product, and what the rounding left out
+        for f in range(d):
+            value = groups.values[line + f * LANES] * state.unit
+            rests[f] = scalar_fma(weight, value, -(weight * value)) if part else weight * value
+        rests[d] = 0.0 if part else weight * state.word_size
+        for word in range(state.n_words):
+            to = ((own.copy * state.n_clusters + label) * state.n_words + word) * (d + 1)
+            source = to + (old - label) * state.n_words * (d + 1)
+            more = False
+            for f in range(d + 1):
+                whole = np.int64(rests[f])
+                state.totals[to + f] += whole
+                if old >= 0:
+                    state.totals[source + f] -= whole
+                rests[f] = (rests[f] - whole) * state.word_size
+                more |= rests[f] != 0
+            if not more:
+                break
+
+
+@kernel
+def relabel(groups: Groups, state: Lloyd, slots: Any, labels: Any, count: int, own: Own) -> None:
+    for i in range(count):
+        _move(groups, state, own, slots[i], labels[i])
+
+
+@inline
+def _wide_total(state: Lloyd, centre: int, column: int, d: int) -> tuple[float, float]:
+    """A total as high + low, in units of its first word."""
+    high, low, down = 0.0, 0.0, 1 / state.word_size
+    for word in range(state.n_words - 1, -1, -1):
+        whole = 0
+        for copy in range(state.n_copies):
+            whole += state.totals[((copy * state.n_clusters + centre) * state.n_words + word) * (d + 1) + column]
+        a, b = high * down, np.float64(whole)
+        high = a + b
+        share = high - a
+        low = low * down + ((a - (high - share)) + (b - share)) + (whole - np.int64(b))
+    return high, low
+
+
+@kernel
+def average(state: Lloyd, margins: Margins, d: int, number: int, trusted: bool) -> bool:
+    """Ends round ``number``. After a ``trusted`` search it declines if a cluster is empty, since that needs ``raw``."""
+    for centre in range(state.n_clusters if trusted else 0):
+        if _wide_total(state, centre, d, d)[0] == 0:
+            return False
+    largest = second = 0.0
+    for centre in range(state.n_clusters):
+        travel = 0.0
+        weight, weight_low = _wide_total(state, centre, d, d)
+        state.progress[2 * number + 1] += weight == 0
+        for f in range(0 if weight == 0 or state.frozen else d):
+            high, low = _wide_total(state, centre, f, d)
+            rough = high / weight
+            rest = scalar_fma(-rough, weight, high) + low - rough * weight_low
+            mean, before = (rough + rest / weight) * (state.word_size / state.unit), state.centres[centre * d + f]
+            state.centres[centre * d + f] = np.float32(mean) if state.narrow else mean
+            state.transposed[f * state.stride + centre] = state.centres[centre * d + f]
+            shift = np.float64(state.centres[centre * d + f]) - before
+            travel += shift * shift
+            if shift != 0:
+                state.progress[2 * number] += np.int64(min(shift * state.per_shift * shift, SETTLED)) + 1
+        travel = margins.losses[centre] = np.sqrt(travel)
+        largest, second = max(largest, travel), max(second, min(largest, travel))
+    for centre in range(state.n_clusters):
+        travel = margins.losses[centre]
+        margins.losses[centre] = (travel + (second if travel == largest else largest)) * (
+            1 + margins.error
+        ) + margins.floor
+    return True
