@@ -28,7 +28,8 @@ struct Distances {
       }
       EACH (c, C) {
         EACH (r, R)
-          if (j + c < task.end && task.row(r) < task.end_row) line[r * WARP] = scaled(root ? sqrt(raw[r][c]) : raw[r][c]);
+          if (j + c < task.end && task.row(r) < task.end_row)
+            line[r * WARP] = scaled(root ? sqrt(raw[r][c]) : raw[r][c]);
         line += plan.n_rows;
       }
     }

@@ -46,7 +46,7 @@ struct Histogram {
       EACH (r, R) {
         int under = 0;
         EACH (c, C)
-          if (raw[r][c] < self.low) {
+          if (bits_of(raw[r][c]) < bits_of(self.low)) {  // `low` may be subnormal, which floats compare as zero
             if constexpr (weighted) below += row_weight[r] * self.weights[j + c];
             ++under, raw[r][c] = infinity();
           }

@@ -6,7 +6,8 @@ struct Neighbor {
   T raw;
   int key;
   INLINE bool operator<(const Neighbor& other) const {
-    if constexpr (sizeof(T) == 4) return (bits_of(raw) << 32 | unsigned(key)) < (bits_of(other.raw) << 32 | unsigned(other.key));
+    if constexpr (sizeof(T) == 4)
+      return (bits_of(raw) << 32 | unsigned(key)) < (bits_of(other.raw) << 32 | unsigned(other.key));
     return raw < other.raw || (raw == other.raw && key < other.key);
   }
 };

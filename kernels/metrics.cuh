@@ -22,7 +22,8 @@ struct Chebyshev {
   INLINE T finish(T top) const { return top; }
 };
 
-INLINE T ratio(T above, T below) { return above > 0 ? fmin(above / below, LARGEST) : T(0); }
+// 0 / 0 is 0. The cap stands in for infinity, and can still be summed.
+INLINE T ratio(T above, T below) { return above > 0 ? fmin(above / below, T(0x1p60)) : T(0); }
 
 // The powers are of differences divided by the largest so far, so no p can overflow them.
 struct Minkowski {

@@ -1,7 +1,7 @@
 // The sweeps. A warp owns one task: a group of 32 R rows against one slice of the columns. Thread `lane` owns rows
 // lane, lane + 32, ... of the group and takes the columns C at a time, with the R x C distances in registers.
 // The dense sweep visits every column of the slice; the pruned one walks the box tree, nearer child first.
-// Settings: METRIC, COORDINATE (T, or int for Boolean and Lookup), R, C, D (the feature count, or 0 if known only at run time).
+// Settings: METRIC, COORDINATE (T, or int for Boolean and Lookup), R, C, D (the features, or 0 if not fixed).
 #include "metrics.cuh"
 
 using Metric = METRIC;
@@ -122,7 +122,7 @@ struct Sweep {
   }
 
 #if PRUNED
-  // Rounding is monotone, so the distances to the nearest and farthest points of a box bound those computed to its rows.
+  // Rounding is monotone, so the distances to a box's nearest and farthest points bound those computed to its rows.
   INLINE bool opens(int node, int begin, int end) {
     T near[R] = {}, far[R] = {};
     const T* box = plan.boxes + 2 * int64(node) * d;

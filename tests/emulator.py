@@ -21,6 +21,9 @@ PRELUDE = """
 #include <math.h>
 #include <string.h>
 #include <utility>
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
 #define __device__
 #define __global__ static
 #define __popc __builtin_popcount
@@ -31,8 +34,13 @@ template <class V> V min(V a, V b) { return b < a ? b : a; }
 template <class V> V max(V a, V b) { return a < b ? b : a; }
 template <class V> V atomicAdd(V* at, V value) { return std::exchange(*at, *at + value); }
 template <class V> V atomicMax(V* at, V value) { return std::exchange(*at, max(*at, value)); }
-template <class... P> void run_grid(void (*kernel)(P...), unsigned blocks, unsigned threads, void** args) {
+template <bool flush, class... P> void run_grid(void (*kernel)(P...), unsigned blocks, unsigned threads, void** args) {
   blockDim.x = threads;
+#ifdef __SSE__
+  // CuPy compiles every kernel to flush float32 subnormals to zero.
+  struct Restore { unsigned mode = _mm_getcsr(); ~Restore() { _mm_setcsr(mode); } } restore;
+  if (flush) _mm_setcsr(restore.mode | 0x8040);
+#endif
   [&]<size_t... I>(std::index_sequence<I...>) {
     for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
       for (threadIdx.x = 0; threadIdx.x < threads; ++threadIdx.x) kernel(*(P*)args[I]...);
@@ -54,7 +62,9 @@ class HostRuntime:
 
     def compile(self, source, entry):
         text = PRELUDE + source.replace('extern "C" __global__', "__global__")
-        text += f'extern "C" void go(unsigned b, unsigned t, void** a) {{ run_grid({entry}, b, t, a); }}'
+        text += (
+            f'extern "C" void go(unsigned b, unsigned t, void** a) {{ run_grid<sizeof(T) == 4>({entry}, b, t, a); }}'
+        )
         path = self.cache / f"{hashlib.sha256((text + str(COMMAND)).encode()).hexdigest()[:24]}.so"
         if not path.exists():
             if nvrtc.AVAILABLE and not SANITIZE:

@@ -565,3 +565,9 @@ def test_an_unpickled_model_still_cuts_and_predicts():
     assert_array_equal(restored.cut(5, inplace=True), model.cut(5, inplace=True))
     assert_array_equal(restored.halo_, model.halo_)
     assert_array_equal(restored.predict(X + 0.3), model.predict(X + 0.3))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_zeros_in_a_float32_matrix_leave_the_smallest_positive_cutoff(backend, seed):
+    D = dense.distances(np.random.default_rng(seed).integers(0, 4, (300, 2))).astype(np.float32)
+    assert fit(backend, D, metric="precomputed").cutoff_ == 1

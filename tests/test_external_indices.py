@@ -133,3 +133,7 @@ def test_products_of_pair_counts_do_not_overflow(fast_backend):
     assert_allclose(found["ari"], float((both - chance) / (Fraction(joined + same, 2) - chance)), rtol=1e-12)
     assert_allclose([found["pair_precision"], found["pair_recall"]], [both / joined, both / same], rtol=1e-12)
     assert_allclose(found["nmi"], sklearn.metrics.normalized_mutual_info_score(true, predicted), rtol=1e-10)
+
+
+def test_64_bit_hashes_stay_distinct_beside_noise():
+    assert metrics.adjusted_rand_score([2**63, 2**63 + 1, -1], [0, 1, 2]) == 1

@@ -402,3 +402,9 @@ def test_weights_go_past_32_bit_pair_counts(backend):
     m = 5_000_000_000
     found = metrics.evaluate(X, [0, 0, 1, 1], sample_weight=[m] * 4)
     assert_allclose([found["dunn_average"], found["inertia"]], [3 * (2 * m - 1) / m, m], rtol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_opposite_rows_under_braycurtis_are_far_apart_but_can_be_summed(backend, dtype):
+    X = backend.asarray(np.array([[1, 1], [1, 1], [-1, -1], [-1, -1], [-1, -1]], dtype))
+    assert metrics.silhouette_score(X, [0, 0, 1, 1, 1], metric="braycurtis") == 1

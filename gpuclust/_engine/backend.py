@@ -121,6 +121,10 @@ class Backend(ABC):
     def extent(self, data: Array) -> Extent: ...
 
     @abstractmethod
+    def group_counts(self, groups: Array, n_groups: int) -> Array:
+        """How often each group occurs, in float64."""
+
+    @abstractmethod
     def group_totals(
         self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
     ) -> Array:

@@ -88,8 +88,7 @@ class Arrays:
         """The count or total weight of each group, in float64."""
         if weights is not None:
             return self.group_totals(weights[:, None], groups, n_groups)[:, 0]
-        counts = self.backend.np.bincount(self.backend.enter(groups), minlength=n_groups)
-        return self.backend.leave(counts.astype(np.float64))
+        return self.backend.leave(self.backend.group_counts(self.backend.enter(groups), n_groups))
 
     def group_totals(self, values: Any, groups: Any, n_groups: int, weights: Any = None, origins: Any = None) -> Any:
         """(groups, columns): repeatable float64 totals of ``weight * (row - origin of its group)``."""

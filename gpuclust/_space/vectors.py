@@ -23,7 +23,9 @@ def read_labels(arrays: Arrays, labels: Any, name: str, length: int | None = Non
         if np.ma.is_masked(labels):
             raise _missing_label(name)
         given, labels = labels, np.asarray(labels)
-        if labels.dtype.kind in "US" and isinstance(given, list | tuple):  # NumPy would turn NaN and -1 into text
+        # In a mixed list, NumPy turns NaN and -1 into text, and rounds 64-bit integers to floats.
+        kind = labels.dtype.kind if isinstance(given, list | tuple) else "O"
+        if kind in "US" or (kind == "f" and (np.isfinite(labels) & (abs(labels) >= 2**53)).any()):
             labels = np.asarray(given, dtype=object)
         _check_vector(labels, name, length)
         labels = labels if labels.dtype.kind in "biufc" else _numbered(labels, name)

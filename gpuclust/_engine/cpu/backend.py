@@ -175,6 +175,9 @@ class CpuBackend(Backend):
         low, high, tiny = np.concatenate(self._in_ranges(part, n, d), axis=1).astype(np.float64)
         return Extent(low.min(axis=0), high.max(axis=0), tiny.min(axis=0))
 
+    def group_counts(self, groups: Array, n_groups: int) -> Array:
+        return np.bincount(groups, minlength=n_groups).astype(np.float64)
+
     def group_totals(
         self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
     ) -> Array:

@@ -68,8 +68,7 @@ def fill_paired(metric: Any, rows: Any, columns: Any, d: int, out: Any, place: i
 
 @inline
 def _ratio(above: Any, below: Any) -> Any:
-    largest = 3.4028234663852886e38 if is_single(above) else 1.7976931348623157e308
-    return select(above > 0, minimum(above / below, largest), 0.0)
+    return select(above > 0, minimum(above / below, 2.0**60), 0.0)
 
 
 @add.of(m.SquaredEuclidean)

@@ -159,6 +159,11 @@ class CudaBackend(Backend):
         bits[::2] = ~bits[::2]
         return Extent(*np.where(bits & sign, bits ^ sign, ~bits).view(np.float64))
 
+    def group_counts(self, groups: Array, n_groups: int) -> Array:
+        # Without weights CuPy keeps a histogram per thread block, which takes gigabytes for many groups.
+        weights = None if n_groups <= 2**12 else self.np.ones(len(groups))
+        return self.np.bincount(groups, weights, minlength=n_groups).astype(np.float64)
+
     def group_totals(
         self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
     ) -> Array:
