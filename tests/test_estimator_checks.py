@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpuclust import AgglomerativeClustering, DensityPeaks, DivisiveClustering, KMeans
+from gpuclust import HDBSCAN, OPTICS, AgglomerativeClustering, DensityPeaks, DivisiveClustering, KMeans
 from gpuclust.metrics import silhouette_score
 from tests import dense
 from tests.datasets import blobs
@@ -19,6 +19,8 @@ ESTIMATORS = [
     DensityPeaks(),
     DensityPeaks(density="cutoff", halo=True),
     DensityPeaks(density="oas"),
+    HDBSCAN(),
+    OPTICS(),
     AgglomerativeClustering(),
     DivisiveClustering(),
     KMeans(3, random_state=0),

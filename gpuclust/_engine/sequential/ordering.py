@@ -121,6 +121,7 @@ def _visit(
     held: Any,
     clock: Any,
     count: int,
+    max_work: int,
     rows: Any,
     reachability: Any,
     predecessors: Any,
@@ -128,7 +129,7 @@ def _visit(
 ) -> None:
     """``state[row]``: its place in the heap, its predecessor, whether it has copies to come, and whether it was visited."""
     turn, size, lowest, work = clock[0], clock[1], clock[2], 0
-    while turn < count and work < STEP:
+    while turn < count and work < max_work:
         if size:
             row, reach = int(held[0]), keys[0]
             size -= 1
