@@ -54,6 +54,7 @@ def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, pruned):
     assert_kruskals(backend, X, 6)
     assert_kruskals(backend, grid(200, 2, 16), 6, weights=np.arange(200) % 7 + 1)
     if pruned:
+        monkeypatch.setattr("gpuclust._engine.reachability.MAX_LISTED", 3)
         assert_kruskals(backend, grid(150, 6, 3, dtype=np.float32), 6, 2.0)
     model = HDBSCAN(6).fit(backend.asarray(X))
     labels = backend.to_host(model.labels_)

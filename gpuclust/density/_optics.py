@@ -126,7 +126,7 @@ class OPTICS(ReachabilityClusterer):
 
             cores, visits = optics_order(given.data(), min_samples, max_eps, given.weights)
             if np.isinf(visits.reachability).all():
-                warn("All reachability values are inf, so every row is noise. Raise max_eps or lower min_samples.")
+                warn("All reachability values are inf: no row reaches another. Raise max_eps or lower min_samples.")
             ordering, reachability, predecessors = (
                 visits.rows[visits.first],
                 np.empty(len(cores)),

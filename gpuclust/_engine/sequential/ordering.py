@@ -60,24 +60,10 @@ def visit_all(
     state = np.zeros((n, 4), np.int32)
     state[:, :2], state[:, 2] = (UNSEEN, -1), several
     heap, clock = (np.empty(n), np.empty(n, np.int32)), np.zeros(3, np.int64)
-    rows, reachability, predecessors, first = (np.empty(count, kind) for kind in ("i8", "f8", "i8", "i4"))
+    found = Visits(*(np.empty(count, kind) for kind in ("i8", "f8", "i8", "i4")))
     while clock[0] < count:
-        _visit(
-            bounds,
-            targets,
-            lengths,
-            cores,
-            max_eps,
-            state,
-            *heap,
-            clock,
-            count,
-            rows,
-            reachability,
-            predecessors,
-            first,
-        )
-    return Visits(rows, reachability, predecessors, first > 0)
+        _visit(bounds, targets, lengths, cores, max_eps, state, *heap, clock, count, STEP, *found)
+    return found._replace(first=found.first > 0)
 
 
 @inline
@@ -127,7 +113,7 @@ def _visit(
     predecessors: Any,
     first: Any,
 ) -> None:
-    """``state[row]``: its place in the heap, its predecessor, whether it has copies to come, and whether it was visited."""
+    """``state[row]``: its place in the heap, its predecessor, whether copies are to come, whether it was visited."""
     turn, size, lowest, work = clock[0], clock[1], clock[2], 0
     while turn < count and work < max_work:
         if size:
