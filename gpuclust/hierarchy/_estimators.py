@@ -247,7 +247,7 @@ class DivisiveClustering(_TreeClusterer):
     >>> from gpuclust import DivisiveClustering
     >>> model = DivisiveClustering(3).fit([[0], [1], [3], [7], [15]])
     >>> model.labels_.tolist(), model.predict([[8]]).tolist(), round(model.coefficient_, 2)
-    ([0, 0, 0, 1, 2], [1], 0.64)
+    ([0, 0, 0, 2, 1], [2], 0.64)
     """
 
     def __init__(

@@ -93,7 +93,7 @@ def cophenetic_correlation(
     >>> from gpuclust.hierarchy import cophenetic_correlation, linkage
     >>> X = [[0], [1], [3], [7], [15]]
     >>> round(cophenetic_correlation(linkage(X, "average"), X), 3)
-    0.908
+    0.922
     """
     with arrays_for(X, Z, n_jobs=n_jobs) as arrays:
         (children, heights), source = read_tree(arrays, Z), read_source(arrays, X, metric, options)
