@@ -1,6 +1,6 @@
 // What every kernel shares. The launcher defines T, the working precision, before this text.
 // NVRTC has no system headers, and the tests compile the same text with g++ and run one thread after another.
-// So kernels use no shared memory and no barrier, and only the helpers below cross lanes.
+// So kernels use no shared memory and no barrier, and only the helpers below cross lanes; queue.cu alone has its own.
 
 using int64 = long long;
 using uint64 = unsigned long long;
