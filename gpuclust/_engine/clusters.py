@@ -23,7 +23,7 @@ class Pace(NamedTuple):
 
     round: float  # one round, however small
     slot: float  # and for each cluster in it
-    pair: float  # a pair of members in a sweep, per feature plus four
+    pair: float  # a pair of members in a sweep, per unit of `Forest.pair_work`
     turn: float  # one merge in turn
     entry: float  # and for each cluster, if by table
     few_clusters: int  # up to which sweeps are not worth starting

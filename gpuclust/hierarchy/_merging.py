@@ -89,13 +89,13 @@ def _next_goal(forest: Forest) -> int:
 
 def _merge_in_rounds(forest: Forest) -> None:
     """Goes on for as long as rounds are the quickest way, or the only one."""
-    pace, n, d = forest.backend.pace, len(forest.items), forest.items.n_features
+    pace, n = forest.backend.pace, len(forest.items)
     searched = 0 if _can_take_turns(forest) else n // 4  # the members that a round sweeps, in effect; here a guess
     merged, poor_rounds = n // 8, 0
     while forest.count > 1 and poor_rounds < PATIENCE:
         overhead, bounded = pace.round + pace.slot * forest.count, _centres_serve(forest, pace.bounded_features)
         if _table_fits(forest):
-            spent = overhead + pace.pair * searched * n * (d + 4)
+            spent = overhead + pace.pair * searched * n * forest.pair_work
             if merged * (pace.turn + pace.entry * forest.count) < spent or (bounded and _table_is_final(forest)):
                 return
         if bounded:
