@@ -16,13 +16,14 @@ def distances(rows: Items, columns: Items | None = None) -> Array:
     omit = OMIT_DIAGONAL if columns is None else OMIT_NOTHING
     columns = rows if columns is None else columns
     # A sweep's rows lie side by side in its lanes, so they must be the result's columns.
-    sweep = Sweep(Distances, Pairs(_transposed(columns), rows, omit))
+    sweep = Sweep(Distances, Pairs(transposed(columns), rows, omit))
     out = sweep.np.empty((len(rows), len(columns)), rows.dtype)
     sweep.run(Distances(out, *rows.factors, root=int(rows.root)))
     return out
 
 
-def _transposed(items: Items) -> Items:
+def transposed(items: Items) -> Items:
+    """The same items, with every distance measured in the other direction."""
     metric = items.metric
     if isinstance(metric, Blocks):
         return dataclasses.replace(items, metric=Blocks(lambda a, b: metric.fill(b, a).T))
