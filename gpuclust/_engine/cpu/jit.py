@@ -37,21 +37,20 @@ class PointerType(types.CPointer):
 register_model(PointerType)(models.PointerModel)
 _POINTER_TYPES = {np.dtype(code): PointerType(numba.from_dtype(np.dtype(code))) for code in ("f4", "f8", "i4", "i8")}
 
+_TYPED: dict[tuple[Any, ...], Any] = {}
+"""Subclasses of the structs that carry their Numba type. Working it out at each call outlasts a small sweep."""
+
 
 class Pointer:
     """Keeps its array alive for as long as compiled code may hold the address."""
 
-    __slots__ = ("address", "array")
+    __slots__ = ("_numba_type_", "address", "array")
 
     def __init__(self, array: np.ndarray) -> None:
         if not array.flags.c_contiguous:
             raise TypeError("Compiled code ignores strides, so every array must be C-contiguous.")
         self.array, self.address = array, array.ctypes.data
-
-
-@typeof_impl.register(Pointer)
-def _type_of_pointer(pointer: Pointer, _: Any) -> PointerType:
-    return _POINTER_TYPES[pointer.array.dtype]
+        self._numba_type_ = _POINTER_TYPES[array.dtype]
 
 
 @unbox(PointerType)
@@ -72,7 +71,17 @@ def marshal(struct: Any, dtype: np.dtype) -> Any:
             if value.dtype != element:
                 raise TypeError(f"{type(struct).__name__}.{name} must be {element}, not {value.dtype}.")
         fields.append(dtype.type(value) if kind == "real" else _argument(value))
-    return type(struct)(*fields)
+    key = struct.__class__, *[id(f._numba_type_) if hasattr(f, "_numba_type_") else f.__class__ for f in fields]
+    if key not in _TYPED:
+        _TYPED[key] = _typed_class(struct._make(fields))
+    return _TYPED[key](*fields)
+
+
+def _typed_class(struct: Any) -> type:
+    kind = numba.typeof(struct)
+    typed = type(struct.__class__.__name__, (struct.__class__,), {"_numba_type_": kind})
+    typeof_impl.register(typed, lambda *_: kind)  # dispatch reads the attribute, and compilation asks this
+    return typed
 
 
 def _argument(value: Any) -> Any:
