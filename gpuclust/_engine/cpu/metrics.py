@@ -190,6 +190,14 @@ def _look_up(metric: Any, i: int, j: int) -> Any:
 
 @fill.of(m.Lookup)
 def _(metric: Any, rows: Any, at: int, columns: Any, d: int, begin: int, end: int, tile: Any) -> None:
+    if metric.layout == m.DIRECTED and metric.row_stride == 1:  # the lanes lie along a line of the matrix
+        for j in range(begin, end):
+            place, line = (j - begin) * LANES, columns[j] * metric.column_stride - metric.origin
+            for lane in range(LANES):
+                tile[place + lane] = metric.values[line + rows[at + lane]]
+            entries = maximum(load(tile, place), 0) * metric.scale
+            store(tile, place, select(load(rows, at) == columns[j], 0, entries))
+        return
     for lane in range(LANES):
         for j in range(begin, end):
             tile[(j - begin) * LANES + lane] = _look_up(metric, int(rows[at + lane]), int(columns[j]))
