@@ -5,12 +5,13 @@ from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DensityPeaks
-from gpuclust.partition import KMeans
+from gpuclust.partition import KMeans, KMedoids
 from gpuclust.selection import select_n_clusters
 
 __all__ = [
     "DensityPeaks",
     "KMeans",
+    "KMedoids",
     "__version__",
     "config_context",
     "distance",

@@ -128,6 +128,23 @@ class MirroredSums(NamedTuple):
     term: Flag
 
 
+class CappedSums(NamedTuple):
+    """Per row, in int64, how two weighted sums over the columns change as each column's caps go from old to new.
+
+    ``table[0]`` sums ``min(distance - lower, 0)``. If ``grouped``, ``table[1 + group]`` sums ``clip(distance, lower,
+    upper) - lower``; columns are then sorted by group, and no register tile spans two. Caps of 0 add nothing.
+    """
+
+    terms: Reals  # [5][column]: weight, old and new lower cap, old and new upper cap
+    tags: Int32s  # [2][column]: item, group
+    row_items: Int32s  # if `apart`, the distance from an item to itself is forced to 0
+    table: Int64s
+    unit: float
+    root: Flag
+    grouped: Flag
+    apart: Flag
+
+
 class Farthest(NamedTuple):
     """The largest raw distance to a column with the row's own tag, or 0."""
 

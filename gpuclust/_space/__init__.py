@@ -1,5 +1,6 @@
 """The input layer: any accepted input and a metric become a ``Space``, which is all that algorithms see."""
 
+from gpuclust._engine.medoids import Medoids
 from gpuclust._space.arrays import Arrays, arrays_for, on_host
 from gpuclust._space.checks import check_choice, check_integer, check_number, warn
 from gpuclust._space.source import Source
@@ -9,6 +10,7 @@ from gpuclust._space.vectors import Labels, read_labels, read_weights
 __all__ = [
     "Arrays",
     "Labels",
+    "Medoids",
     "Source",
     "Space",
     "arrays_for",

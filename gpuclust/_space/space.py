@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust._engine import centres, density, groups, nearest, quantile, vectors
 from gpuclust._engine.distances import distances
 from gpuclust._engine.items import Items
+from gpuclust._engine.medoids import Medoids
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
 from gpuclust._space.arrays import Arrays
 
@@ -132,3 +133,7 @@ class Space:
     def largest_diameter(self, labels: Any, n_groups: int) -> float:
         """The largest distance between two items of one group, or 0."""
         return groups.largest_diameter(self.items, self._in(labels), n_groups)
+
+    def medoids(self, capacity: int, weights: np.ndarray) -> Medoids:
+        """An empty set of up to ``capacity`` medoids, which prices changes to itself. Its vectors are on the host."""
+        return Medoids(self.items, capacity, weights)

@@ -14,13 +14,13 @@ import psutil
 
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
-from gpuclust._engine.contract import TREE_LEAF, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
+from gpuclust._engine.contract import TREE_LEAF, CappedSums, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
 from gpuclust._engine.cpu import distances, k_nearest, oas, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import NORMS, Metric
+from gpuclust._engine.metrics import NORMS, Lookup, Metric
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div
 
@@ -83,6 +83,8 @@ class CpuBackend(Backend):
         leaf = 32 if pruned and items.n_features <= 4 and reducer is not MirroredSums else 64
         if reducer is MirroredSums:  # a tall group spreads the cost of the atomic add to each column
             return Tiling(256, leaf, 512)
+        if reducer is CappedSums and isinstance(items.metric, Lookup):  # so that reads run along the matrix's lines
+            return Tiling(512, 16, 32)
         if reducer is Distances:  # wide and short, so that writes run along the result's rows
             return Tiling(256, 16, 2**20)
         return Tiling(LANES, leaf, 32 if reducer in (Nearest, KNearest) else 256)
@@ -102,7 +104,7 @@ class CpuBackend(Backend):
 
         def worker(_: int) -> None:
             tile, pool = (plan.leaf_size + 4) * LANES, 2 * reducer.k * LANES if isinstance(reducer, KNearest) else 0
-            sizes: Any = (tile, dtype), (tile, dtype), (plan.group_size, "f8"), (LANES, dtype), (LANES, "i4")
+            sizes: Any = (tile, dtype), (tile, dtype), (2 * plan.group_size, "f8"), (LANES, dtype), (LANES, "i4")
             sizes += (LANES, "i8"), (pool, dtype), (pool, "i4")
             scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
             sweep.fold(*structs, scratch, counter, n_tasks, run)

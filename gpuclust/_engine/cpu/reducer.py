@@ -16,7 +16,7 @@ class Scratch(NamedTuple):
 
     tile: Reals  # [column][lane]: raw distances
     column_parts: Reals  # [column][lane]: zero between leaves
-    row_totals: Doubles  # [row of the group]
+    row_totals: Doubles  # [row of the group], with room for two sums each
     bounds: Reals  # [lane]
     keys: Int32s  # [lane]
     tally: Int64s  # [lane], zero at first

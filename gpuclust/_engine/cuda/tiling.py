@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpuclust._engine.contract import Distances, Histogram, KNearest, MirroredSums, Nearest, RowSums, Tiling
+from gpuclust._engine.contract import CappedSums, Distances, Histogram, KNearest, MirroredSums, Nearest, RowSums, Tiling
 from gpuclust._engine.items import Items
 
 WARP = 32
@@ -31,6 +31,7 @@ OTHER_METRIC_SHAPE = (2, 4, 128, 1)
 
 # A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
 N_TASKS = {KNearest: 2**11, Nearest: 2**13}
+N_TASKS[CappedSums] = 2**14  # every slice ends in atomic adds
 
 
 def held_neighbors(k: int) -> int:

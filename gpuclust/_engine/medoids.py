@@ -1,0 +1,215 @@
+"""A set of medoids, and the price of each change to it.
+
+One ``CappedSums`` sweep prices every swap of every candidate (Schubert and Rousseeuw 2021, FastPAM1), and after a
+step only the items whose two nearest medoids changed are summed again. That table carries rounding, so it only
+shortlists. The shortlist is priced in float64 from the distances themselves, and so no decision depends on the
+device, the tiles or the history of the table. The choice of steps is sequential, so the O(n) state is on the host.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+import numpy as np
+
+from gpuclust._engine.backend import host_backend
+from gpuclust._engine.contract import CappedSums
+from gpuclust._engine.cpu import capped_sums  # noqa: F401 (the reducer registers)
+from gpuclust._engine.cpu import medoids as steps
+from gpuclust._engine.distances import distances, transposed
+from gpuclust._engine.groups import group_sums
+from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Lookup
+from gpuclust._engine.sums import tolerance
+from gpuclust._engine.sweep import Pairs, Sweep
+
+TABLE_FROM = 320
+"""With fewer items, pricing every candidate from the matrix costs less than starting a sweep."""
+
+
+def _from_candidates(items: Items) -> Items:
+    """Items whose distance from a sweep's row to its column is what the column costs at that row."""
+    metric = items.metric
+    if isinstance(metric, Lookup) and metric.layout == SYMMETRIC:  # read in full, so that lanes lie side by side
+        line = max(metric.row_stride, metric.column_stride)
+        return dataclasses.replace(items, metric=metric._replace(row_stride=1, column_stride=line, layout=DIRECTED))
+    return items if items.is_symmetric else transposed(items)
+
+
+class Medoids:
+    """Medoids in numbered slots. Arguments and results are host arrays; an item costs its distance *to* a medoid.
+
+    Weights are positive. Costs and distances are in a unit of this object's own, a power of two times the true one.
+    """
+
+    ROUNDING = 1e-12
+    """Changes that differ by less than this share of the cost are tied."""
+
+    def __init__(self, items: Items, capacity: int, weights: np.ndarray) -> None:
+        n, backend = len(items), items.backend
+        refusal = f"Searching {n:,} rows for {capacity:,} medoids", "Lower n_clusters, or use method='clara'."
+        backend.require((8 + items.dtype.itemsize) * n * capacity, *refusal)
+        host_backend().require(items.dtype.itemsize * n * capacity, *refusal)
+        self.items = dataclasses.replace(_from_candidates(items), factors=(1.0, 1.0))
+        self.weights = np.ldexp(weights, 1 - math.frexp(weights.max())[1])
+        self.chosen: list[int] = []
+        self.cost = 0.0
+        # The nearest and the second medoid of each item. Before the first, a phantom at distance 0 holds slot 0.
+        self.slots = np.zeros((2, n), np.int32)
+        self.reaches = np.zeros((2, n), items.dtype)
+        self.reaches[1] = np.inf
+        self._to_medoids = np.empty((capacity, n), items.dtype)
+        self.is_small = n < TABLE_FROM
+        self.batch_length = n if self.is_small else min(backend.block_length(8 * n), 1 + 2**20 // n)
+        self.table_length = max(backend.block_length(4 * n), 64)
+        """The fewest candidates that make a table worth starting."""
+        self._block, self._fetched, self._places = self._to_medoids[:0], np.arange(0), np.full(n, -1)
+        if self.is_small:
+            self.fetch(np.arange(n))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def changes(self, candidates: np.ndarray, *, swap: bool) -> np.ndarray:
+        """``[candidate][slot]``: the change in cost if it takes that slot; without ``swap``, if it joins (one slot)."""
+        k = max(len(self.chosen), 1) if swap or not self.chosen else 0
+        changes = np.zeros((len(candidates), max(k, 1)))
+        for begin in range(0, len(candidates), self.batch_length):
+            lines = self.fetch(candidates[begin : begin + self.batch_length])
+            state = len(self), self.weights, self.slots, self.reaches
+            steps.price(self._block, lines, len(lines), *state, k, changes[begin:])
+        return changes
+
+    def put(self, slot: int, item: int) -> None:
+        """Makes the item the medoid of a used slot, or of the first free one."""
+        (line,) = self.fetch(np.array([item]))
+        self._to_medoids[slot] = self._block[line]
+        self.chosen[slot : slot + 1] = [item]
+        state = self.weights, self.slots, self.reaches
+        self.cost = steps.reassign(self._to_medoids, len(self.chosen), len(self), slot, *state)
+
+    def reset(self, items: np.ndarray) -> None:
+        """Makes these the medoids. They are no fewer than the present ones."""
+        for slot, item in enumerate(items.tolist()):
+            if slot % self.batch_length == 0:
+                self.fetch(items[slot : slot + self.batch_length])
+            self.put(slot, item)
+
+    def most_central(self) -> np.ndarray:
+        """The items that may be the best single medoid, rising."""
+        if self.is_small:
+            return np.arange(len(self))
+        xp = self.items.backend.np
+        _, sums = next(group_sums(self.items, xp.zeros(len(self), np.int64), 1, xp.asarray(self.weights)))
+        totals = self.items.backend.to_host(sums)[0]
+        return np.flatnonzero(totals <= totals.min() * (1 + 10 * tolerance(self.items)))
+
+    def prices(self, candidates: np.ndarray | None = None, *, swap: bool, table: bool = True) -> Prices:
+        """Follows the price of swapping in, or of adding, each candidate; by default each item.
+
+        Without a ``table``, every candidate that is not a medoid is on every shortlist.
+        """
+        return Prices(self, candidates, swap, table and not self.is_small)
+
+    def fetch(self, candidates: np.ndarray) -> np.ndarray:
+        """Has the distances to at most ``batch_length`` candidates at hand for the next steps; returns their lines."""
+        if (self._places[candidates] < 0).any():
+            backend, lines = self.items.backend, np.arange(len(candidates))
+            self._block = backend.to_host(distances(self.items.take(backend.np.asarray(candidates)), self.items))
+            self._block[lines, candidates] = 0
+            self._places[self._fetched] = -1
+            self._places[candidates], self._fetched = lines, candidates.copy()
+        return self._places[candidates]
+
+
+class Prices:
+    """Shortlists of candidates, as rising positions among them. Ask only while the cost is positive."""
+
+    def __init__(self, medoids: Medoids, candidates: np.ndarray | None, swap: bool, table: bool) -> None:
+        self.medoids, self.swap, self.has_table, self.backend = medoids, swap, table, medoids.items.backend
+        self.candidates = np.arange(len(medoids)) if candidates is None else candidates
+        self._k = len(medoids.chosen) if swap else 0
+        self._rows: Items | None = None
+
+    def best(self) -> np.ndarray:
+        """The candidates that may lower the cost the most."""
+        if not self.has_table:
+            return np.flatnonzero(self._free())
+        while True:
+            low, high = self._bounds()
+            shortlist = np.flatnonzero(low <= min(high.min(), 0.0))
+            # Rounding piles up and lengthens the lists. Start afresh once they have cost about as much as that does.
+            self._wasted += max(len(shortlist) - 1, 0) * self._tiling.n_tasks // 32
+            if self._n_updates == 1 or self._wasted < len(self.candidates):
+                return shortlist
+            self._start()
+
+    def below(self, limits: np.ndarray | float) -> np.ndarray:
+        """The candidates that may change the cost by less than their limits, which are at most the cost."""
+        return np.flatnonzero(self._bounds()[0] < limits if self.has_table else self._free())
+
+    def _free(self) -> np.ndarray:
+        free = np.ones(len(self.medoids), bool)
+        free[self.medoids.chosen] = False
+        return free[self.candidates]
+
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """Per candidate, bounds on the change in cost by its best step; inf for a medoid."""
+        cost, items = self.medoids.cost, self.medoids.items
+        if self._rows is None or cost > self._ceiling / 2:
+            self._start()
+        size = self._update()
+        if self.swap:
+            self._table[2:].min(axis=0, out=self._table[0])
+        loss, saving = self.backend.to_host(self._table[:2])[:, : len(self.candidates)] / self._unit
+        # The first terms of a sum have one sign, so its error is relative to itself. A later term brings its own
+        # error, and may take away part of the sum. Without swaps, the later terms total at most the first sum.
+        if self.swap:
+            self._drift += 2 * size * (self._n_updates > 1)
+        elif self._n_updates == 1:
+            self._drift = -2 * saving
+        rough_roots = 2 * float(np.finfo(items.dtype).eps) * items.root  # as a GPU takes them
+        floor = self._lost + (Medoids.ROUNDING + rough_roots) * cost
+        error = tolerance(items) * (loss - saving + self._drift) + floor
+        change = np.where(self._free(), loss + saving, np.inf)
+        return change - error, change + error
+
+    def _start(self) -> None:
+        """An empty table. No item may cost more than a ceiling, which only misprices steps that are far too dear."""
+        medoids, xp, n = self.medoids, self.backend.np, len(self.medoids)
+        items, dtype = medoids.items, medoids.items.dtype
+        indices = xp.asarray(self.candidates.astype(np.int32))
+        self._rows = items.take(indices)
+        sweep = Sweep(CappedSums, Pairs(self._rows, items))
+        self._tiling = sweep.tiling
+        self._row_items = None if items.is_norm else sweep.padded(indices, np.int32)
+        # Lines: the least loss; the change if the candidate joins; per slot, the further loss if that medoid leaves.
+        self._table = xp.zeros((2 + self._k, sweep.stride), np.int64)
+        self._ceiling = 4 * medoids.cost
+        self._unit = 2.0 ** min(61 - math.frexp(self._ceiling * (n if self.swap else 1))[1], 1000)
+        with np.errstate(over="ignore", divide="ignore"):
+            self._limits = np.minimum(self._ceiling / medoids.weights, np.finfo(dtype).max).astype(dtype)
+        self._summed = np.full(n, -1, np.int32), np.zeros((2, n), dtype)
+        room = 2 * n + (self._k + 1) * sweep.tiling.step
+        self._terms, self._tags = np.empty(5 * room, dtype), np.empty(2 * room, np.int32)
+        self._drift: np.ndarray | float = 0.0
+        self._lost, self._n_updates, self._wasted = 0.0, 0, 0
+
+    def _update(self) -> float:
+        """Sums the items that changed since the last time, and returns a bound on the size of their terms."""
+        medoids, xp, items = self.medoids, self.backend.np, self.medoids.items
+        state = len(medoids), medoids.weights, medoids.slots, medoids.reaches, self._limits, *self._summed
+        cursors = np.zeros(self._k + 1, np.int64)
+        length, size = steps.list_changes(*state, self._k, self._tiling.step, cursors, self._terms, self._tags)
+        if not length:
+            return 0.0
+        terms, tags = xp.asarray(self._terms[: 5 * length]), xp.asarray(self._tags[: 2 * length])
+        assert self._rows is not None
+        sweep = Sweep(CappedSums, Pairs(self._rows, items.take(tags[:length])))
+        flags = int(items.root), int(self.swap), int(not items.is_norm)
+        sweep.run(CappedSums(terms, tags, self._row_items, self._table[1:], self._unit, *flags))
+        underflow = 2 * length * float(np.finfo(items.dtype).smallest_subnormal)
+        self._lost += 2 * sweep.n_slices / self._unit + underflow
+        self._n_updates += 1
+        return size

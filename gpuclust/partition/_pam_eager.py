@@ -1,0 +1,112 @@
+"""Searches that swap as soon as they find a swap: FasterPAM (Schubert and Rousseeuw 2021) and a randomized one.
+
+Candidates are priced a block at a time, and again after each swap, so the result is that of visiting them one by one.
+A sweep takes one pass over the pairs, and each swap O(n) more. Copies of a row are visited once.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from gpuclust.partition._pam import ROUNDING, Search
+
+HOT_SWEEPS = 6
+MAX_SWEEPS = 100
+FIRST_TEMPERATURE = 0.05
+"""As a share of the mean cost of a cluster."""
+BUSY = 1 / 16
+"""Above this rate of swaps, pricing each candidate by itself costs less than updating a table after each swap."""
+
+
+def faster_swap(search: Search, max_iter: float, rng: np.random.Generator) -> int:
+    """Visits the rows in one random order, round and round, until none has helped for a whole round.
+
+    Returns the number of sweeps begun.
+    """
+    order, n_iter = rng.permutation(len(search.medoids)), 0
+    visitor, last_swap = _Visitor(search), len(order)
+    while n_iter < max_iter:
+        n_iter += 1
+        found = visitor.visit(order[:last_swap])
+        if found is None:
+            break
+        later = visitor.visit(order[last_swap:])
+        last_swap = found if later is None else last_swap + later
+    return n_iter
+
+
+def randomized_swap(search: Search, max_iter: float, rng: np.random.Generator) -> int:
+    """Accepts a swap that adds E to the cost with probability exp(-E / T), halving T with each of the first sweeps.
+
+    Then it returns to the best set seen and accepts only improvements. Returns the number of sweeps.
+    """
+    n, n_iter, visitor = len(search.medoids), 0, _Visitor(search)
+    while n_iter < min(HOT_SWEEPS, max_iter):
+        temperature = FIRST_TEMPERATURE / search.k / 2**n_iter
+        visitor.visit(rng.permutation(n), np.minimum(temperature * rng.standard_exponential(n), 1.0))
+        n_iter += 1
+    if search.rows != visitor.best_rows:
+        search.reset(np.array(visitor.best_rows))
+    while n_iter < min(MAX_SWEEPS, max_iter):
+        n_iter += 1
+        if visitor.visit(rng.permutation(n)) is None:
+            break
+    return n_iter
+
+
+class _Visitor:
+    """Offers items to a search in turn, and remembers the best set of medoids."""
+
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self.best_cost, self.best_rows = search.medoids.cost, list(search.rows)
+        self._length, self._busy = search.medoids.table_length, False
+
+    def visit(self, items: np.ndarray, allowances: np.ndarray | None = None) -> int | None:
+        """Swaps in each item that helps, or adds under its allowance times the best cost. Returns the last's place."""
+        medoids, begin, last_swap = self.search.medoids, 0, None
+        allowances = np.full(len(items), -ROUNDING) if allowances is None else allowances
+        while begin < len(items):
+            block = slice(begin, begin + (medoids.batch_length if self._busy else self._length))
+            swaps, n_visited = self._visit_block(items[block], allowances[block])
+            last_swap = begin + swaps[-1] if swaps else last_swap
+            # A long block spreads the cost of starting a table, but each swap has to update all of it.
+            length = 2 * self._length if len(swaps) < 3 else self._length // 2
+            self._length = min(max(length, medoids.table_length), len(medoids))
+            begin, self._busy = begin + n_visited, len(swaps) > BUSY * n_visited
+        return last_swap
+
+    def _visit_block(self, items: np.ndarray, allowances: np.ndarray) -> tuple[list[int], int]:
+        """The places of the items that came in, and how many were visited: a table is given up if it is too busy."""
+        search, medoids = self.search, self.search.medoids
+        prices = medoids.prices(items, swap=True, table=not self._busy)
+        if self._busy:
+            medoids.fetch(items)
+        swaps: list[int] = []
+        while not search.is_perfect:
+            limits = allowances * self.best_cost
+            places = prices.below(limits)
+            places = places[places > swaps[-1]] if swaps else places
+            # The first that a table lists is nearly always accepted.
+            found = self._first_accepted(items, limits, places, 1 if prices.has_table else 1 + 2**13 // len(medoids))
+            if found is None:
+                break
+            swaps.append(found)
+            if medoids.cost < self.best_cost * (1 - ROUNDING):
+                self.best_cost, self.best_rows = medoids.cost, list(search.rows)
+            if prices.has_table and len(swaps) > 3 + BUSY * found:
+                return swaps, found + 1
+        return swaps, len(items)
+
+    def _first_accepted(self, items: np.ndarray, limits: np.ndarray, places: np.ndarray, count: int) -> int | None:
+        """Makes the first swap that keeps to its limit, pricing ``count`` candidates at first and then ever more."""
+        search = self.search
+        while len(places):
+            batch, places, count = places[:count], places[count:], 2 * count
+            changes = search.medoids.changes(items[batch], swap=True)
+            accepted = changes.min(axis=1) < limits[batch]
+            if accepted.any():
+                first = accepted.argmax()
+                search.swap_in(items[batch[first]], search.ties(changes[first]))
+                return int(batch[first])
+        return None
