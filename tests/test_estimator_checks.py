@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpuclust import DensityPeaks, KMeans
+from gpuclust import DensityPeaks, KMeans, KMedoids
 from gpuclust.metrics import silhouette_score
 from tests import dense
 from tests.datasets import blobs
@@ -20,6 +20,7 @@ ESTIMATORS = [
     DensityPeaks(density="cutoff", halo=True),
     DensityPeaks(density="oas"),
     KMeans(3, random_state=0),
+    KMedoids(3),
 ]
 
 
@@ -38,6 +39,9 @@ def expected_failures(estimator):
                 "the check shuffles the weighted rows, so the same draws pick other starts; scikit-learn's fails it too"
             )
         }
+    if isinstance(estimator, KMedoids):
+        reason = "the check shuffles the weighted rows, and clusters are numbered by the rows of their medoids"
+        return {"check_sample_weight_equivalence_on_dense_data": reason}
     return {}
 
 
