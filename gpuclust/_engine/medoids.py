@@ -3,7 +3,7 @@
 One ``CappedSums`` sweep prices every swap of every candidate (Schubert and Rousseeuw 2021, FastPAM1), and after a
 step only the items whose two nearest medoids changed are summed again. That table carries rounding, so it only
 shortlists. The shortlist is priced in float64 from the distances themselves, and so no decision depends on the
-device, the tiles or the history of the table. The choice of steps is sequential, so the O(n) state is on the host.
+device, the tiles or the history of the table. The choice of steps is sequential, so it is made on the host.
 """
 
 from __future__ import annotations
@@ -110,6 +110,7 @@ class Medoids:
 
         Without a ``table``, every candidate that is not a medoid is on every shortlist.
         """
+        candidates = np.arange(len(self)) if candidates is None else candidates
         return Prices(self, candidates, swap, table and not self.is_small)
 
     def fetch(self, candidates: np.ndarray) -> np.ndarray:
@@ -126,90 +127,99 @@ class Medoids:
 class Prices:
     """Shortlists of candidates, as rising positions among them. Ask only while the cost is positive."""
 
-    def __init__(self, medoids: Medoids, candidates: np.ndarray | None, swap: bool, table: bool) -> None:
-        self.medoids, self.swap, self.has_table, self.backend = medoids, swap, table, medoids.items.backend
-        self.candidates = np.arange(len(medoids)) if candidates is None else candidates
-        self._k = len(medoids.chosen) if swap else 0
-        self._rows: Items | None = None
+    def __init__(self, medoids: Medoids, candidates: np.ndarray, swap: bool, table: bool) -> None:
+        self.medoids, self.candidates, self.swap, self.has_table = medoids, candidates, swap, table
+        self._table: _Table | None = None
 
     def best(self) -> np.ndarray:
         """The candidates that may lower the cost the most."""
         if not self.has_table:
             return np.flatnonzero(self._free())
         while True:
-            low, high = self._bounds()
+            low, high = self._current().bounds(self._free())
             shortlist = np.flatnonzero(low <= min(high.min(), 0.0))
-            # Rounding piles up and lengthens the lists. Start afresh once they have cost about as much as that does.
-            self._wasted += max(len(shortlist) - 1, 0) * self._tiling.n_tasks // 32
-            if self._n_updates == 1 or self._wasted < len(self.candidates):
+            if not self._current().is_worn(len(shortlist)):
                 return shortlist
-            self._start()
+            self._table = None
 
-    def below(self, limits: np.ndarray | float) -> np.ndarray:
+    def below(self, limits: np.ndarray) -> np.ndarray:
         """The candidates that may change the cost by less than their limits, which are at most the cost."""
-        return np.flatnonzero(self._bounds()[0] < limits if self.has_table else self._free())
+        return np.flatnonzero(self._current().bounds(self._free())[0] < limits if self.has_table else self._free())
 
     def _free(self) -> np.ndarray:
         free = np.ones(len(self.medoids), bool)
         free[self.medoids.chosen] = False
         return free[self.candidates]
 
-    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Per candidate, bounds on the change in cost by its best step; inf for a medoid."""
-        cost, items = self.medoids.cost, self.medoids.items
-        if self._rows is None or cost > self._ceiling / 2:
-            self._start()
-        size = self._update()
-        if self.swap:
-            self._table[2:].min(axis=0, out=self._table[0])
-        loss, saving = self.backend.to_host(self._table[:2])[:, : len(self.candidates)] / self._unit
+    def _current(self) -> _Table:
+        if self._table is None or self.medoids.cost > self._table.ceiling / 2:
+            self._table = _Table(self.medoids, self.candidates, self.swap)
+        return self._table
+
+
+class _Table:
+    """The sums behind the prices, in fixed point on the device, and the state of the medoids that they hold.
+
+    No item may cost more than ``ceiling``, which bounds the sums and misprices only steps that are far too dear.
+    """
+
+    def __init__(self, medoids: Medoids, candidates: np.ndarray, swap: bool) -> None:
+        items, n, xp = medoids.items, len(medoids), medoids.items.backend.np
+        self.medoids, self.k = medoids, len(medoids.chosen) if swap else 0
+        indices = xp.asarray(candidates.astype(np.int32))
+        self.rows = items.take(indices)
+        sweep = Sweep(CappedSums, Pairs(self.rows, items))
+        self.tiling = sweep.tiling
+        self.row_items = None if items.is_norm else sweep.padded(indices, np.int32)
+        # Lines: the least loss; the change if the candidate joins; per slot, the further loss if that medoid leaves.
+        self.sums = xp.zeros((2 + self.k, sweep.stride), np.int64)
+        self.ceiling = 4 * medoids.cost
+        self.unit = 2.0 ** min(61 - math.frexp(self.ceiling * (n if swap else 1))[1], 1000)
+        with np.errstate(over="ignore", divide="ignore"):
+            self.limits = np.minimum(self.ceiling / medoids.weights, np.finfo(items.dtype).max).astype(items.dtype)
+        self.summed = np.full(n, -1, np.int32), np.zeros((2, n), items.dtype)
+        room = 2 * n + (self.k + 1) * self.tiling.step
+        self.terms, self.tags = np.empty(5 * room, items.dtype), np.empty(2 * room, np.int32)
+        self.n_updates = self.n_listed = 0
+        self.drift: np.ndarray | float = 0.0  # the size of the terms whose rounding the sums no longer show
+        self.lost = 0.0  # to fixed point and underflow
+
+    def bounds(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Per free candidate, bounds on the change in cost by its best step; inf for the others."""
+        items, size = self.medoids.items, self._update()
+        if self.k:
+            self.sums[2:].min(axis=0, out=self.sums[0])
+        loss, joining = items.backend.to_host(self.sums[:2])[:, : len(free)] / self.unit
         # The first terms of a sum have one sign, so its error is relative to itself. A later term brings its own
         # error, and may take away part of the sum. Without swaps, the later terms total at most the first sum.
-        if self.swap:
-            self._drift += 2 * size * (self._n_updates > 1)
-        elif self._n_updates == 1:
-            self._drift = -2 * saving
+        if self.k and self.n_updates > 1:
+            self.drift += 2 * size
+        elif not self.k and self.n_updates == 1:
+            self.drift = -2 * joining
         rough_roots = 2 * float(np.finfo(items.dtype).eps) * items.root  # as a GPU takes them
-        floor = self._lost + (Medoids.ROUNDING + rough_roots) * cost
-        error = tolerance(items) * (loss - saving + self._drift) + floor
-        change = np.where(self._free(), loss + saving, np.inf)
+        floor = self.lost + (Medoids.ROUNDING + rough_roots) * self.medoids.cost
+        error = tolerance(items) * (loss - joining + self.drift) + floor
+        change = np.where(free, loss + joining, np.inf)
         return change - error, change + error
 
-    def _start(self) -> None:
-        """An empty table. No item may cost more than a ceiling, which only misprices steps that are far too dear."""
-        medoids, xp, n = self.medoids, self.backend.np, len(self.medoids)
-        items, dtype = medoids.items, medoids.items.dtype
-        indices = xp.asarray(self.candidates.astype(np.int32))
-        self._rows = items.take(indices)
-        sweep = Sweep(CappedSums, Pairs(self._rows, items))
-        self._tiling = sweep.tiling
-        self._row_items = None if items.is_norm else sweep.padded(indices, np.int32)
-        # Lines: the least loss; the change if the candidate joins; per slot, the further loss if that medoid leaves.
-        self._table = xp.zeros((2 + self._k, sweep.stride), np.int64)
-        self._ceiling = 4 * medoids.cost
-        self._unit = 2.0 ** min(61 - math.frexp(self._ceiling * (n if self.swap else 1))[1], 1000)
-        with np.errstate(over="ignore", divide="ignore"):
-            self._limits = np.minimum(self._ceiling / medoids.weights, np.finfo(dtype).max).astype(dtype)
-        self._summed = np.full(n, -1, np.int32), np.zeros((2, n), dtype)
-        room = 2 * n + (self._k + 1) * sweep.tiling.step
-        self._terms, self._tags = np.empty(5 * room, dtype), np.empty(2 * room, np.int32)
-        self._drift: np.ndarray | float = 0.0
-        self._lost, self._n_updates, self._wasted = 0.0, 0, 0
+    def is_worn(self, n_listed: int) -> bool:
+        """Rounding piles up and lengthens the shortlists: have they, with this one, cost as much as a new table?"""
+        self.n_listed += max(n_listed - 1, 0)
+        advantage = max(self.tiling.n_tasks // 32, 1)  # roughly, of a sweep over the host's loop
+        return self.n_updates > 1 and self.n_listed * advantage > len(self.rows)
 
     def _update(self) -> float:
         """Sums the items that changed since the last time, and returns a bound on the size of their terms."""
-        medoids, xp, items = self.medoids, self.backend.np, self.medoids.items
-        state = len(medoids), medoids.weights, medoids.slots, medoids.reaches, self._limits, *self._summed
-        cursors = np.zeros(self._k + 1, np.int64)
-        length, size = steps.list_changes(*state, self._k, self._tiling.step, cursors, self._terms, self._tags)
+        medoids, items, xp = self.medoids, self.medoids.items, self.rows.backend.np
+        state = len(medoids), medoids.weights, medoids.slots, medoids.reaches, self.limits, *self.summed
+        cursors = np.zeros(self.k + 1, np.int64)
+        length, size = steps.list_changes(*state, self.k, self.tiling.step, cursors, self.terms, self.tags)
         if not length:
             return 0.0
-        terms, tags = xp.asarray(self._terms[: 5 * length]), xp.asarray(self._tags[: 2 * length])
-        assert self._rows is not None
-        sweep = Sweep(CappedSums, Pairs(self._rows, items.take(tags[:length])))
-        flags = int(items.root), int(self.swap), int(not items.is_norm)
-        sweep.run(CappedSums(terms, tags, self._row_items, self._table[1:], self._unit, *flags))
-        underflow = 2 * length * float(np.finfo(items.dtype).smallest_subnormal)
-        self._lost += 2 * sweep.n_slices / self._unit + underflow
-        self._n_updates += 1
+        terms, tags = xp.asarray(self.terms[: 5 * length]), xp.asarray(self.tags[: 2 * length])
+        sweep = Sweep(CappedSums, Pairs(self.rows, items.take(tags[:length])))
+        flags = int(items.root), int(self.k > 0), int(not items.is_norm)
+        sweep.run(CappedSums(terms, tags, self.row_items, self.sums[1:], self.unit, *flags))
+        self.lost += 2 * sweep.n_slices / self.unit + 2 * length * float(np.finfo(items.dtype).smallest_subnormal)
+        self.n_updates += 1
         return size

@@ -121,7 +121,8 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             medoids = arrays.asarray(found if kept is None else kept[found])
             labels, cost, repeats = assign(space if kept is None else source.space(), medoids, weights)
             if repeats and cost == 0:
-                warn(f"X has fewer distinct rows than n_clusters={k}, so some medoids coincide.", ConvergenceWarning)
+                problem = f"Under this metric X has fewer distinct rows than n_clusters={k}"
+                warn(f"{problem}, so some medoids coincide.", ConvergenceWarning)
 
             self.medoid_indices_, self.labels_, self.inertia_, self.n_iter_ = medoids, labels, cost, n_iter
             self.cluster_centers_, self._n_features_out = source.rows(medoids), k

@@ -38,7 +38,7 @@ def find_medoids(
 ) -> tuple[np.ndarray, int]:
     """The medoids, rising, and the number of iterations. Weights are positive; they and the result are on the host."""
     if k == len(space):
-        return np.arange(k), min(1, int(settings.max_iter > 0))
+        return np.arange(k), int(settings.max_iter > 0)
     sample_size = settings.sample_size or 2000 + 10 * k
     if settings.method == "clara" and sample_size < len(space):
         return _clara(space, k, weights, settings._replace(method="pam", sample_size=sample_size), rng)
@@ -75,7 +75,7 @@ def assign(space: Space, medoids: Any, weights: Any) -> Assignment:
 
 
 def _random_rows(n: int, k: int, weights: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-    """Without replacement, in proportion to the weights: the first k to ring of n exponential clocks."""
+    """Without replacement, in proportion to the weights: the k highest of the logarithms plus Gumbel noise."""
     if weights is None:
         return rng.choice(n, k, replace=False)
     return np.argpartition(rng.gumbel(size=n) + np.log(weights), n - k)[n - k :]
