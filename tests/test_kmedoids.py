@@ -86,7 +86,7 @@ def test_the_table_bounds_every_price_closely_after_many_steps(engine_backend, c
     prices = medoids.prices(swap=swap)
     for row in range(k, k + 9):
         medoids.put(int(rng.integers(3, k)) if swap else row, row)
-        low, high = prices._current().bounds(np.ones(len(X), bool))
+        low, high = prices._current().bounds(medoids.chosen)
         cost = dense_medoids.cost(D, medoids.chosen, weights)
         oracle = dense_medoids.swap_costs if swap else dense_medoids.costs_with_each_row
         exact = oracle(D, medoids.chosen, weights).reshape(len(X), -1).min(axis=1) - cost

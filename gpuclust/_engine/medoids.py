@@ -130,13 +130,15 @@ class Prices:
     def __init__(self, medoids: Medoids, candidates: np.ndarray, swap: bool, table: bool) -> None:
         self.medoids, self.candidates, self.swap, self.has_table = medoids, candidates, swap, table
         self._table: _Table | None = None
+        self._places = np.full(len(medoids), -1)
+        self._places[candidates] = np.arange(len(candidates))
 
     def best(self) -> np.ndarray:
         """The candidates that may lower the cost the most."""
         if not self.has_table:
-            return np.flatnonzero(self._free())
+            return self._free()
         while True:
-            low, high = self._current().bounds(self._free())
+            low, high = self._current().bounds(self._taken())
             shortlist = np.flatnonzero(low <= min(high.min(), 0.0))
             if not self._current().is_worn(len(shortlist)):
                 return shortlist
@@ -144,12 +146,15 @@ class Prices:
 
     def below(self, limits: np.ndarray) -> np.ndarray:
         """The candidates that may change the cost by less than their limits, which are at most the cost."""
-        return np.flatnonzero(self._current().bounds(self._free())[0] < limits if self.has_table else self._free())
+        return np.flatnonzero(self._current().bounds(self._taken())[0] < limits) if self.has_table else self._free()
+
+    def _taken(self) -> np.ndarray:
+        """The positions of the candidates that are medoids."""
+        places = self._places[self.medoids.chosen]
+        return places[places >= 0]
 
     def _free(self) -> np.ndarray:
-        free = np.ones(len(self.medoids), bool)
-        free[self.medoids.chosen] = False
-        return free[self.candidates]
+        return np.delete(np.arange(len(self.candidates)), self._taken())
 
     def _current(self) -> _Table:
         if self._table is None or self.medoids.cost > self._table.ceiling / 2:
@@ -181,26 +186,27 @@ class _Table:
         room = 2 * n + (self.k + 1) * self.tiling.step
         self.terms, self.tags = np.empty(5 * room, items.dtype), np.empty(2 * room, np.int32)
         self.n_updates = self.n_listed = 0
-        self.drift: np.ndarray | float = 0.0  # the size of the terms whose rounding the sums no longer show
-        self.lost = 0.0  # to fixed point and underflow
+        self.drifts = np.zeros(len(candidates))  # the size of the terms whose rounding the sums no longer show
+        self.lost = 0.0  # what may be lost besides, for every candidate
+        self._changed, self._bounds = np.empty(n, np.int32), np.empty((2, len(candidates)))
 
-    def bounds(self, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Per free candidate, bounds on the change in cost by its best step; inf for the others."""
-        items, size = self.medoids.items, self._update()
+    def bounds(self, taken: np.ndarray) -> np.ndarray:
+        """``[2][candidate]``, until the next call: bounds on the change in cost by its best step; inf if ``taken``."""
+        items, size, share = self.medoids.items, self._update(), tolerance(self.rows)
         if self.k:
             self.sums[2:].min(axis=0, out=self.sums[0])
-        loss, joining = items.backend.to_host(self.sums[:2])[:, : len(free)] / self.unit
+        sums = items.backend.to_host(self.sums[:2])
         # The first terms of a sum have one sign, so its error is relative to itself. A later term brings its own
         # error, and may take away part of the sum. Without swaps, the later terms total at most the first sum.
         if self.k and self.n_updates > 1:
-            self.drift += 2 * size
+            self.lost += 2 * share * size
         elif not self.k and self.n_updates == 1:
-            self.drift = -2 * joining
+            self.drifts = sums[1, : len(self.rows)] * (-2 / self.unit)
         rough_roots = 2 * float(np.finfo(items.dtype).eps) * items.root  # as a GPU takes them
         floor = self.lost + (Medoids.ROUNDING + rough_roots) * self.medoids.cost
-        error = tolerance(items) * (loss - joining + self.drift) + floor
-        change = np.where(free, loss + joining, np.inf)
-        return change - error, change + error
+        steps.bound(sums, sums.shape[1], len(self.rows), self.unit, share, self.drifts, floor, self._bounds)
+        self._bounds[:, taken] = np.inf
+        return self._bounds
 
     def is_worn(self, n_listed: int) -> bool:
         """Rounding piles up and lengthens the shortlists: have they, with this one, cost as much as a new table?"""
@@ -212,8 +218,8 @@ class _Table:
         """Sums the items that changed since the last time, and returns a bound on the size of their terms."""
         medoids, items, xp = self.medoids, self.medoids.items, self.rows.backend.np
         state = len(medoids), medoids.weights, medoids.slots, medoids.reaches, self.limits, *self.summed
-        cursors = np.zeros(self.k + 1, np.int64)
-        length, size = steps.list_changes(*state, self.k, self.tiling.step, cursors, self.terms, self.tags)
+        room = np.zeros(self.k + 1, np.int64), self._changed, self.terms, self.tags
+        length, size = steps.list_changes(*state, self.k, self.tiling.step, *room)
         if not length:
             return 0.0
         terms, tags = xp.asarray(self.terms[: 5 * length]), xp.asarray(self.tags[: 2 * length])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.cpu.jit import kernel
+from gpuclust._engine.cpu.jit import inline, kernel
 
 
 @kernel
@@ -34,18 +34,32 @@ def reassign(table: Any, k: int, n: int, slot: int, weights: Any, slots: Any, re
     """Updates each item's two nearest medoids after ``table[slot]`` was written, and returns the cost."""
     cost = 0.0
     for i in range(n):
-        begin, end = slot, slot + 1
-        if slots[i] == slot or slots[n + i] == slot:
-            begin, end, reaches[i], reaches[n + i] = 0, k, np.inf, np.inf
-        for m in range(begin, end):
-            d = table[m * n + i]
-            if d < reaches[i]:
-                slots[n + i], reaches[n + i] = slots[i], reaches[i]
-                slots[i], reaches[i] = m, d
-            elif d < reaches[n + i]:
-                slots[n + i], reaches[n + i] = m, d
+        if (slots[i] == slot) | (slots[n + i] == slot):
+            reaches[i] = reaches[n + i] = np.inf
+            for m in range(k):
+                _offer(slots, reaches, n, i, np.int32(m), table[m * n + i])
+        else:
+            _offer(slots, reaches, n, i, np.int32(slot), table[slot * n + i])
         cost += weights[i] * reaches[i]
     return cost
+
+
+@inline
+def _offer(slots: Any, reaches: Any, n: int, i: int, slot: Any, d: float) -> None:
+    """Without branches, which could not be predicted."""
+    near, second, near_slot, second_slot = reaches[i], reaches[n + i], slots[i], slots[n + i]
+    reaches[i], reaches[n + i] = min(d, near), min(max(d, near), second)
+    second_slot = slot if d < second else second_slot
+    slots[i], slots[n + i] = slot if d < near else near_slot, near_slot if d < near else second_slot
+
+
+@kernel
+def bound(sums: Any, stride: int, count: int, unit: float, share: float, drifts: Any, floor: float, out: Any) -> None:
+    """``out[2][candidate]``: the total of its loss and its (negative) change on joining, less and plus the error."""
+    for c in range(count):
+        loss, joining = sums[c] * (1 / unit), sums[stride + c] * (1 / unit)
+        error = share * (loss - joining + drifts[c]) + floor
+        out[c], out[count + c] = loss + joining - error, loss + joining + error
 
 
 @kernel
@@ -60,22 +74,29 @@ def list_changes(
     k: int,
     step: int,
     cursors: Any,
+    changed: Any,
     terms: Any,
     tags: Any,
 ) -> tuple[int, float]:
     """Writes the columns of ``CappedSums`` that lead from the summed state to the present one, which replaces it.
 
     An item that changed its medoid leaves one group and enters another. With k = 0 only the nearest distance counts.
-    ``cursors`` has k + 1 zeros. Returns the number of columns and a bound on the total size of their terms.
+    ``cursors`` has k + 1 zeros, and ``changed`` room for n items.
+    Returns the number of columns and a bound on the total size of their terms.
     """
-    length, size = 0, 0.0
+    n_changed, length, size = 0, 0, 0.0
+    for i in range(n):
+        differs = (summed_slots[i] < 0) | (summed[i] != reaches[i])
+        if k:
+            differs |= (summed_slots[i] != slots[i]) | (summed[n + i] != min(reaches[n + i], limits[i]))
+        changed[n_changed] = i
+        n_changed += differs
     for writing in range(2):  # the first round counts each group's columns
-        for i in range(n):
+        for place in range(n_changed):
+            i = changed[place]
             old_slot, slot = summed_slots[i], slots[i] if k else np.int32(0)
             old_near, old_second = summed[i], summed[n + i]
             near, second = reaches[i], min(reaches[n + i], limits[i]) if k else old_second
-            if old_slot == slot and old_near == near and old_second == second:
-                continue
             moved = old_slot >= 0 and old_slot != slot
             for leaving in range(1 + moved):
                 group = old_slot if leaving else slot
