@@ -317,7 +317,7 @@ def test_lists_frames_and_views_give_the_clean_result():
         ({"max_iter": -1}, "max_iter"),
         ({"sample_size": 1}, "sample_size"),
         ({"n_draws": 0}, "n_draws"),
-        ({"random_state": "one"}, "RandomState"),
+        ({"random_state": "one"}, "random_state"),
     ],
 )
 def test_bad_parameters_are_named(parameters, message):

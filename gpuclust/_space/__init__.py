@@ -2,7 +2,7 @@
 
 from gpuclust._engine.medoids import Medoids
 from gpuclust._space.arrays import Arrays, arrays_for, on_host
-from gpuclust._space.checks import check_choice, check_integer, check_number, warn
+from gpuclust._space.checks import check_choice, check_integer, check_number, read_random_state, warn
 from gpuclust._space.source import Source
 from gpuclust._space.space import Space
 from gpuclust._space.vectors import Labels, read_labels, read_weights
@@ -19,6 +19,7 @@ __all__ = [
     "check_number",
     "on_host",
     "read_labels",
+    "read_random_state",
     "read_weights",
     "warn",
 ]

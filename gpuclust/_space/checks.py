@@ -9,6 +9,9 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+from sklearn.utils import check_random_state
+
 
 def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None:
     if not (isinstance(value, str | None) and value in choices):
@@ -32,6 +35,12 @@ def check_number(
         bounds = "".join(f" {words} {limit:g}" for words, limit in limits.items() if math.isfinite(limit))
         raise ValueError(f"{name} must be a finite number{bounds}; got {value!r}.")
     return number
+
+
+def read_random_state(random_state: Any) -> np.random.RandomState:
+    if not isinstance(random_state, np.random.RandomState | None):
+        check_integer("random_state", random_state, 0, 2**32 - 1, "or a RandomState, or None")
+    return check_random_state(random_state)
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -9,11 +9,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust._base import Clusterer
-from gpuclust._space import Source, Space, arrays_for, check_choice, check_integer, check_number, read_weights, warn
+from gpuclust._space import (
+    Source,
+    Space,
+    arrays_for,
+    check_choice,
+    check_integer,
+    check_number,
+    read_random_state,
+    read_weights,
+    warn,
+)
 from gpuclust._space.rows import read_rows
 from gpuclust.partition import _lloyd as lloyd
 
@@ -172,9 +181,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """Checks what can be checked now; each start is then made when its run begins."""
         if not (isinstance(self.init, str) or callable(self.init)):
             return iter([_read_centres(space, self.init, k)])
-        if not isinstance(self.random_state, np.random.RandomState | None):
-            check_integer("random_state", self.random_state, 0, 2**32 - 1, "or a RandomState, or None")
-        random = check_random_state(self.random_state)
+        random = read_random_state(self.random_state)
         if callable(self.init):
             return (_read_centres(space, self.init(source.rows(), k, random_state=random), k) for _ in range(count))
         seeding = _SEEDINGS[self.init]

@@ -9,10 +9,19 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 
 from gpuclust._base import Clusterer
-from gpuclust._space import Arrays, Space, arrays_for, check_choice, check_integer, on_host, read_weights, warn
+from gpuclust._space import (
+    Arrays,
+    Space,
+    arrays_for,
+    check_choice,
+    check_integer,
+    on_host,
+    read_random_state,
+    read_weights,
+    warn,
+)
 from gpuclust.partition._kmedoids_methods import INITS, METHODS, Settings, assign, find_medoids
 
 
@@ -112,7 +121,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             limit = f"n_samples={n}" if kept is None else "the rows of positive weight"
             k = check_integer("n_clusters", self.n_clusters, 1, n if kept is None else len(kept), limit)
             settings = self._settings(k, n, kept)
-            rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31, size=4))
+            rng = np.random.default_rng(read_random_state(self.random_state).randint(2**31, size=4))
 
             if positive is not None and kept is not None:
                 positive = positive[kept]
