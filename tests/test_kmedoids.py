@@ -81,7 +81,8 @@ def test_the_table_bounds_every_price_closely_after_many_steps(engine_backend, c
     X, metric, k = CASES[case]
     rng = np.random.default_rng(0)
     weights, D = rng.uniform(1, 2, len(X)), matrix(engine_backend, X, metric)
-    medoids = Source(Arrays(engine_backend.engine), engine_backend.asarray(X), metric).space().medoids(k + 9, weights)
+    space = Source(Arrays(engine_backend.engine), engine_backend.asarray(X), metric).space()
+    medoids = space.medoids(k + 9, weights, dense_medoids.ROUNDING)
     medoids.reset(np.arange(k))
     prices = medoids.prices(swap=swap)
     for row in range(k, k + 9):

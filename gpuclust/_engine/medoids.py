@@ -41,12 +41,10 @@ class Medoids:
     """Medoids in numbered slots. Arguments and results are host arrays; an item costs its distance *to* a medoid.
 
     Weights are positive. Costs and distances are in a unit of this object's own, a power of two times the true one.
+    Changes that differ by less than ``rounding`` times the cost are tied, so they share a shortlist.
     """
 
-    ROUNDING = 1e-12
-    """Changes that differ by less than this share of the cost are tied."""
-
-    def __init__(self, items: Items, capacity: int, weights: np.ndarray) -> None:
+    def __init__(self, items: Items, capacity: int, weights: np.ndarray, rounding: float) -> None:
         n, backend = len(items), items.backend
         refusal = f"Searching {n:,} rows for {capacity:,} medoids", "Lower n_clusters, or use method='clara'."
         backend.require((8 + items.dtype.itemsize) * n * capacity, *refusal)
@@ -54,7 +52,7 @@ class Medoids:
         self.items = dataclasses.replace(_from_candidates(items), factors=(1.0, 1.0))
         self.weights = np.ldexp(weights, 1 - math.frexp(weights.max())[1])
         self.chosen: list[int] = []
-        self.cost = 0.0
+        self.cost, self.rounding = 0.0, rounding
         # The nearest and the second medoid of each item. Before the first, a phantom at distance 0 holds slot 0.
         self.slots = np.zeros((2, n), np.int32)
         self.reaches = np.zeros((2, n), items.dtype)
@@ -203,7 +201,7 @@ class _Table:
         elif not self.k and self.n_updates == 1:
             self.drifts = sums[1, : len(self.rows)] * (-2 / self.unit)
         rough_roots = 2 * float(np.finfo(items.dtype).eps) * items.root  # as a GPU takes them
-        floor = self.lost + (Medoids.ROUNDING + rough_roots) * self.medoids.cost
+        floor = self.lost + (self.medoids.rounding + rough_roots) * self.medoids.cost
         steps.bound(sums, sums.shape[1], len(self.rows), self.unit, share, self.drifts, floor, self._bounds)
         self._bounds[:, taken] = np.inf
         return self._bounds

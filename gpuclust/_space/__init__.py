@@ -1,6 +1,5 @@
 """The input layer: any accepted input and a metric become a ``Space``, which is all that algorithms see."""
 
-from gpuclust._engine.medoids import Medoids
 from gpuclust._space.arrays import Arrays, arrays_for, on_host
 from gpuclust._space.checks import check_choice, check_integer, check_number, read_random_state, warn
 from gpuclust._space.source import Source
@@ -10,7 +9,6 @@ from gpuclust._space.vectors import Labels, read_labels, read_weights
 __all__ = [
     "Arrays",
     "Labels",
-    "Medoids",
     "Source",
     "Space",
     "arrays_for",

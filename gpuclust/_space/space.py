@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpuclust._engine import centres, density, groups, nearest, quantile, vectors
 from gpuclust._engine.distances import distances
 from gpuclust._engine.items import Items
-from gpuclust._engine.medoids import Medoids
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
 from gpuclust._space.arrays import Arrays
+
+if TYPE_CHECKING:
+    from gpuclust._engine.medoids import Medoids
 
 
 class Space:
@@ -134,6 +136,8 @@ class Space:
         """The largest distance between two items of one group, or 0."""
         return groups.largest_diameter(self.items, self._in(labels), n_groups)
 
-    def medoids(self, capacity: int, weights: np.ndarray) -> Medoids:
+    def medoids(self, capacity: int, weights: np.ndarray, rounding: float) -> Medoids:
         """An empty set of up to ``capacity`` medoids, which prices changes to itself. Its vectors are on the host."""
-        return Medoids(self.items, capacity, weights)
+        from gpuclust._engine.medoids import Medoids  # which loads Numba
+
+        return Medoids(self.items, capacity, weights, rounding)

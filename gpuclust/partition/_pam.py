@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from gpuclust._space import Medoids, Space
+from gpuclust._space import Space
 
-ROUNDING = Medoids.ROUNDING
+ROUNDING = 1e-12
 
 
 class Search:
@@ -30,7 +30,7 @@ class Search:
             np.maximum.at(self.last_copy, self.item_of, np.arange(len(self.item_of)))
         self.k = k
         self.rows: list[int] = []
-        self.medoids = space.medoids(k, np.bincount(self.item_of, weights).astype(np.float64))
+        self.medoids = space.medoids(k, np.bincount(self.item_of, weights).astype(np.float64), ROUNDING)
 
     @property
     def is_perfect(self) -> bool:
