@@ -6,7 +6,7 @@ from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DensityPeaks
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
-from gpuclust.partition import KMeans
+from gpuclust.partition import KMeans, KMedoids
 from gpuclust.selection import select_n_clusters
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "DensityPeaks",
     "DivisiveClustering",
     "KMeans",
+    "KMedoids",
     "__version__",
     "config_context",
     "distance",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from gpuclust._engine.forest import Forest
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
 from gpuclust._space.arrays import Arrays
+
+if TYPE_CHECKING:
+    from gpuclust._engine.medoids import Medoids
 
 
 class Space:
@@ -143,6 +146,12 @@ class Space:
     def largest_diameter(self, labels: Any, n_groups: int) -> float:
         """The largest distance between two items of one group, or 0."""
         return groups.largest_diameter(self.items, self._in(labels), n_groups)
+
+    def medoids(self, capacity: int, weights: np.ndarray, rounding: float) -> Medoids:
+        """An empty set of up to ``capacity`` medoids, which prices changes to itself. Its vectors are on the host."""
+        from gpuclust._engine.medoids import Medoids  # which loads Numba
+
+        return Medoids(self.items, capacity, weights, rounding)
 
     def paired(self, first: Any, second: Any) -> Any:
         """The distances from items ``first`` to items ``second``."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from gpuclust._engine.clusters import Partners
 from gpuclust._engine.contract import (
+    CappedSums,
     CopheneticSums,
     Distances,
     Histogram,
@@ -48,6 +49,7 @@ OTHER_METRIC_SHAPE = (2, 4, 128, 1)
 
 # A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
 N_TASKS = {KNearest: 2**11, Nearest: 2**13, Partners: 2**12}
+N_TASKS[CappedSums] = 2**14  # every slice ends in atomic adds
 
 
 def held_neighbors(k: int) -> int:
