@@ -9,23 +9,24 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import binding
 from numba import types
 from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
+from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.structs import field_kinds
 
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INNER: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 
 # Numba's cache misses edits to a callee in another file, so every entry is named after all the sources.
-_HERE = Path(__file__).parent
-_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.parent / "contract.py", _HERE.parent / "metrics.py"]
-_SOURCES.append(_HERE.parent / "centres.py")
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:10]
+_SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
 
 
 class PointerType(types.CPointer):
@@ -37,20 +38,21 @@ class PointerType(types.CPointer):
 register_model(PointerType)(models.PointerModel)
 _POINTER_TYPES = {np.dtype(code): PointerType(numba.from_dtype(np.dtype(code))) for code in ("f4", "f8", "i4", "i8")}
 
-_TYPED: dict[tuple[Any, ...], Any] = {}
-"""Subclasses of the structs that carry their Numba type. Working it out at each call outlasts a small sweep."""
-
 
 class Pointer:
     """Keeps its array alive for as long as compiled code may hold the address."""
 
-    __slots__ = ("_numba_type_", "address", "array")
+    __slots__ = ("address", "array")
 
     def __init__(self, array: np.ndarray) -> None:
         if not array.flags.c_contiguous:
             raise TypeError("Compiled code ignores strides, so every array must be C-contiguous.")
         self.array, self.address = array, array.ctypes.data
-        self._numba_type_ = _POINTER_TYPES[array.dtype]
+
+
+@typeof_impl.register(Pointer)
+def _type_of_pointer(pointer: Pointer, _: Any) -> PointerType:
+    return _POINTER_TYPES[pointer.array.dtype]
 
 
 @unbox(PointerType)
@@ -65,37 +67,51 @@ def marshal(struct: Any, dtype: np.dtype) -> Any:
     """The struct with the field types that compiled code expects, for the working precision ``dtype``."""
     fields = []
     for name, kind, value in zip(struct._fields, field_kinds(struct.__class__), struct, strict=True):
-        if kind.endswith("s"):
+        if isinstance(value, tuple):
+            value = marshal(value, dtype)
+        elif kind.endswith("s"):
             element = dtype if kind == "reals" else np.dtype(kind[:-1])
             value = np.empty(0, element) if value is None else value
             if value.dtype != element:
                 raise TypeError(f"{type(struct).__name__}.{name} must be {element}, not {value.dtype}.")
         fields.append(dtype.type(value) if kind == "real" else _argument(value))
-    key = struct.__class__, *[id(f._numba_type_) if hasattr(f, "_numba_type_") else f.__class__ for f in fields]
-    if key not in _TYPED:
-        _TYPED[key] = _typed_class(struct._make(fields))
-    return _TYPED[key](*fields)
-
-
-def _typed_class(struct: Any) -> type:
-    kind = numba.typeof(struct)
-    typed = type(struct.__class__.__name__, (struct.__class__,), {"_numba_type_": kind})
-    typeof_impl.register(typed, lambda *_: kind)  # dispatch reads the attribute, and compilation asks this
-    return typed
+    return struct._make(fields)
 
 
 def _argument(value: Any) -> Any:
     return Pointer(value) if isinstance(value, np.ndarray) else value
 
 
+def _kind(value: Any) -> Any:
+    """Decides a value's Numba type, and is much quicker to work out than that."""
+    if isinstance(value, tuple):
+        return value.__class__, *map(_kind, value)
+    return value.array.dtype.char if isinstance(value, Pointer) else value.__class__
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """An entry point: cached on disk, and run without the interpreter lock. Arrays are passed as pointers."""
-    function.__qualname__ += f"_{_DIGEST}"
+    instances: dict[Any, Any] = {}
+
+    def call(*args: Any) -> Any:
+        args = tuple(map(_argument, args))
+        if (kind := _kind(args)) not in instances:
+            instances.setdefault(kind, _instance(function, tuple(map(numba.typeof, args))))
+        return instances[kind].entry_point(*args)
+
+    return call
+
+
+def _instance(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
+    """Each signature has a cache of its own. In a shared one, processes that compile at once swap their entries."""
+    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    name = f"{_DIGEST} {binding.get_host_cpu_name()} {LANES} {signature}"
+    copy.__qualname__ += f"_{hashlib.sha256(name.encode()).hexdigest()[:16]}"
     try:
-        compiled = numba.njit(nogil=True, cache=True, **_OPTIONS)(function)
+        compiled = numba.njit([signature], nogil=True, cache=True, **_OPTIONS)(copy)
     except RuntimeError:  # neither the installation nor the user's cache folder is writable
-        compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    return lambda *args: compiled(*map(_argument, args))
+        compiled = numba.njit([signature], nogil=True, **_OPTIONS)(copy)
+    return compiled.overloads[signature]
 
 
 def inline(function: Callable[..., Any]) -> Any:
