@@ -37,6 +37,12 @@ def expected_failures(estimator):
                 "but some are tied, and ties go to the lower row"
             )
         }
+    if isinstance(estimator, HDBSCAN):
+        return {
+            "check_sample_weight_equivalence_on_dense_data": (
+                "the check shuffles the weighted rows, and as in scikit-learn the numbers of clusters depend on row 0"
+            )
+        }
     if isinstance(estimator, KMeans):
         return {
             "check_sample_weight_equivalence_on_dense_data": (

@@ -12,8 +12,8 @@ from gpuclust._engine.sweep import chosen, within
 
 SPARE = 2
 """Neighbours listed beyond the core distance. They lift an item's floor above the edges that tie at its core."""
-MAX_LISTED = 64
-"""The spanning tree starts from no more than these, and searches for the rest."""
+MAX_LISTED = 24
+"""The spanning tree starts from no more than these: searching for the rest costs less than carrying them."""
 
 
 def reachability_tree(items: Items, min_samples: int, weights: Array, alpha: float) -> tuple[Array, ...]:

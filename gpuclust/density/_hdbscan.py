@@ -137,13 +137,13 @@ class HDBSCAN(ReachabilityClusterer):
                         arrays.take(rows, _medoids(data, labels, shares)), arrays.xp.float64
                     )
             for stale in ("centroids_", "medoids_"):
-                vars(self).pop(stale, None)
-            vars(self).update(centers)
+                self.__dict__.pop(stale, None)
+            self.__dict__.update(centers)
             self.labels_, self.probabilities_ = (
                 arrays.asarray(spread(labels, leaders, -1)),
                 arrays.asarray(probabilities),
             )
-            self._hierarchy, self._leaders = tuple(hierarchy), leaders
+            self._hierarchy, self._leaders = hierarchy._asdict(), leaders
             self._keep(X, given)
         return self
 
@@ -153,7 +153,7 @@ class HDBSCAN(ReachabilityClusterer):
         Groups below ``min_cluster_size`` are noise, and the others are numbered by their first row.
         """
         self._check_fitted()
-        height, hierarchy = check_radius("cut_distance", cut_distance), Hierarchy(*self._hierarchy)
+        height, hierarchy = check_radius("cut_distance", cut_distance), Hierarchy(**self._hierarchy)
         labels = clusters_below(hierarchy, height, check_integer("min_cluster_size", min_cluster_size, 1))
         with arrays_for(self.labels_) as arrays:
             return arrays.asarray(spread(spread(labels, hierarchy.items, -1), self._leaders, -1))

@@ -148,7 +148,7 @@ class OPTICS(ReachabilityClusterer):
             self.ordering_, self.predecessor_ = arrays.asarray(ordering), arrays.asarray(predecessors)
             self.reachability_, self.core_distances_ = arrays.asarray(reachability), arrays.asarray(cores)
             self.labels_ = arrays.asarray(spread(labels, leaders, -1))
-            vars(self).pop("cluster_hierarchy_", None)
+            self.__dict__.pop("cluster_hierarchy_", None)
             if by_xi:
                 self.cluster_hierarchy_ = arrays.asarray(clusters)
             self._leaders, self._max_eps = leaders, max_eps
@@ -169,7 +169,7 @@ class OPTICS(ReachabilityClusterer):
             labels = arrays.asarray(found if self._kept is None else spread(found[self._kept], self._leaders, -1))
         if inplace:
             self.labels_, self.cluster_method, self.eps = labels, "dbscan", eps
-            vars(self).pop("cluster_hierarchy_", None)
+            self.__dict__.pop("cluster_hierarchy_", None)
         return labels
 
     def _options(self) -> dict[str, Any]:

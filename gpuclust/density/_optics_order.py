@@ -23,6 +23,7 @@ def optics_order(
     data: Space | Graph, min_samples: int, max_eps: float, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, Visits]:
     """The float64 core distances, which are inf beyond ``max_eps``, and the visits. Weights are positive int64."""
+    edges: tuple[np.ndarray, ...]
     if isinstance(data, Graph):
         cores = stored_cores(data, min_samples, weights)
         edges = data.indptr, data.indices, data.distances.astype(np.float64, copy=False)
@@ -33,7 +34,7 @@ def optics_order(
     cores = cores.astype(np.float64)
     cores[cores > max_eps] = np.inf
     several = np.zeros(len(cores), bool) if weights is None else weights > 1
-    return cores, sequential.ordering.visit_all(*edges, cores, max_eps, several)
+    return cores, sequential.ordering.visit_all(edges[0], edges[1], edges[2], cores, max_eps, several)
 
 
 def dbscan_labels(ordering: np.ndarray, reachability: np.ndarray, cores: np.ndarray, eps: float) -> np.ndarray:
@@ -72,4 +73,4 @@ def _with_copies(visits: Visits, weights: np.ndarray, min_samples: int) -> tuple
     drawn = np.minimum(counts, min_samples + 4)
     each = np.ones(drawn.sum(), np.int64)
     each[np.cumsum(drawn) - 1 - drawn // 2] += counts - drawn
-    return visits._make(np.repeat(values, drawn) for values in visits), np.append(0, np.cumsum(each))
+    return sequential.ordering.Visits(*(np.repeat(values, drawn) for values in visits)), np.append(0, np.cumsum(each))
