@@ -119,6 +119,11 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(**_INNER)(function)
 
 
+def subroutine(function: Callable[..., Any]) -> Any:
+    """A helper that is too long to repeat wherever it is called."""
+    return numba.njit(**_INNER | {"forceinline": False})(function)
+
+
 def method(default: Callable[..., Any]) -> Any:
     """A compiled function whose body depends on the class of its first argument: see ``.of(Class)``.
 

@@ -214,6 +214,17 @@ def widen(_: Any, x: Any) -> Any:
 
 
 @intrinsic
+def narrow(_: Any, like: Any, x: Any) -> Any:
+    """Float64 lanes in the element type of a pointer or of other lanes."""
+    lanes = Lanes(like.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return args[1] if x == lanes else builder.fptrunc(args[1], context.get_value_type(lanes))
+
+    return lanes(like, x), emit
+
+
+@intrinsic
 def reinterpret(_: Any, x: Any) -> Any:
     """Float lanes as integer lanes with the same bits, and back."""
     other = Lanes(getattr(types, f"{'int' if x.dtype in types.real_domain else 'float'}{x.dtype.bitwidth}"))

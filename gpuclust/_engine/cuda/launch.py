@@ -60,12 +60,11 @@ def prepared(
     settings["T"] = T
     shapes = tuple(_flatten(arg, values, settings) for arg in args)
     function = _compiled(runtime, files, kernel, shapes, tuple(settings.items()))
+    block = settings.get("THREADS", THREADS)
 
     def start(*last: int) -> None:
         if n_threads:
-            function(
-                (-(-n_threads // THREADS),), (THREADS,), (*values[: len(values) - len(last)], *map(np.int64, last))
-            )
+            function((-(-n_threads // block),), (block,), (*values[: len(values) - len(last)], *map(np.int64, last)))
 
     return start
 
@@ -99,12 +98,14 @@ def _compiled(
     runtime: Runtime, files: tuple[str, ...], kernel: str, shapes: tuple[Any, ...], settings: tuple[Any, ...]
 ) -> Any:
     parameters: list[str] = []
+    # A kernel that sets its block size has barriers, across which the compiler may move a restricted access.
+    restrict = "" if "THREADS" in dict(settings) else " __restrict__"
 
     def expression(shape: Any) -> str:
         if shape is None:
             return "nullptr"
         if isinstance(shape, str):
-            parameters.append(f"{shape}{' __restrict__' * shape.endswith('*')} a{len(parameters)}")
+            parameters.append(f"{shape}{restrict * shape.endswith('*')} a{len(parameters)}")
             return f"a{len(parameters) - 1}"
         struct, fields = shape
         casts = {name: f"decltype({struct}::{name})" * (field == "long long") for name, field in fields}
@@ -113,7 +114,7 @@ def _compiled(
     call = f"{kernel}({', '.join(map(expression, shapes))})"
     macros = dict(settings)
     entry = f"{kernel}_{macros.get('REDUCER', 'kernel')}"
-    bounds = f"__launch_bounds__({THREADS}, {macros.get('BLOCKS', 1)})"
+    bounds = f"__launch_bounds__({macros.get('THREADS', THREADS)}, {macros.get('BLOCKS', 1)})"
     seen: set[str] = set()
     source = [f"#define {name} {_C_TYPES.get(value, value)}" for name, value in settings]
     source += [_inlined(name, seen) for name in files]
