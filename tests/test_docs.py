@@ -35,10 +35,11 @@ def test_docstring_examples_give_what_they_show(name):
 @pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    for block in python_blocks(page):
-        if "import cupy" not in block or has_gpu():
-            exec(block, names)
+    names, blocks = {}, [block for block in python_blocks(page) if "import cupy" not in block or has_gpu()]
+    if not blocks:
+        pytest.skip("there is no GPU with CuPy")
+    for block in blocks:
+        exec(block, names)
     assert names
 
 
