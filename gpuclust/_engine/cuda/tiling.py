@@ -48,8 +48,8 @@ OTHER_NORM_SHAPE = (4, 8, 128, 3)
 OTHER_METRIC_SHAPE = (2, 4, 128, 1)
 
 # A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
-N_TASKS = {KNearest: 2**11, Nearest: 2**13, Partners: 2**12}
-N_TASKS[CappedSums] = 2**14  # every slice ends in atomic adds
+# Every slice of capped sums ends in atomic adds.
+N_TASKS = {KNearest: 2**11, Nearest: 2**13, Partners: 2**12, CappedSums: 2**14}
 
 
 def held_neighbors(k: int) -> int:
