@@ -297,6 +297,7 @@ def test_predict_refuses_bad_precomputed_distances(D, cause):
         ({"metric": "euclidean", "p": 3}, "p", ""),
         ({"metric": "euclidean", "sample_weights": WEIGHTS}, "sample_weights", ""),
         ({"metric": "minkowski", "p": 0}, "p", ""),
+        ({"metric": "minkowski", "p": 0.001}, "p", "overflow"),
         ({"metric": "minkowski", "p": np.nan}, "p", ""),
         ({"metric": "euclidean", "w": [1, 2, 3]}, "w", ""),
         ({"metric": "euclidean", "w": [1, -2]}, "w", "negative"),
@@ -562,3 +563,9 @@ def test_a_sum_of_twenty_million_ones_does_not_stall(fast_backend):
     X = fast_backend.asarray(np.tile(column([0, 2], np.float32), (10_000_000, 1)))
     labels = fast_backend.asarray(np.zeros(20_000_000, dtype=np.int8))
     assert_allclose(metrics.inertia(X, labels), 20_000_000, rtol=1e-5)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_equal_fractional_weights_leave_the_estimated_variances_alone(metric):
+    plain, weighted = (gpuclust.KMedoids(3, metric=metric).fit(ROWS, sample_weight=w) for w in (None, [1 / 24] * 24))
+    assert_allclose(weighted.transform(ROWS), plain.transform(ROWS), rtol=1e-10)

@@ -14,7 +14,7 @@ from gpuclust._engine.items import Items
 from gpuclust._space import transforms
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import check_number
-from gpuclust._space.rows import Rows, choose_scale, merged
+from gpuclust._space.rows import SAFE_EXPONENTS, Rows, choose_scale, merged
 
 # Name: the compiled metric, the exponent with which a feature's weight enters, and that with which the scale does.
 _NORMS: dict[str, tuple[type, float, int]] = {
@@ -158,6 +158,10 @@ def _compiled(
         kind, _, degree = _NORMS[name]
         return kind(), degree, float((spans * spans if kind is m.SquaredEuclidean else spans).sum())
     if name == "minkowski":
+        if options["p"] < (lowest := math.log2(len(spans)) / SAFE_EXPONENTS[dtype][1]):
+            raise ValueError(
+                f"p={options['p']} makes distances overflow; with these rows it must be at least {lowest:.3g}."
+            )
         return m.Minkowski(options["p"]), 1, float(spans.sum()) if options["p"] >= 1 else math.inf
     if name == "jensenshannon":
         return m.JensenShannon(), 0, 1.0

@@ -29,8 +29,11 @@ def central_row(backend: Backend, data: Any) -> np.ndarray:
 def whitening(backend: Backend, tables: Sequence[Any], weights: Any, *, full: bool) -> Affine:
     """The map to unit sample variances, or to a unit sample covariance if ``full``."""
     xp, name = backend.np, "mahalanobis" if full else "seuclidean"
-    origin = central_row(backend, tables[-1])
-    data = xp.concatenate(tables) - xp.asarray(origin)
+    data = xp.concatenate(tables)
+    if weights is not None and not bool(weights.all()):
+        data, weights = data[weights > 0], weights[weights > 0]
+    origin = central_row(backend, tables[-1] if weights is None else data)
+    data = data - xp.asarray(origin)
     spans = backend.to_host(xp.abs(data).max(axis=0))
     if not spans.all():
         raise ValueError(f"Column {spans.argmin()} of X is constant, and metric={name!r} divides by its variance.")
@@ -38,7 +41,8 @@ def whitening(backend: Backend, tables: Sequence[Any], weights: Any, *, full: bo
     weights = xp.ones(len(data)) if weights is None else weights
     total = float(weights.sum())
     data -= (data * weights[:, None]).sum(axis=0) / total
-    weighted = data * (weights / (total - 1))[:, None]
+    one_row = total / len(data) if bool((weights % 1).any()) else 1  # fractions do not count rows
+    weighted = data * (weights / (total - one_row))[:, None]
     deviations = np.sqrt(backend.to_host((weighted * data).sum(axis=0)))
     if not full:
         return origin, 1 / (spans * deviations), None
