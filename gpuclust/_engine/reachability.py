@@ -8,7 +8,7 @@ from gpuclust._engine.items import Items
 from gpuclust._engine.nearest import raw_k_nearest
 from gpuclust._engine.spanning import Neighborhoods, spanning_tree
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import chosen, within
+from gpuclust._engine.sweep import chosen, inverse, within
 
 SPARE = 2
 """Neighbours listed beyond the core distance. They lift an item's floor above the edges that tie at its core."""
@@ -34,14 +34,17 @@ def reachability_tree(items: Items, min_samples: int, weights: Array, alpha: flo
 
 
 def reachability_edges(items: Items, min_samples: int, weights: Array) -> tuple[Array, ...]:
-    """Core distances, and the starts, ends and lengths of the edges to the nearest neighbours and along the tree.
+    """An order, core distances, and the starts, ends and lengths of the edges to the neighbours and along the tree.
+
+    Items are numbered by their place in that order, which keeps neighbours close in memory for the walk on the host.
 
     The shortest step out of any set of items is among these. If it is no longer than the core distance of one of its
     ends, that end lists the other. Otherwise it is also the lightest mutual reachability out of the set.
     """
     xp, n, pairs = items.backend.np, len(items), within(items)
+    order = pairs.by_row(xp.arange(n, dtype=np.int32))
     if n == 1:
-        return xp.zeros(1, items.dtype), xp.empty(0, np.int32), xp.empty(0, np.int32), xp.empty(0, items.dtype)
+        return order, xp.zeros(1, items.dtype), order[:0], order[:0], xp.empty(0, items.dtype)
     k = _list_length(items, min_samples)
     size = n * k * (5 * items.dtype.itemsize + 32)
     items.backend.require(size, f"Listing {k:,} neighbours of {n:,} rows", "Lower min_samples.")
@@ -50,11 +53,12 @@ def reachability_edges(items: Items, min_samples: int, weights: Array) -> tuple[
         items, near._replace(raws=near.raws[:, :MAX_LISTED], keys=near.keys[:, :MAX_LISTED])
     )
     k = min(k, min_samples - 1)
-    starts = xp.repeat(pairs.by_row(xp.arange(n, dtype=np.int32)), k)
+    places = inverse(items, order)
     return (
-        items.finish(pairs.restored(near.cores)),
-        xp.concatenate([starts, lower.astype(np.int32)]),
-        xp.concatenate([near.keys[:, :k].ravel(), higher.astype(np.int32)]),
+        order,
+        items.finish(near.cores),
+        xp.concatenate([xp.repeat(xp.arange(n, dtype=np.int32), k), places.take(lower)]),
+        xp.concatenate([places.take(near.keys[:, :k]).ravel(), places.take(higher)]),
         xp.concatenate([items.finish(near.raws[:, :k].ravel()), lengths]),
     )
 

@@ -126,10 +126,9 @@ class Space:
         cores, *edges = reachability.reachability_tree(self.items, min_samples, self._in(weights), alpha)
         return self._out(cores), self._out(edges[0]), self._out(edges[1]), self._out(edges[2])
 
-    def reachability_edges(self, min_samples: int, weights: Any) -> tuple[Any, Any, Any, Any]:
-        """Core distances, and the int32 starts, int32 ends and lengths of the only edges that OPTICS can follow."""
-        cores, *edges = reachability.reachability_edges(self.items, min_samples, self._in(weights))
-        return self._out(cores), self._out(edges[0]), self._out(edges[1]), self._out(edges[2])
+    def reachability_edges(self, min_samples: int, weights: Any) -> tuple[Any, ...]:
+        """An order and, by places in it, core distances and the starts, ends and lengths of OPTICS's only edges."""
+        return tuple(map(self._out, reachability.reachability_edges(self.items, min_samples, self._in(weights))))
 
     def lowest_within(self, keys: Any, radius: float, labels: Any) -> Any:
         """The lowest key among the items of other groups at a distance ``<= radius``, or -1."""

@@ -25,16 +25,19 @@ def optics_order(
     """The float64 core distances, which are inf beyond ``max_eps``, and the visits. Weights are positive int64."""
     edges: tuple[np.ndarray, ...]
     if isinstance(data, Graph):
-        cores = stored_cores(data, min_samples, weights)
+        order, cores = np.arange(data.n_rows, dtype=np.int32), stored_cores(data, min_samples, weights)
         edges = data.indptr, data.indices, data.distances.astype(np.float64, copy=False)
     else:
         found = data.reachability_edges(min_samples, on_device(data.arrays, weights, np.float64))
-        cores, starts, ends, lengths = map(data.arrays.to_host, found)
+        order, cores, starts, ends, lengths = map(data.arrays.to_host, found)
         edges = sequential.ordering.both_ways(cores, starts, ends, lengths)
     cores = cores.astype(np.float64)
     cores[cores > max_eps] = np.inf
-    several = np.zeros(len(cores), bool) if weights is None else weights > 1
-    return cores, sequential.ordering.visit_all(edges[0], edges[1], edges[2], cores, max_eps, several)
+    several = np.zeros(len(cores), bool) if weights is None else weights.take(order) > 1
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    visits = sequential.ordering.visit_all(edges[0], edges[1], edges[2], cores, max_eps, several, order, places)
+    return cores.take(places), visits
 
 
 def dbscan_labels(ordering: np.ndarray, reachability: np.ndarray, cores: np.ndarray, eps: float) -> np.ndarray:

@@ -10,6 +10,9 @@ from gpuclust._engine.cpu.jit import inline, kernel
 
 UNSEEN, DONE = -1, -2
 """In place of a position in the heap."""
+PLACE = 2**32 - 1
+"""The heap holds a row's own number, which breaks ties, above its place."""
+VISITED, COPIES = 2, 1
 STEP = 2**24
 """Edges in one compiled call, which Ctrl-C has to wait for."""
 
@@ -52,29 +55,40 @@ def _place(starts: Any, ends: Any, lengths: Any, count: int, bounds: Any, target
 
 
 def visit_all(
-    bounds: np.ndarray, targets: np.ndarray, lengths: np.ndarray, cores: np.ndarray, max_eps: float, several: np.ndarray
+    bounds: np.ndarray,
+    targets: np.ndarray,
+    lengths: np.ndarray,
+    cores: np.ndarray,
+    max_eps: float,
+    several: np.ndarray,
+    order: np.ndarray,
+    places: np.ndarray,
 ) -> Visits:
-    """The edges are compressed rows: int64, int32, float64. ``several`` says which rows have copies."""
+    """The edges are compressed rows: int64, int32, float64. ``several`` says which rows have copies.
+
+    The arguments number rows by their place in the int32 ``order``; ties and the result go by their own numbers.
+    """
     n = len(cores)
     count = n + int(np.count_nonzero(several))
     state = np.zeros((n, 4), np.int32)
-    state[:, :2], state[:, 2] = (UNSEEN, -1), several
-    heap, clock = (np.empty(n), np.empty(n, np.int32)), np.zeros(3, np.int64)
+    state[:, :2], state[:, 2], state[:, 3] = (UNSEEN, -1), several, order
+    heap, clock = (np.empty(n), np.empty(n, np.int64)), np.zeros(3, np.int64)
     found = Visits(*(np.empty(count, kind) for kind in ("i8", "f8", "i8", "i4")))
     while clock[0] < count:
-        _visit(bounds, targets, lengths, cores, max_eps, state, *heap, clock, count, STEP, *found)
+        _visit(bounds, targets, lengths, cores, max_eps, places, state, *heap, clock, count, STEP, *found)
     return found._replace(first=found.first > 0)
 
 
 @inline
 def _rise(keys: Any, held: Any, state: Any, at: int, key: float, row: int) -> None:
+    entry = state[4 * row + 3] * 2**32 + row
     while at > 0:
         above = (at - 1) >> 1
-        if keys[above] < key or (keys[above] == key and held[above] < row):
+        if keys[above] < key or (keys[above] == key and held[above] < entry):
             break
-        keys[at], held[at], state[4 * held[above]] = keys[above], held[above], at
+        keys[at], held[at], state[4 * (held[above] & PLACE)] = keys[above], held[above], at
         at = above
-    keys[at], held[at], state[4 * row] = key, row, at
+    keys[at], held[at], state[4 * row] = key, entry, at
 
 
 @inline
@@ -86,13 +100,13 @@ def _drop_top(keys: Any, held: Any, state: Any, size: int) -> None:
         below = left + (
             (keys[left + 1] < keys[left]) | ((keys[left + 1] == keys[left]) & (held[left + 1] < held[left]))
         )
-        keys[at], held[at], state[4 * held[below]] = keys[below], held[below], at
+        keys[at], held[at], state[4 * (held[below] & PLACE)] = keys[below], held[below], at
         at = below
     if 2 * at + 1 < size:
-        keys[at], held[at], state[4 * held[size - 1]] = keys[size - 1], held[size - 1], at
+        keys[at], held[at], state[4 * (held[size - 1] & PLACE)] = keys[size - 1], held[size - 1], at
         at = size - 1
     if size:
-        _rise(keys, held, state, at, keys[size], held[size])
+        _rise(keys, held, state, at, keys[size], held[size] & PLACE)
 
 
 @kernel
@@ -102,6 +116,7 @@ def _visit(
     lengths: Any,
     cores: Any,
     max_eps: float,
+    places: Any,
     state: Any,
     keys: Any,
     held: Any,
@@ -113,25 +128,26 @@ def _visit(
     predecessors: Any,
     first: Any,
 ) -> None:
-    """``state[row]``: its place in the heap, its predecessor, whether copies are to come, whether it was visited."""
+    """``state[row]``: its place in the heap, its predecessor, 0 or COPIES (to come) or VISITED, its own number."""
     turn, size, lowest, work = clock[0], clock[1], clock[2], 0
     while turn < count and work < max_work:
         if size:
-            row, reach = int(held[0]), keys[0]
+            row, reach = held[0] & PLACE, keys[0]
             size -= 1
             _drop_top(keys, held, state, size)
         else:
-            while state[4 * lowest] == DONE:
+            while state[4 * places[lowest]] == DONE:
                 lowest += 1
-            row, reach = lowest, np.inf
-        rows[turn], reachability[turn], predecessors[turn] = row, reach, state[4 * row + 1]
-        fresh, core = state[4 * row + 3] == 0, cores[row]
-        first[turn], state[4 * row], state[4 * row + 3] = fresh, DONE, 1
+            row, reach = int(places[lowest]), np.inf
+        flags, number = state[4 * row + 2], state[4 * row + 3]
+        rows[turn], reachability[turn], predecessors[turn] = number, reach, state[4 * row + 1]
+        fresh, core = flags != VISITED, cores[row]
+        first[turn], state[4 * row], state[4 * row + 2] = fresh, DONE, VISITED
         turn, work = turn + 1, work + 8 + bounds[row + 1] - bounds[row]
-        if state[4 * row + 2]:
-            state[4 * row], state[4 * row + 2] = UNSEEN, 0
+        if flags == COPIES:
+            state[4 * row] = UNSEEN
             if core < reach:
-                state[4 * row + 1] = row
+                state[4 * row + 1] = number
             if min(core, reach) < np.inf:
                 _rise(keys, held, state, size, min(core, reach), row)
                 size += 1
@@ -143,6 +159,6 @@ def _visit(
                     continue
                 if at == UNSEEN:
                     at, size = size, size + 1
-                state[4 * other + 1] = row
+                state[4 * other + 1] = number
                 _rise(keys, held, state, at, step, other)
     clock[0], clock[1], clock[2] = turn, size, lowest
