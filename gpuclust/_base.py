@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._space import Arrays, Source, arrays_for, on_host
+from gpuclust._space import Arrays, Source, Space, arrays_for, on_host
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -33,28 +33,33 @@ class Clusterer(ClusterMixin, BaseEstimator):
         source.warn_if_distances()
         return source
 
-    def _remember(self, X: Any, source: Source) -> None:
+    def _remember(self, X: Any, source: Source, subset: Any = None) -> None:
         """Keeps what new rows are measured against. Call it last, so that a failed fit changes nothing."""
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = source.n_features
-        self._rows, self._affine = source.rows(), source.affine
+        self._rows, self._affine = source.rows(subset), source.affine
         self._metric, self._metric_params = self.metric, dict(self.metric_params or {})
 
     def _nearest_fitted(self, X: Any, values: Any, among: Any = None) -> Any:
         """``values`` at the nearest fitted row of each row of X, or the nearest of rows ``among``; on X's device."""
         with arrays_for(X, n_jobs=self.n_jobs) as arrays:
-            if len(getattr(X, "shape", ())) == 2 or isinstance(X, list | tuple):
-                validate_data(self, X, reset=False, skip_check_array=True)
-            fitted = values if self._rows is None else self._rows
-            source = Source(arrays, X, self._metric, self._metric_params, Y=fitted)
-            source.affine = self._affine
-            rows, columns = source.spaces()
-            assert columns is not None
+            rows, columns = self._beside_fitted(arrays, X)
             values = arrays.asarray(values)
             if among is not None:
                 among = arrays.asarray(among)
                 columns, values = columns.take(among), arrays.take(values, among)
             return arrays.take(values, rows.nearest(columns)[1])
+
+    def _beside_fitted(self, arrays: Arrays, X: Any) -> tuple[Space, Space]:
+        """The spaces of new rows and of the remembered ones. A precomputed X has a column for every fitted row."""
+        if len(getattr(X, "shape", ())) == 2 or isinstance(X, list | tuple):
+            validate_data(self, X, reset=False, skip_check_array=True)
+        fitted = range(self.n_features_in_) if self._rows is None else self._rows
+        source = Source(arrays, X, self._metric, self._metric_params, Y=fitted)
+        source.affine = self._affine
+        rows, columns = source.spaces()
+        assert columns is not None
+        return rows, columns
 
     def _check_fitted(self) -> None:
         check_is_fitted(self, "labels_")

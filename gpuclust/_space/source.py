@@ -68,9 +68,12 @@ class Source:
     def has_coordinates(self) -> bool:
         return self.metric in EUCLIDEAN_AFTER_A_MAP
 
-    def rows(self) -> Any:
-        """A copy of the validated X that a model can keep; None for a precomputed matrix."""
-        return self.arrays.backend.leave(self._tables[0].data.copy()) if self._tables else None
+    def rows(self, subset: Any = None) -> Any:
+        """A copy of the validated X, or of some of its rows, that a model can keep; None for a precomputed matrix."""
+        if not self._tables:
+            return None
+        backend, data = self.arrays.backend, self._tables[0].data
+        return backend.leave(data.copy() if subset is None else data.take(backend.enter(subset), axis=0))
 
     def warn_if_distances(self, way_out: str = "Pass metric='precomputed'.") -> None:
         """A precomputed matrix is declared, never guessed; but clustering its rows is seldom meant."""
