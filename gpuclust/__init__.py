@@ -4,11 +4,12 @@ from gpuclust import distance, metrics, selection
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
-from gpuclust.density import DensityPeaks
+from gpuclust.density import DBSCAN, DensityPeaks
 from gpuclust.partition import KMeans
 from gpuclust.selection import select_n_clusters
 
 __all__ = [
+    "DBSCAN",
     "DensityPeaks",
     "KMeans",
     "__version__",

@@ -29,7 +29,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _read(self, arrays: Arrays, X: Any, *, directed: bool = False) -> Source:
         if not isinstance(self.metric_params, dict | None):
             raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
-        source = Source(arrays, X, self.metric, self.metric_params, directed=directed)
+        source = Source(arrays, X, self.metric, self._metric_options(), directed=directed)
         source.warn_if_distances()
         return source
 
@@ -38,7 +38,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = source.n_features
         self._rows, self._affine = source.rows(subset), source.affine
-        self._metric, self._metric_params = self.metric, dict(self.metric_params or {})
+        self._metric, self._metric_params = self.metric, self._metric_options()
+
+    def _metric_options(self) -> dict[str, Any]:
+        """A copy of ``metric_params``. As in scikit-learn, a parameter ``p`` serves the Minkowski metric alone."""
+        takes_p = isinstance(self.metric, str) and self.metric in ("minkowski", "p") and hasattr(self, "p")
+        return ({"p": self.p} if takes_p else {}) | (self.metric_params or {})
 
     def _nearest_fitted(self, X: Any, values: Any, among: Any = None) -> Any:
         """``values`` at the nearest fitted row of each row of X, or the nearest of rows ``among``; on X's device."""

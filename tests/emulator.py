@@ -31,6 +31,7 @@ template <class V> V min(V a, V b) { return b < a ? b : a; }
 template <class V> V max(V a, V b) { return a < b ? b : a; }
 template <class V> V atomicAdd(V* at, V value) { return std::exchange(*at, *at + value); }
 template <class V> V atomicMax(V* at, V value) { return std::exchange(*at, max(*at, value)); }
+template <class V> V atomicCAS(V* at, V old, V value) { return std::exchange(*at, *at == old ? value : *at); }
 template <class... P> void run_grid(void (*kernel)(P...), unsigned blocks, unsigned threads, void** args) {
   blockDim.x = threads;
   [&]<size_t... I>(std::index_sequence<I...>) {

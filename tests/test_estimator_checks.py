@@ -10,12 +10,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpuclust import DensityPeaks, KMeans
+from gpuclust import DBSCAN, DensityPeaks, KMeans
 from gpuclust.metrics import silhouette_score
 from tests import dense
 from tests.datasets import blobs
 
 ESTIMATORS = [
+    DBSCAN(),
     DensityPeaks(),
     DensityPeaks(density="cutoff", halo=True),
     DensityPeaks(density="oas"),

@@ -111,6 +111,10 @@ class Backend(ABC):
         """``[node][column][2]``: the lowest and highest value under each node of the implicit tree."""
 
     @abstractmethod
+    def find_roots(self, parents: Array, n: int) -> Array:
+        """(n, 2): each item's root in a ``Components`` forest, twice, or ``NO_KEY`` and -1. It shortens the paths."""
+
+    @abstractmethod
     def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
         """s and b of the OAS density, from int64 neighbour lists and ``work_size`` float64 values per row in flight.
 

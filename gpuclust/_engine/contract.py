@@ -128,6 +128,19 @@ class MirroredSums(NamedTuple):
     term: Flag
 
 
+class Components(NamedTuple):
+    """Unites the sets of a row and a column with ``raw <= radius``. Rows and columns are the same items.
+
+    ``parents`` is a forest whose roots point at themselves and have the lowest key of their set; -1 marks an item in
+    no set. ``root_ranges[node]`` holds, first and last of four, the lowest and highest root under it before the sweep.
+    """
+
+    parents: Int32s
+    keys: Int32s
+    root_ranges: Int32s
+    radius: Real
+
+
 class Farthest(NamedTuple):
     """The largest raw distance to a column with the row's own tag, or 0."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import centres, density, groups, nearest, quantile, vectors
+from gpuclust._engine import components, centres, density, groups, nearest, quantile, vectors
 from gpuclust._engine.distances import distances
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
@@ -115,6 +115,22 @@ class Space:
     def count_within(self, radius: float, weights: Any, *, inclusive: bool) -> Any:
         """The total whole weight of the other items within the radius."""
         return self._out(density.count_within(self.items, self._in(weights), radius, inclusive=inclusive))
+
+    def is_crowded(self, radius: float, least: float, weights: Any) -> Any:
+        """Whether the weight at a distance ``<= radius``, of any sign and with an item's own, is at least ``least``."""
+        return self._out(components.is_crowded(self.items, self._in(weights), radius, least))
+
+    def components(self, radius: float, members: Any) -> Any:
+        """The lowest item that steps ``<= radius`` among the ``members``, a mask, lead to; -1 for the other items."""
+        return self._out(components.components(self.items, self._in(members), radius))
+
+    def spread_keys(self, keys: Any, radius: float) -> Any:
+        """The int64 keys, with each -1 replaced by the lowest other key at a distance ``<= radius``, if any."""
+        return self._out(components.spread_keys(self.items, self._in(keys), radius))
+
+    def nearest_within(self, others: Space, radius: float) -> Any:
+        """The index of the nearest of the others at a distance ``<= radius``, or -1; ties go to the lower index."""
+        return self._out(components.nearest_within(self.items, others.items, radius))
 
     def gaussian_sums(self, width: float, weights: Any) -> Any:
         """The sum of whole ``weight * exp(-(distance / width) ** 2)`` over the other items."""

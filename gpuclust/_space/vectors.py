@@ -53,7 +53,7 @@ def _missing_label(name: str) -> ValueError:
     return ValueError(f"{name} has missing values (NaN, inf or None); drop those rows, or label them -1 for noise.")
 
 
-def read_weights(arrays: Arrays, sample_weight: Any, length: int, *, whole: bool) -> Any:
+def read_weights(arrays: Arrays, sample_weight: Any, length: int, *, whole: bool, signed: bool = False) -> Any:
     """Float64 weights, or None if there are none or all are 1. A method that counts rows needs ``whole`` ones."""
     if sample_weight is None:
         return None
@@ -63,9 +63,9 @@ def read_weights(arrays: Arrays, sample_weight: Any, length: int, *, whole: bool
     low, high = float(weights.min()), float(weights.max())
     if not np.isfinite([low, high]).all():
         raise ValueError("sample_weight must be finite, but it contains NaN or inf.")
-    if low < 0:
+    if low < 0 and not signed:
         raise ValueError(f"sample_weight must not be negative; its lowest value is {low:g}.")
-    if high == 0:
+    if low == high == 0:
         raise ValueError("sample_weight is all zero; at least one weight must be positive.")
     if whole and (bool((weights % 1).any()) or float(weights.sum()) > 2**53):
         raise ValueError(

@@ -16,6 +16,7 @@ from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.contract import TREE_LEAF, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
 from gpuclust._engine.cpu import distances, k_nearest, oas, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
+from gpuclust._engine.cpu.components import find_roots
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.reducer import Scratch
@@ -152,6 +153,11 @@ class CpuBackend(Backend):
         ranges[..., 0], ranges[..., 1] = limit, -limit
         tree.fill_ranges(values, n, width, n_leaves, ranges)
         return ranges
+
+    def find_roots(self, parents: Array, n: int) -> Array:
+        roots = np.empty((n, 2), np.int32)
+        self._in_ranges(lambda begin, end: find_roots(parents, begin, end, roots), n, 1)
+        return roots
 
     def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
         (n, d), k = data.shape, neighbors.shape[1]

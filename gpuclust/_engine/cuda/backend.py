@@ -140,6 +140,11 @@ class CudaBackend(Backend):
             done = first
         return out
 
+    def find_roots(self, parents: Array, n: int) -> Array:
+        roots = self.np.empty((n, 2), np.int32)
+        self._launch("roots.cu", "find_roots", n, parents, n, roots)
+        return roots
+
     def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
         n, k = neighbors.shape
         step = min(n, 4 * self.block_length(8 * work_size))

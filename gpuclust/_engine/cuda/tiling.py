@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpuclust._engine.contract import Distances, Histogram, KNearest, MirroredSums, Nearest, RowSums, Tiling
+from gpuclust._engine.contract import Components, Distances, Histogram, KNearest, MirroredSums, Nearest, RowSums, Tiling
 from gpuclust._engine.items import Items
 
 WARP = 32
@@ -19,6 +19,8 @@ SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int, int]] = {
     (KNearest, True, False): (2, 8, 64, 3),
     (KNearest, False, True): (1, 16, 256, 1),
     (KNearest, False, False): (2, 8, 256, 1),
+    (Components, True, True): (1, 16, 32, 1),
+    (Components, True, False): (2, 8, 64, 3),
     (RowSums, True, True): (1, 8, 32, 1),
     (MirroredSums, False, True): (8, 16, 256, 3),
     (MirroredSums, True, True): (8, 16, 256, 3),
