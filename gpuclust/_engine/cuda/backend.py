@@ -6,6 +6,7 @@ import re
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,7 @@ class CudaBackend(Backend):
         n, d = data.shape
         order = self.np.arange(n, dtype=np.int32)
         bids = self.np.zeros(tree_size // TREE_LEAF, np.uint64)
-        for level in range(len(bids).bit_length() - 1):
+        for level, end in pairwise(_sorting_levels(len(bids).bit_length() - 1, d)):
             size, level_bids = tree_size >> level, bids[1 << level : 2 << level]
             keys = self.np.empty(n, np.uint32 if level <= 16 else np.uint64)
             settings = {"T": data.dtype, "KEY": keys.dtype}
@@ -123,6 +124,8 @@ class CudaBackend(Backend):
                 "order.cu", "key_rows", n, data, n, d, order, size, level_bids, max(level, 1), keys, **settings
             )
             order = order.take(keys.argsort())
+            for below in range(level + 1, end):
+                bids[1 << below : 2 << below].reshape(len(level_bids), -1)[...] = level_bids[:, None]
         return order, bids.astype(np.uint32).view(np.int32)
 
     def ranges(self, values: Array, tree_size: int) -> Array:
@@ -190,6 +193,16 @@ class CudaBackend(Backend):
         args = values, len(out), values.shape[1], groups, origins, shifts, out
         self._launch("groups.cu", "sq_residuals", len(out), *args, T=values.dtype)
         return out
+
+
+def _sorting_levels(depth: int, n_features: int) -> list[int]:
+    """The levels of the tree at which rows are sorted, and its depth.
+
+    A sort along one axis also halves the levels below it along that axis. With few features, two turns at each
+    leave the leaves nearly as square as a turn at every level does.
+    """
+    n_sorts = min(depth, 2 * n_features if n_features <= shapes.FEW_FEATURES else depth)
+    return [0, *(ceil_div(depth * (turn + 1), n_sorts) for turn in range(n_sorts))]
 
 
 def _metric_settings(metric: Metric, coordinates: Array, dtype: np.dtype) -> dict[str, Any]:
