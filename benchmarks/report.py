@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info
 
 import gpuclust
 
-PACKAGES = ["numpy", "scipy", "numba", "scikit-learn", "pydpc", "torch", "pykeops", "flashlib"]
+PACKAGES = ["numpy", "scipy", "numba", "scikit-learn", "pydpc", "dbscan", "torch", "pykeops", "flashlib"]
 COLUMNS = ["job", "input", "ours", "fastest peer", "its time", "ratio", "target", "result", "peak", "notes"]
 
 

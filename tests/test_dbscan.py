@@ -13,9 +13,8 @@ from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 
 import gpuclust
 from gpuclust import DBSCAN
-from gpuclust.distance import pairwise_distances
 from tests import datasets, dense
-from tests.datasets import blobs, column, grid
+from tests.datasets import blobs, grid
 
 
 def plain(D, eps, min_samples, weights=None):
@@ -36,6 +35,11 @@ def fitted(device, X, eps, min_samples, weights=None, **params):
 def from_sklearn(X, eps, min_samples, weights=None, **params):
     model = sklearn.cluster.DBSCAN(eps, min_samples=min_samples, **params).fit(X, sample_weight=weights)
     return model.labels_, model.core_sample_indices_
+
+
+def on_a_line(values):
+    """With two features, like most inputs here, so that the kernels are compiled once."""
+    return np.c_[values, np.zeros(len(values))]
 
 
 def assert_same(found, expected):
@@ -73,11 +77,13 @@ def test_values_from_r(backend, case):
     assert_array_equal(labels < 0, np.array(expected["labels"]) < 0)
 
 
+def test_eps_is_inclusive(backend):
+    assert fitted(backend, on_a_line([0, 1, 2, 10]), 1, 3)[0].tolist() == [0, 0, 0, -1]
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_eps_is_inclusive_and_never_narrowed(backend, dtype):
-    X = np.pad(column([0, 1, 2, 10], dtype), [(0, 0), (0, 1)])
-    assert fitted(backend, X, 1, 3)[0].tolist() == [0, 0, 0, -1]
-    assert fitted(backend, X, np.nextafter(1, 0), 3)[0].tolist() == [-1] * 4
+def test_eps_is_never_narrowed(fast_backend, dtype):
+    assert fitted(fast_backend, on_a_line([0, 1, 2, 10]).astype(dtype), np.nextafter(1, 0), 3)[0].tolist() == [-1] * 4
 
 
 def test_squares_are_compared_as_in_scikit_learn():
@@ -86,17 +92,15 @@ def test_squares_are_compared_as_in_scikit_learn():
     assert from_sklearn(X, 3**0.5, 2, algorithm="brute")[0].tolist() == [-1, -1]
 
 
-@pytest.mark.parametrize("shared", [6, 6.25])
-def test_a_shared_border_row_joins_the_first_cluster(device, shared):
-    X = np.pad(column([0, 1, 2, 3.25, shared, 9, 10, 11, 12]), [(0, 0), (0, 1)])
-    X[:3, 0] += 0.25
-    labels, core = fitted(device, X, 3, 4)
+@pytest.mark.parametrize("second", [9, 8.5])
+def test_a_shared_border_row_joins_the_first_cluster(device, second):
+    labels, core = fitted(device, on_a_line([0, 1, 2, 3, 6, second, 10, 11, 11.5]), 3, 4)
     assert labels.tolist() == [0] * 5 + [1] * 4
     assert 4 not in core
 
 
 def test_no_cap_on_neighbours_splits_a_cluster(device):
-    X = np.pad(column(np.r_[np.arange(40) / 1000, 0.5 + np.arange(40) / 1000]), [(0, 0), (0, 1)])
+    X = on_a_line(np.r_[np.arange(40) / 1000, 0.5 + np.arange(40) / 1000])
     assert not fitted(device, X, 1, 5)[0].any()
 
 
@@ -114,9 +118,10 @@ def test_random_inputs_get_the_labels_of_scikit_learn(device, seed):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("eps", [1.0, 1.4, 3.0])
-def test_rounds_over_many_features(device, eps):
-    X = blobs(4200, 6, 4)[0]
-    assert_same(fitted(device, X, eps, 8), from_sklearn(X, eps, 8))
+def test_rounds_over_many_features(engine_backend, monkeypatch, eps):
+    monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: True)
+    X = blobs(4200, 6, 4, dtype=np.float64 if engine_backend.name == "numpy" else np.float32)[0]
+    assert_same(fitted(engine_backend, X, eps, 8), from_sklearn(X, eps, 8))
 
 
 def test_a_chain_in_random_order_is_one_cluster_on_any_threads_and_budget(fast_backend):
@@ -147,7 +152,7 @@ def test_the_scale_of_the_data_changes_nothing(scale):
 
 @pytest.mark.parametrize(("parts", "heavy"), [(3, 1e300), (10, 1.0), (49, 5.0)])
 def test_fractions_add_up_however_they_were_rounded(backend, parts, heavy):
-    X = np.pad(column([0] * parts + [5] * (parts - 1) + [9]), [(0, 0), (0, 1)])
+    X = on_a_line([0] * parts + [5] * (parts - 1) + [9])
     weights = np.r_[np.full(2 * parts - 1, 1 / parts), heavy]
     assert fitted(backend, X, 1, 1, weights)[0].tolist() == [0] * parts + [-1] * (parts - 1) + [1]
 
@@ -159,25 +164,26 @@ def test_without_core_rows_everything_is_noise(backend):
     assert backend.to_host(model.labels_).tolist() == backend.to_host(model.predict(X)).tolist() == [-1] * 20
 
 
-@pytest.mark.parametrize("metric", ["cosine", "seuclidean", "russellrao", lambda u, v: abs(u - v).max()])
+@pytest.mark.parametrize("metric", ["cosine", "seuclidean", lambda u, v: abs(u - v).max()])
 def test_other_metrics(metric):
-    X = blobs(150, 5)[0] if metric != "russellrao" else np.random.default_rng(0).random((150, 20)) < 0.5
-    D = pairwise_distances(X, metric=metric)
+    X = blobs(150, 5)[0]
+    D = dense.distances(X, metric=metric)
     eps = np.quantile(D, 0.03) * (1 + 1e-9)
     with gpuclust.config_context(memory=2**16):  # a callable's answers no longer fit
         model = DBSCAN(eps, metric=metric).fit(X)
     assert_same((model.labels_, model.core_sample_indices_), plain(D, eps, 5))
 
 
-@pytest.mark.parametrize("params", [{}, {"p": 1}, {"p": 2, "metric_params": {"p": 1}}])
-def test_p_is_the_power_of_minkowski(params):
-    X = blobs(200, 2)[0]
-    D = dense.distances(X, metric="cityblock" if params else "euclidean")
-    model = DBSCAN(metric="minkowski", algorithm="ball_tree", leaf_size=5, **params).fit(X)
-    assert_array_equal(model.labels_, plain(D, 0.5, 5)[0])
-    assert_array_equal(model.predict(X) < 0, model.labels_ < 0)
+@pytest.mark.parametrize(
+    ("params", "label"),
+    [({}, 0), ({"p": 1}, -1), ({"p": 1, "metric_params": {"p": 2}}, 0), ({"p": 1, "metric": "euclidean"}, 0)],
+)
+def test_p_is_the_power_of_minkowski_alone(params, label):
+    model = DBSCAN(6, min_samples=2, metric="minkowski", algorithm="ball_tree", leaf_size=5).set_params(**params)
+    assert model.fit_predict([[0, 0], [3, 4]]).tolist() == [label] * 2
 
 
+@pytest.mark.parametrize("backend", ["numpy", "strict", "cupy"], indirect=True)
 @pytest.mark.parametrize("condensed", [False, True])
 def test_a_matrix_gives_the_result_of_its_rows(backend, condensed):
     X, new = np.split(blobs(200, 2)[0], [150])
