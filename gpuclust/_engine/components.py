@@ -14,9 +14,9 @@ from gpuclust._engine.contract import NO_KEY, OMIT_OWN, TERM_COUNT, Components, 
 from gpuclust._engine.density import DIGIT
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Blocks
-from gpuclust._engine.nearest import _positions, _search
+from gpuclust._engine.nearest import lowest_key
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import Pairs, Sweep, between, within
+from gpuclust._engine.sweep import Pairs, Sweep, within
 
 FEW_FEATURES = 4
 FIRST_CELL = 256
@@ -34,11 +34,6 @@ def raw_limit(items: Items, radius: float) -> float:
         return float(np.nextafter(limit, items.dtype.type(0)) if float(limit) > square else limit)
 
 
-def nearest_within(rows: Items, columns: Items, radius: float) -> Array:
-    """The index of the nearest column within the radius, or -1; ties go to the lower index."""
-    return _search(between(rows, columns), _positions(columns), radius=raw_limit(rows, radius))[1]
-
-
 def spread_keys(items: Items, keys: Array, radius: float) -> Array:
     """The keys, with each -1 replaced by the lowest other key within the radius, if there is one."""
     xp, pairs = items.backend.np, within(items)
@@ -50,7 +45,7 @@ def spread_keys(items: Items, keys: Array, radius: float) -> Array:
             keyed = xp.flatnonzero(keys >= 0)
             columns, offered = columns.take(keyed), keys.take(keyed)
         some = Pairs(pairs.rows.take(rows), columns, tree=pairs.tree)
-        keys[rows] = _search(some, offered, radius=raw_limit(items, radius), flat=True)[1]
+        keys[rows] = lowest_key(some, offered, raw_limit(items, radius))
     return pairs.restored(keys)
 
 
@@ -67,7 +62,7 @@ def is_crowded(items: Items, weights: Array, radius: float, least: float) -> Arr
         digits = _digits(items, pairs.by_row(weights if signed else xp.minimum(weights, math.ceil(least))), least)
     unit, digit = next(digits)
     enough = math.inf if signed else least / unit - (weights is None)
-    rows, crowded = _positions(items), xp.ones(len(items), bool)
+    rows, crowded = xp.arange(len(items), dtype=np.int32), xp.ones(len(items), bool)
     for reach in [len(items)] if signed else _reaches(pairs):
         totals = unit * _count(pairs, rows, digit, limit, enough, reach)
         if not signed:
@@ -143,7 +138,7 @@ def _lowest_connected(pairs: Pairs, members: Array, limit: float) -> Array:
     """
     backend, n, tree = pairs.rows.backend, len(pairs.rows), pairs.tree
     sweep = Sweep(Components, Pairs(pairs.rows, pairs.columns, tree=tree))
-    xp, positions = sweep.np, _positions(pairs.rows)
+    xp, positions = sweep.np, sweep.np.arange(n, dtype=np.int32)
     keys = positions if tree is None else tree.order
     parents = sweep.padded(xp.where(members, positions, -1), np.int32)
     growth = 64 if pairs.rows.n_features <= FEW_FEATURES else 8

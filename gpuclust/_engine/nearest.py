@@ -48,6 +48,16 @@ def lowest_within(items: Items, keys: Array, radius: float, groups: Array) -> Ar
     return _search(within(items), keys, OTHER_TAG, groups, groups, radius=raw_radius, flat=True)[1]
 
 
+def nearest_within(rows: Items, columns: Items, raw_radius: float) -> Array:
+    """The index of the nearest column with ``raw <= raw_radius``, or -1; ties go to the lower index."""
+    return _search(between(rows, columns), _positions(columns), radius=raw_radius)[1]
+
+
+def lowest_key(pairs: Pairs, keys: Array, raw_radius: float) -> Array:
+    """The lowest key below ``NO_KEY`` among the columns with ``raw <= raw_radius``, or -1."""
+    return _search(pairs, keys, radius=raw_radius, flat=True)[1]
+
+
 def k_nearest(rows: Items, columns: Items | None, k: int) -> tuple[Array, Array]:
     """Distances and indices of the k nearest columns (or other rows), sorted; ties go to the lower index."""
     pairs = within(rows) if columns is None else between(rows, columns)

@@ -133,7 +133,7 @@ class Space:
 
     def nearest_within(self, others: Space, radius: float) -> Any:
         """The index of the nearest of the others at a distance ``<= radius``, or -1; ties go to the lower index."""
-        return self._out(components.nearest_within(self.items, others.items, radius))
+        return self._out(nearest.nearest_within(self.items, others.items, components.raw_limit(self.items, radius)))
 
     def gaussian_sums(self, width: float, weights: Any) -> Any:
         """The sum of whole ``weight * exp(-(distance / width) ** 2)`` over the other items."""
