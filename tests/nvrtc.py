@@ -16,7 +16,7 @@ def build(source):
         options = [option.encode() for option in (*OPTIONS, "-ftz=true", f"-arch={architecture}")]
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
         nvrtc.nvrtcGetProgramLog(program, log)
         nvrtc.nvrtcDestroyProgram(program)
         assert status == 0 and b"warning" not in log, f"{architecture}: {log.decode()}"
