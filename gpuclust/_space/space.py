@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._engine import components, centres, density, groups, nearest, quantile, vectors
+from gpuclust._engine import centres, components, density, groups, nearest, quantile, vectors
 from gpuclust._engine.distances import distances
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
