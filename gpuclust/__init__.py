@@ -1,21 +1,25 @@
 """Exact clustering and cluster validation on NumPy and CuPy arrays, without a distance matrix."""
 
-from gpuclust import distance, metrics, selection
+from gpuclust import distance, hierarchy, metrics, selection
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DBSCAN, DensityPeaks
+from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
 from gpuclust.partition import KMeans, KMedoids
 from gpuclust.selection import select_n_clusters
 
 __all__ = [
     "DBSCAN",
+    "AgglomerativeClustering",
     "DensityPeaks",
+    "DivisiveClustering",
     "KMeans",
     "KMedoids",
     "__version__",
     "config_context",
     "distance",
+    "hierarchy",
     "metrics",
     "select_n_clusters",
     "selection",

@@ -14,11 +14,14 @@ import psutil
 
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
+from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, CappedSums, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
-from gpuclust._engine.cpu import distances, k_nearest, oas, passes, searches, sums, sweep, tree  # noqa: F401 (the reducers register)
+from gpuclust._engine.cpu import distances, k_nearest, oas, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (reducers register)
+from gpuclust._engine.cpu.clusters import merge_pairs, total_links
 from gpuclust._engine.cpu.components import find_roots
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric
@@ -60,6 +63,7 @@ class CpuBackend(Backend):
     xp = array_api_compat.numpy
     device = "cpu"
     name = "machine"
+    pace = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=6e-9, few_clusters=1024, bounded_features=24)
     block_bytes = 2**22
 
     def to_host(self, array: Array) -> Array:
@@ -170,6 +174,16 @@ class CpuBackend(Backend):
 
         self.map(part, range(0, n, step))
         return results[0, :n], results[1, :n]
+
+    def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
+        merge_pairs(marshal(clusters, clusters.points.dtype), slots, len(slots), partners, costs)
+
+    def merge_in_turn(self, clusters: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
+        merge_in_turn(*(marshal(struct, clusters.points.dtype) for struct in (clusters, queue)), last_age, n_steps)
+
+    def total_links(self, totals: LinkTotals) -> None:
+        struct = marshal(totals, totals.table.dtype)
+        self._in_ranges(lambda begin, end: total_links(struct, begin, end), totals.n_lines, totals.stride)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuclust._engine.contract import ANY, LOWER_KEY, NO_KEY, OTHER_TAG, Farthest, Nearest
 from gpuclust._engine.cpu.jit import inline
-from gpuclust._engine.cpu.lanes import LANES, bits, load, maximum, select, splat, store
+from gpuclust._engine.cpu.lanes import LANES, bits, load, maximum, minimum, select, splat, store
 from gpuclust._engine.cpu.reducer import Scratch, Task, absent, conclude, prepare, take, wants
 
 
@@ -29,7 +29,7 @@ def _row_tags(self: Nearest, row: int) -> Any:
 
 @prepare.of(Nearest)
 def _(self: Nearest, task: Task, scratch: Scratch) -> None:
-    store(scratch.bounds, 0, self.radius)
+    store(scratch.bounds, 0, minimum(load(self.best, task.slot), self.radius))
     store(scratch.keys, 0, NO_KEY)
 
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from gpuclust._engine.clusters import Partners
 from gpuclust._engine.contract import (
     CappedSums,
     Components,
+    CopheneticSums,
     Distances,
     Histogram,
     KNearest,
     MirroredSums,
     Nearest,
+    OrderedSums,
     RowSums,
     Tiling,
 )
@@ -31,19 +34,25 @@ SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int, int]] = {
     (KNearest, False, False): (2, 8, 256, 1),
     (Components, True, True): (1, 16, 32, 1),
     (Components, True, False): (2, 8, 64, 3),
+    (Partners, True, True): (1, 8, 32, 1),
+    (Partners, True, False): (2, 8, 64, 1),
+    (Partners, False, True): (1, 8, 128, 1),
+    (Partners, False, False): (2, 8, 128, 1),
     (RowSums, True, True): (1, 8, 32, 1),
     (MirroredSums, False, True): (8, 16, 256, 3),
     (MirroredSums, True, True): (8, 16, 256, 3),
     (MirroredSums, False, False): (4, 16, 256, 2),
     (MirroredSums, True, False): (4, 16, 128, 2),
     (Histogram, True, True): (2, 8, 64, 3),
+    # These have one slice, so only short groups fill the card.
+    **{(reducer, False, few): (1, 8, 128, 3) for reducer in (OrderedSums, CopheneticSums) for few in (True, False)},
 }
 OTHER_NORM_SHAPE = (4, 8, 128, 3)
 OTHER_METRIC_SHAPE = (2, 4, 128, 1)
 
 # A search repeats its warm-up in every slice, so it takes just enough tasks to fill the card.
-N_TASKS = {KNearest: 2**11, Nearest: 2**13}
-N_TASKS[CappedSums] = 2**14  # every slice ends in atomic adds
+# Every slice of capped sums ends in atomic adds.
+N_TASKS = {KNearest: 2**11, Nearest: 2**13, Partners: 2**12, CappedSums: 2**14}
 
 
 def held_neighbors(k: int) -> int:

@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpuclust._engine.sequential import expansion
+    from gpuclust._engine.sequential import adjacent, dendrogram, expansion, splinter
 
-__all__ = ["expansion"]
+__all__ = ["adjacent", "dendrogram", "expansion", "splinter"]
 
 
 def __getattr__(name: str) -> ModuleType:
