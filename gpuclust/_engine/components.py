@@ -64,12 +64,13 @@ def is_crowded(items: Items, weights: Array, radius: float, least: float) -> Arr
     enough = math.inf if signed else least / unit - (weights is None)
     rows, crowded = xp.arange(len(items), dtype=np.int32), xp.ones(len(items), bool)
     for reach in [len(items)] if signed else _reaches(pairs):
-        totals = unit * _count(pairs, rows, digit, limit, enough, reach)
+        totals = _count(pairs, rows, digit, limit, enough, reach)
         if not signed:
-            short = xp.flatnonzero(totals < least)
+            short = xp.flatnonzero(totals < least / unit)
             rows, totals = rows.take(short), totals.take(short)
         if not len(rows):
             return crowded
+    totals *= unit
     for unit, digit in digits:
         totals += unit * _count(pairs, rows, digit, limit, math.inf, len(items))
     crowded[rows] = totals >= least
@@ -112,9 +113,12 @@ def _count(pairs: Pairs, rows: Array, weights: Array, limit: float, enough: floa
     if reach < n:
         middles = rows.take(xp.minimum(sweep.row_bounds[:-1] + sweep.tiling.group_size // 2, len(rows) - 1))
         sweep.windows = xp.stack([middles - reach, middles + reach], axis=1)
-    cumulative, sums = xp.cumsum(padded, dtype=np.float64) - padded, sweep.per_slice(0, np.float64)
+    cumulative, sums = xp.cumsum(padded, dtype=np.float64), sweep.per_slice(0, np.float64)
+    cumulative -= padded
     sweep.run(RowSums(padded, cumulative, sums, min(enough, 1e300), limit, TERM_COUNT))
-    return sums[:, : len(rows)].sum(axis=0) + weights.take(rows)
+    totals = (sums[0] if len(sums) == 1 else sums.sum(axis=0))[: len(rows)]
+    totals += weights if len(rows) == n else weights.take(rows)
+    return totals
 
 
 def components(items: Items, members: Array, radius: float) -> Array:

@@ -106,9 +106,8 @@ def _search(
 ) -> tuple[Array, Array]:
     """Runs the ``Nearest`` reducer: raw distances and int64 keys, with inf and -1 where nothing qualifies."""
     # A slice far from a row would search without a bound, so a pruned sweep without radii has one slice.
-    sweep = Sweep(
-        Nearest, pairs, max_slices=1 if pairs.tree and row_radii is None else max(1, 2**22 // len(pairs.rows))
-    )
+    unbounded = pairs.tree and row_radii is None and not flat
+    sweep = Sweep(Nearest, pairs, max_slices=1 if unbounded else max(1, 2**22 // len(pairs.rows)))
     xp, largest = sweep.np, float(np.finfo(sweep.dtype).max)
     if earlier_columns:
         sweep.windows = xp.stack([xp.zeros_like(sweep.row_bounds[1:]), sweep.row_bounds[1:]], axis=1)

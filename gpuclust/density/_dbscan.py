@@ -24,8 +24,9 @@ def dbscan(space: Space, eps: float, min_samples: float, weights: Any = None) ->
     arrays, xp = space.arrays, space.xp
     is_core = space.is_crowded(eps, _least_weight(min_samples), weights)
     first = space.components(eps, is_core)
-    numbers = xp.cumulative_sum(xp.astype(first == arrays.arange(0, len(space)), xp.int64))
-    labels = xp.where(is_core, arrays.take(numbers, first) - 1, -1)
+    seeds = xp.nonzero(first == arrays.arange(0, len(space)))[0]
+    numbers = arrays.put(arrays.full(len(space) + 1, -1), seeds, arrays.arange(0, seeds.shape[0]))
+    labels = arrays.take(numbers, first)  # -1 reads the spare entry at the end
     return Clustering(space.spread_keys(labels, eps), xp.nonzero(is_core)[0])
 
 

@@ -111,7 +111,9 @@ class DBSCAN(Clusterer):
             self._remember(X, source, found.core if n_core else arrays.arange(0, 1))  # new rows are checked against it
             self.components_ = self._rows[:n_core, :]
             return found
-        if n_core:
+        if (matrix := arrays.asarray(X)).ndim == 2:
+            self.components_ = arrays.take(matrix, found.core)
+        elif n_core:
             self.components_ = space.take(found.core).distances(space)
         else:
             self.components_ = arrays.asarray(np.empty((0, len(space)), space.dtype))
