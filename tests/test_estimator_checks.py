@@ -10,7 +10,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpuclust import DBSCAN, AgglomerativeClustering, DensityPeaks, DivisiveClustering, KMeans, KMedoids
+from gpuclust import (
+    DBSCAN,
+    HDBSCAN,
+    OPTICS,
+    AgglomerativeClustering,
+    DensityPeaks,
+    DivisiveClustering,
+    KMeans,
+    KMedoids,
+)
 from gpuclust.metrics import silhouette_score
 from tests import dense
 from tests.datasets import blobs
@@ -20,6 +29,8 @@ ESTIMATORS = [
     DensityPeaks(),
     DensityPeaks(density="cutoff", halo=True),
     DensityPeaks(density="oas"),
+    HDBSCAN(),
+    OPTICS(),
     AgglomerativeClustering(),
     DivisiveClustering(),
     KMeans(3, random_state=0),
@@ -34,6 +45,12 @@ def expected_failures(estimator):
             "check_sample_weight_equivalence_on_dense_data": (
                 "the check shuffles the weighted rows; their densities are equal to those of the repeated rows, "
                 "but some are tied, and ties go to the lower row"
+            )
+        }
+    if isinstance(estimator, HDBSCAN):
+        return {
+            "check_sample_weight_equivalence_on_dense_data": (
+                "the check shuffles the weighted rows, and as in scikit-learn the numbers of clusters depend on row 0"
             )
         }
     if isinstance(estimator, KMeans):

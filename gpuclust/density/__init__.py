@@ -2,5 +2,7 @@
 
 from gpuclust.density._dbscan_estimator import DBSCAN
 from gpuclust.density._density_peaks import DensityPeaks
+from gpuclust.density._hdbscan import HDBSCAN
+from gpuclust.density._optics import OPTICS
 
-__all__ = ["DBSCAN", "DensityPeaks"]
+__all__ = ["DBSCAN", "HDBSCAN", "OPTICS", "DensityPeaks"]

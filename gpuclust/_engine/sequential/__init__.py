@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpuclust._engine.sequential import adjacent, dendrogram, expansion, splinter
+    from gpuclust._engine.sequential import adjacent, condensed, dendrogram, expansion, ordering, splinter, steep
 
-__all__ = ["adjacent", "dendrogram", "expansion", "splinter"]
+__all__ = ["adjacent", "condensed", "dendrogram", "expansion", "ordering", "splinter", "steep"]
 
 
 def __getattr__(name: str) -> ModuleType:
