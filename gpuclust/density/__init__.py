@@ -1,7 +1,8 @@
 """Clustering by density."""
 
+from gpuclust.density._dbscan_estimator import DBSCAN
 from gpuclust.density._density_peaks import DensityPeaks
 from gpuclust.density._hdbscan import HDBSCAN
 from gpuclust.density._optics import OPTICS
 
-__all__ = ["HDBSCAN", "OPTICS", "DensityPeaks"]
+__all__ = ["DBSCAN", "HDBSCAN", "OPTICS", "DensityPeaks"]

@@ -18,6 +18,7 @@ from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, CappedSums, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
 from gpuclust._engine.cpu import distances, k_nearest, oas, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (reducers register)
 from gpuclust._engine.cpu.clusters import merge_pairs, total_links
+from gpuclust._engine.cpu.components import find_roots
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.queue import merge_in_turn
@@ -158,6 +159,11 @@ class CpuBackend(Backend):
         ranges[..., 0], ranges[..., 1] = limit, -limit
         tree.fill_ranges(values, n, width, n_leaves, ranges)
         return ranges
+
+    def find_roots(self, parents: Array, n: int) -> Array:
+        roots = np.empty((n, 2), np.int32)
+        self._in_ranges(lambda begin, end: find_roots(parents, begin, end, roots), n, 1)
+        return roots
 
     def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
         (n, d), k = data.shape, neighbors.shape[1]
