@@ -27,8 +27,6 @@ class Clusterer(ClusterMixin, BaseEstimator):
         return {name: on_host(value) for name, value in super().__getstate__().items()}
 
     def _read(self, arrays: Arrays, X: Any, *, directed: bool = False) -> Source:
-        if not isinstance(self.metric_params, dict | None):
-            raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
         source = Source(arrays, X, self.metric, self._metric_options(), directed=directed)
         source.warn_if_distances()
         return source
@@ -42,6 +40,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _metric_options(self) -> dict[str, Any]:
         """A copy of ``metric_params``. As in scikit-learn, a parameter ``p`` serves the Minkowski metric alone."""
+        if not isinstance(self.metric_params, dict | None):
+            raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
         takes_p = isinstance(self.metric, str) and self.metric in ("minkowski", "p") and hasattr(self, "p")
         return ({"p": self.p} if takes_p else {}) | (self.metric_params or {})
 

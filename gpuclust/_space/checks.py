@@ -37,6 +37,19 @@ def check_number(
     return number
 
 
+def check_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def check_radius(name: str, value: Any) -> float:
+    """Unlike other numbers, it may be inf."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
+        raise ValueError(f"{name} must be a number of at least 0, or inf; got {value!r}.")
+    return float(value)
+
+
 def read_random_state(random_state: Any) -> np.random.RandomState:
     if not isinstance(random_state, np.random.RandomState | None):
         check_integer("random_state", random_state, 0, 2**32 - 1, "or a RandomState, or None")

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
+from gpuclust._engine import sequential
+
 
 class Graph(NamedTuple):
     """Compressed rows on the host. Row i has the edges ``indptr[i]`` to ``indptr[i + 1]``, by rising column.
@@ -26,6 +28,13 @@ class Graph(NamedTuple):
     def sources(self) -> np.ndarray:
         """The int32 row of each edge."""
         return np.repeat(np.arange(self.n_rows, dtype=np.int32), np.diff(self.indptr))
+
+    def nearest(self, among: np.ndarray | None = None, radius: float = np.inf) -> np.ndarray:
+        """Per row, the nearest column, or of columns ``among``, within the radius; or -1. Ties go to the lower."""
+        columns = np.full(self.n_columns, -1, np.int64)
+        allowed = np.arange(self.n_columns) if among is None else among
+        columns[allowed] = allowed
+        return sequential.expansion.nearest_labels(self.indptr, self.indices, self.distances, radius, columns)
 
 
 def _is_cupy_sparse(X: Any) -> bool:

@@ -6,16 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils.validation import validate_data
 
-from gpuclust._base import Clusterer
-from gpuclust._engine import sequential
-from gpuclust._space import Arrays, arrays_for, check_choice, check_integer, check_number, on_host, read_weights
-from gpuclust._space.graph import is_graph, placed_like, read_graph
+from gpuclust._space import Source, arrays_for, check_integer, check_number, read_weights
+from gpuclust._space.graph import Graph, is_graph, placed_like
 from gpuclust.density._dbscan import Clustering, dbscan, dbscan_on_graph
+from gpuclust.density._neighbor_clusterer import NeighborClusterer
 
 
-class DBSCAN(Clusterer):
+class DBSCAN(NeighborClusterer):
     """DBSCAN: clusters are the connected regions of dense rows, and the rest is noise.
 
     The labels are scikit-learn's, numbering included. No neighbour list is stored or capped, so memory is linear in
@@ -80,11 +78,6 @@ class DBSCAN(Clusterer):
         self.p = p
         self.n_jobs = n_jobs
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.pairwise
-        return tags
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Clusters the rows of X.
 
@@ -92,17 +85,24 @@ class DBSCAN(Clusterer):
         weight 0 adds nothing, but can still be a core row. ``y`` is ignored.
         """
         eps, min_samples = check_number("eps", self.eps, above=0), check_integer("min_samples", self.min_samples, 1)
-        check_choice("algorithm", self.algorithm, ("auto", "ball_tree", "brute", "kd_tree"))
-        check_integer("leaf_size", self.leaf_size, 1)
         with arrays_for(placed_like(X), n_jobs=self.n_jobs) as arrays:
-            fit = self._fit_graph if is_graph(X, self.metric) else self._fit_dense
-            self.labels_, self.core_sample_indices_ = fit(arrays, X, eps, min_samples, sample_weight)
+            source = self._read_rows_or_graph(arrays, X)
+            n_rows = source.n_rows if isinstance(source, Graph) else len(source)
+            weights = read_weights(arrays, sample_weight, n_rows, whole=False, signed=True)
+            if isinstance(source, Graph):
+                found = dbscan_on_graph(arrays, source, eps, min_samples, weights)
+                kind = scipy.sparse.csr_array if isinstance(X, scipy.sparse.sparray) else scipy.sparse.csr_matrix
+                rows = kind((source.distances, source.indices, source.indptr), shape=X.shape)
+                self._remember(rows, source)
+                self.components_ = rows[arrays.to_host(found.core)]
+            else:
+                found = self._fit_dense(X, source, eps, min_samples, weights)
+            self.labels_, self.core_sample_indices_ = found
             self.n_clusters_, self._eps = int(arrays.xp.max(self.labels_)) + 1, eps
         return self
 
-    def _fit_dense(self, arrays: Arrays, X: Any, eps: float, min_samples: int, sample_weight: Any) -> Clustering:
-        xp, source = arrays.xp, self._read(arrays, X)
-        weights = read_weights(arrays, sample_weight, len(source), whole=False, signed=True)
+    def _fit_dense(self, X: Any, source: Source, eps: float, min_samples: int, weights: Any) -> Clustering:
+        arrays, xp = source.arrays, source.arrays.xp
         repeats = weights is not None and float(xp.min(weights)) >= 0 and float(xp.sum(weights)) > 1
         space = source.space(None, weights if repeats else None)
         found = dbscan(space, eps, min_samples, weights)
@@ -120,17 +120,6 @@ class DBSCAN(Clusterer):
         self._remember(X, source)
         return found
 
-    def _fit_graph(self, arrays: Arrays, X: Any, eps: float, min_samples: int, sample_weight: Any) -> Clustering:
-        graph = read_graph(X)
-        weights = read_weights(arrays, sample_weight, graph.n_rows, whole=False, signed=True)
-        found = dbscan_on_graph(arrays, graph, eps, min_samples, weights)
-        kind = scipy.sparse.csr_array if isinstance(X, scipy.sparse.sparray) else scipy.sparse.csr_matrix
-        rows = kind((graph.distances, graph.indices, graph.indptr), shape=X.shape)
-        validate_data(self, rows, skip_check_array=True)
-        self.components_ = rows[arrays.to_host(found.core)]
-        self._rows, self._affine, self._metric, self._metric_params = None, None, "precomputed", {}
-        return found
-
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Clusters the rows of X as ``fit`` does, and returns ``labels_``."""
         return self.fit(X, sample_weight=sample_weight).labels_
@@ -143,7 +132,7 @@ class DBSCAN(Clusterer):
         self._check_fitted()
         with arrays_for(placed_like(X), n_jobs=self.n_jobs) as arrays:
             if is_graph(X, self._metric):
-                return arrays.asarray(self._predict_graph(X))
+                return self._nearest_in_graph(arrays, X, self.core_sample_indices_, self._eps)
             rows, columns = self._beside_fitted(arrays, X)
             core = arrays.asarray(self.core_sample_indices_)
             if core.shape[0] == 0:
@@ -151,9 +140,3 @@ class DBSCAN(Clusterer):
             nearest = rows.nearest_within(columns.take(core) if self._rows is None else columns, self._eps)
             labels = arrays.take(arrays.asarray(self.labels_), core)
             return arrays.xp.where(nearest < 0, -1, arrays.take(labels, nearest))
-
-    def _predict_graph(self, X: Any) -> np.ndarray:
-        graph, core = read_graph(X, self.n_features_in_), on_host(self.core_sample_indices_)
-        labels = np.full(graph.n_columns, -1, np.int64)
-        labels[core] = on_host(self.labels_)[core]
-        return sequential.expansion.nearest_labels(*graph[:3], self._eps, labels)

@@ -8,10 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust._space import Arrays, Space, arrays_for, check_choice, check_integer, check_number
+from gpuclust._space import (
+    Arrays,
+    Space,
+    arrays_for,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    check_radius,
+)
 from gpuclust._space.graph import placed_like
 from gpuclust.density._hdbscan_tree import Hierarchy, Selection, clusters_below, hierarchy_of, stable_clusters
-from gpuclust.density._optics_input import ReachabilityClusterer, check_flag, check_radius, spread
+from gpuclust.density._optics_input import ReachabilityClusterer, spread
 
 MAX_COUNT = 2**62
 """Above any total weight."""
@@ -158,8 +167,8 @@ class HDBSCAN(ReachabilityClusterer):
         with arrays_for(self.labels_) as arrays:
             return arrays.asarray(spread(spread(labels, hierarchy.items, -1), self._leaders, -1))
 
-    def _options(self) -> dict[str, Any]:
-        options = super()._options()
+    def _metric_options(self) -> dict[str, Any]:
+        options = super()._metric_options()
         if self.metric == "precomputed":
             options.pop("max_distance", None)
         return options

@@ -9,9 +9,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust._space import arrays_for, check_choice, check_integer, check_number, on_host, warn
+from gpuclust._space import (
+    arrays_for,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    check_radius,
+    on_host,
+    warn,
+)
 from gpuclust._space.graph import placed_like
-from gpuclust.density._optics_input import ReachabilityClusterer, check_flag, check_radius, spread
+from gpuclust.density._optics_input import ReachabilityClusterer, spread
 from gpuclust.density._optics_order import dbscan_labels, optics_order, xi_labels
 
 
@@ -171,9 +180,6 @@ class OPTICS(ReachabilityClusterer):
             self.labels_, self.cluster_method, self.eps = labels, "dbscan", eps
             self.__dict__.pop("cluster_hierarchy_", None)
         return labels
-
-    def _options(self) -> dict[str, Any]:
-        return ({"p": self.p} if self.metric == "minkowski" else {}) | super()._options()
 
 
 def _check_eps(eps: Any, max_eps: float) -> float:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
-from gpuclust._base import Clusterer
-from gpuclust._space import Arrays, Source, Space, arrays_for, check_choice, check_integer, on_host, read_weights
-from gpuclust._space.graph import Graph, is_graph, placed_like, read_graph
+from gpuclust._space import Arrays, Source, Space, arrays_for, read_weights
+from gpuclust._space.graph import Graph, is_graph, placed_like
+from gpuclust.density._neighbor_clusterer import NeighborClusterer
 
 
 class Input(NamedTuple):
@@ -46,7 +44,7 @@ class Input(NamedTuple):
         leaders[self.kept] = np.arange(len(self.kept))
         dropped = np.flatnonzero(leaders < 0)
         if isinstance(self.source, Graph):
-            leaders[dropped] = _nearest_stored(_subgraph(self.source, dropped, self.kept))
+            leaders[dropped] = _subgraph(self.source, dropped, self.kept).nearest()
         else:
             rows, columns = map(self.source.space().take, map(self.arrays.asarray, (dropped, self.kept)))
             leaders[dropped] = self.arrays.to_host(rows.nearest(columns)[1])
@@ -65,21 +63,12 @@ def spread(values: np.ndarray, leaders: np.ndarray | None, missing: float) -> np
 def stored_cores(graph: Graph, min_samples: int, weights: np.ndarray | None) -> np.ndarray:
     """Float64 core distances, or inf where too few neighbours are stored. A row counts itself, stored or not."""
     sources, weights = graph.sources(), np.ones(graph.n_rows, np.int64) if weights is None else weights
-    order = _by_row_and_distance(graph)
+    order = np.lexsort((graph.distances, sources))
     gains = np.where(graph.indices == sources, 0, np.minimum(weights, min_samples).take(graph.indices)).take(order)
     totals = np.append(0, np.cumsum(gains))
     last = np.searchsorted(totals, totals[graph.indptr[:-1]] + min_samples - weights) - 1
     cores = np.append(graph.distances.take(order), np.inf).take(last).astype(np.float64)
     return np.where(weights >= min_samples, 0.0, np.where(last < graph.indptr[1:], cores, np.inf))
-
-
-def _by_row_and_distance(graph: Graph) -> np.ndarray:
-    return np.lexsort((graph.distances, graph.sources()))
-
-
-def _nearest_stored(graph: Graph) -> np.ndarray:
-    columns = np.append(graph.indices.take(_by_row_and_distance(graph)), -1)
-    return np.where(np.diff(graph.indptr) > 0, columns.take(graph.indptr[:-1]), -1)
 
 
 def _subgraph(graph: Graph, rows: np.ndarray, columns: np.ndarray) -> Graph:
@@ -92,17 +81,8 @@ def _subgraph(graph: Graph, rows: np.ndarray, columns: np.ndarray) -> Graph:
     return Graph(bounds, targets[inside], graph.distances[inside], len(columns))
 
 
-class ReachabilityClusterer(Clusterer):
-    """A subclass also has ``algorithm`` and ``leaf_size``, which are checked and not needed."""
-
-    algorithm: str
-    leaf_size: int
-    labels_: Any
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.metric == "precomputed"
-        return tags
+class ReachabilityClusterer(NeighborClusterer):
+    """Whole weights stand for repeated rows, and a new row goes with the nearest one that was kept."""
 
     def predict(self, X: Any) -> Any:
         """The label of the nearest fitted row, which may be noise.
@@ -112,29 +92,12 @@ class ReachabilityClusterer(Clusterer):
         self._check_fitted()
         if not is_graph(X, self._metric):
             return self._nearest_fitted(X, self.labels_, self._kept)
-        with arrays_for(placed_like(X)) as arrays:
-            graph, labels = read_graph(X, self.n_features_in_), on_host(self.labels_)
-            if self._kept is not None:
-                graph, labels = _subgraph(graph, np.arange(graph.n_rows), self._kept), labels.take(self._kept)
-            return arrays.asarray(spread(labels, _nearest_stored(graph), -1))
-
-    def _options(self) -> dict[str, Any]:
-        """The options of the metric."""
-        return dict(self.metric_params or {})
+        with arrays_for(placed_like(X), n_jobs=self.n_jobs) as arrays:
+            return self._nearest_in_graph(arrays, X, self._kept)
 
     def _input(self, arrays: Arrays, X: Any, sample_weight: Any) -> Input:
-        check_choice("algorithm", self.algorithm, ("auto", "brute", "kd_tree", "ball_tree"))
-        check_integer("leaf_size", self.leaf_size, 1)
-        if not isinstance(self.metric_params, dict | None):
-            raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
-        source: Source | Graph
-        if is_graph(X, self.metric):
-            source = read_graph(X)
-            n_rows = source.n_rows
-        else:
-            source = Source(arrays, X, self.metric, self._options())
-            source.warn_if_distances()
-            n_rows = len(source)
+        source = self._read_rows_or_graph(arrays, X)
+        n_rows = source.n_rows if isinstance(source, Graph) else len(source)
         weights = read_weights(arrays, sample_weight, n_rows, whole=True)
         if weights is None:
             return Input(arrays, source, n_rows, None, None)
@@ -142,24 +105,5 @@ class ReachabilityClusterer(Clusterer):
         return Input(arrays, source, n_rows, None if weights.all() else np.flatnonzero(weights), weights[weights > 0])
 
     def _keep(self, X: Any, given: Input) -> None:
-        if isinstance(given.source, Graph):
-            validate_data(self, X, skip_check_array=True)
-            self.n_features_in_, self._rows, self._affine = given.n_rows, None, None
-            self._metric, self._metric_params = "precomputed", {}
-        else:
-            self._remember(X, given.source)
-            self._metric_params = self._options()
+        self._remember(X, given.source)
         self._kept = given.kept
-
-
-def check_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False; got {value!r}.")
-    return bool(value)
-
-
-def check_radius(name: str, value: Any) -> float:
-    """Unlike other numbers, it may be inf."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
-        raise ValueError(f"{name} must be a number of at least 0, or inf; got {value!r}.")
-    return float(value)
