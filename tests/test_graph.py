@@ -47,3 +47,9 @@ def test_only_sparse_precomputed_input_is_a_graph():
     assert is_graph(edges([1, 1, 1]), "precomputed")
     assert not is_graph(edges([1, 1, 1]), "euclidean")
     assert not is_graph(np.zeros((3, 3)), "precomputed")
+
+
+def test_a_negative_zero_is_a_plain_zero():
+    X = edges([1.0, -0.0, 1.0]).tocsr()
+    assert not np.signbit(read_graph(X).distances).any()
+    assert np.signbit(X.data).any()

@@ -75,5 +75,7 @@ def read_graph(X: Any, n_columns: int | None = None) -> Graph:
         raise ValueError("X is a sparse neighbour graph, but contains NaN or inf; leave such entries out.")
     if (low := distances.min(initial=0)) < 0:
         raise ValueError(f"Negative values in data: X is a sparse neighbour graph, but has the entry {low:g}.")
+    if np.signbit(distances).any():  # -0.0, as from -log(1), would turn the sign of a ratio
+        distances = np.abs(distances)
     indices = np.ascontiguousarray(rows.indices[: rows.nnz], np.int32)
     return Graph(rows.indptr.astype(np.int64), indices, distances, X.shape[1])
