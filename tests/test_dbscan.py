@@ -230,3 +230,9 @@ def test_the_parameters_are_those_of_scikit_learn():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=f"^{name} must be"):
         DBSCAN(metric="minkowski", **{name: value}).fit([[0.0], [1.0]])
+
+
+@pytest.mark.parametrize("weights", [None, [1, 2.5, 3]])
+def test_a_min_samples_beyond_any_float_leaves_noise(fast_backend, weights):
+    model = DBSCAN(min_samples=10**400).fit(fast_backend.asarray(np.zeros((3, 1))), sample_weight=weights)
+    assert model.n_clusters_ == 0

@@ -59,7 +59,7 @@ def is_crowded(items: Items, weights: Array, radius: float, least: float) -> Arr
         least, signed, digits = math.ceil(least), False, iter([(1.0, xp.ones(len(items), items.dtype))])
     else:
         signed = float(weights.min()) < 0
-        digits = _digits(items, pairs.by_row(weights if signed else xp.minimum(weights, math.ceil(least))), least)
+        digits = _digits(items, pairs.by_row(weights if signed else xp.minimum(weights, np.ceil(least))), least)
     unit, digit = next(digits)
     enough = math.inf if signed else least / unit - (weights is None)
     rows, crowded = xp.arange(len(items), dtype=np.int32), xp.ones(len(items), bool)

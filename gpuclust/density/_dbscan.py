@@ -39,4 +39,5 @@ def dbscan_on_graph(arrays: Arrays, graph: Graph, eps: float, min_samples: float
 
 def _least_weight(min_samples: float) -> float:
     """Just below ``min_samples``, so that three thirds make one however they were rounded."""
+    min_samples = min(min_samples, 1e300)  # an integer may be beyond any float
     return min_samples - min(1e-12 * min_samples, 0.25)
