@@ -236,3 +236,8 @@ def test_a_bad_parameter_is_named(options):
 
 def test_the_defaults_are_scikit_learns():
     assert OPTICS().get_params() == sklearn.cluster.OPTICS().get_params()
+
+
+def test_memory_does_not_grow_with_the_weights():
+    X, weights = np.array([[0], [1], [2], [10], [11], [12]]), np.full(6, 10**12)
+    assert OPTICS(min_samples=0.5).fit(X, sample_weight=weights).labels_.tolist() == [0, 0, 0, 1, 1, 1]

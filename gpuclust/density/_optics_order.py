@@ -55,7 +55,7 @@ def xi_labels(
     """The labels, and the first and last position of every cluster. A row goes with its first copy."""
     totals = np.arange(len(visits.rows) + 1)
     if weights is not None:
-        visits, totals = _with_copies(visits, weights, min_samples)
+        visits, totals = _with_copies(visits, weights)
     firsts = np.flatnonzero(visits.first)
     positions = np.full(len(firsts) + 1, -1)
     positions[visits.rows.take(firsts)] = firsts
@@ -70,10 +70,10 @@ def xi_labels(
     return labels, clusters
 
 
-def _with_copies(visits: Visits, weights: np.ndarray, min_samples: int) -> tuple[Visits, np.ndarray]:
-    """An entry per copy, and the running count. A flat stretch that ends any steep area is not drawn in full."""
+def _with_copies(visits: Visits, weights: np.ndarray) -> tuple[Visits, np.ndarray]:
+    """Entries for copies, and the running count. Only the ends of a flat stretch matter, so its middle is one entry."""
     counts = np.where(visits.first, 1, weights.take(visits.rows) - 1)
-    drawn = np.minimum(counts, min_samples + 4)
+    drawn = np.minimum(counts, 7)
     each = np.ones(drawn.sum(), np.int64)
     each[np.cumsum(drawn) - 1 - drawn // 2] += counts - drawn
     return sequential.ordering.Visits(*(np.repeat(values, drawn) for values in visits)), np.append(0, np.cumsum(each))

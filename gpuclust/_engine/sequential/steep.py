@@ -19,7 +19,7 @@ def valleys(
     """The first and last position of each cluster, by rising end, with inner clusters before outer ones.
 
     ``sources`` has the position of each entry's predecessor, or -1. ``totals`` is the int64 running count of rows from
-    0. A steep area ends after more than ``patience`` entries in a row that are not steep.
+    0. A steep area ends after more than ``patience`` rows in succession that are not steep.
     """
     n, plot = len(plot), np.append(plot, np.inf)
     falls, peaks, found = np.empty((n, 2), np.int64), np.empty(n), np.empty((n, 2), np.int64)
@@ -39,13 +39,13 @@ def _is_steep(plot: Any, at: int, kept: float, falling: bool) -> bool:
 
 
 @inline
-def _end_of_area(plot: Any, n: int, start: int, kept: float, patience: int, falling: bool) -> int:
+def _end_of_area(plot: Any, totals: Any, n: int, start: int, kept: float, patience: int, falling: bool) -> int:
     end = start
     for at in range(start + 1, n):
         ratio = plot[at] / plot[at + 1]
         if _is_steep(plot, at, kept, falling):
             end = at
-        elif at - end > patience or (ratio < 1 if falling else ratio > 1):
+        elif totals[at + 1] - totals[end + 1] > patience or (ratio < 1 if falling else ratio > 1):
             break
     return end
 
@@ -91,7 +91,7 @@ def _scan(
             if peak <= plot[falls[2 * fall]] * kept:
                 falls[2 * n_open], falls[2 * n_open + 1] = falls[2 * fall], falls[2 * fall + 1]
                 peaks[n_open], n_open = max(peaks[fall], peak), n_open + 1
-        last = _end_of_area(plot, n, at, kept, patience, falling)
+        last = _end_of_area(plot, totals, n, at, kept, patience, falling)
         if falling:
             falls[2 * n_open], falls[2 * n_open + 1], peaks[n_open] = at, last, 0.0
             n_open += 1
