@@ -207,6 +207,14 @@ def test_an_empty_cluster_takes_the_farthest_row(backend):
     assert model.n_iter_ == peer.n_iter_
 
 
+def test_empty_clusters_are_found_without_a_histogram_per_thread_block(engine_backend, monkeypatch):
+    """CuPy's unweighted ``bincount`` takes gigabytes for many bins."""
+    asked, counts = [], engine_backend.engine.group_counts
+    monkeypatch.setattr(engine_backend.engine, "group_counts", lambda groups, n: asked.append(n) or counts(groups, n))
+    model = fit(engine_backend, column([0, 1, 10, 14]), 3, init=column([0, 10, 1000]))
+    assert (asked, model.inertia_) == ([3], 0.5)
+
+
 def test_an_empty_cluster_never_takes_a_row_without_weight(backend):
     model = fit(backend, column([0, 1, 10, 14, 900]), 3, [1, 1, 1, 1, 0], init=column([0, 10, 1000]))
     assert model.cluster_centers_.ravel().tolist() == [0.5, 10, 14]

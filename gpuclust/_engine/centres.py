@@ -195,7 +195,7 @@ def _refill(items: Items, steps: Steps, groups: Groups, state: Lloyd) -> bool:
     labels, raw = state.labels.take(groups.slots), state.raw.take(groups.slots)
     if state.weighted:
         labels, raw = labels[state.weights > 0], xp.where(state.weights > 0, raw, 0)
-    empty = xp.flatnonzero(xp.bincount(labels, minlength=state.n_clusters) == 0)
+    empty = xp.flatnonzero(backend.group_counts(labels, state.n_clusters) == 0)
     rank = max(len(raw) - 16 * len(empty) - 1, 0)  # some to spare, since copies of a row count once
     far = xp.flatnonzero((raw >= xp.partition(raw, rank)[rank]) & (raw > 0))
     if not (len(far) and len(empty)):
