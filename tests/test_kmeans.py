@@ -248,6 +248,17 @@ def test_scale_and_offset_change_no_label(backend, scale, offset):
         assert_allclose([model.inertia_, -model.score(X)], 3 * scale**2, rtol=1e-5)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_large_constant_column_does_not_end_a_run_early(backend, weighted):
+    X = np.random.default_rng(0).random((600, 2))
+    weights = np.append(0, np.linspace(1, 2, 599)) if weighted else None
+    stamped = np.column_stack([X, np.full(600, 1e19 / 7)])  # a time in nanoseconds
+    plain = np.column_stack([X, np.zeros(600)])
+    model, expected = (fit(backend, rows, 8, weights, init=rows[:8]) for rows in (stamped, plain))
+    assert model.n_iter_ == expected.n_iter_ > 5
+    assert_array_equal(model.labels_, expected.labels_)
+
+
 def test_float32_rows_too_wide_for_float32_keep_their_type(backend):
     X = column([0, 1e-30, 7e-30, 9e-30, 1e10], np.float32)
     model = fit(backend, X, 3, init=X[[0, 2, 4]])

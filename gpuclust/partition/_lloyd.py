@@ -68,8 +68,11 @@ def _shares(space: Space, weights: Any) -> np.ndarray:
 
 def _mean_variance(space: Space, weights: Any) -> float:
     arrays, xp, points = space.arrays, space.xp, space.coordinates
-    together, origin = arrays.full(len(space), 0), xp.zeros((1, points.shape[1]), device=arrays.device)
+    # From a row, not from 0: the rounding of a large mean would pass for variance.
+    together, row = arrays.full(len(space), 0), 0 if weights is None else int(xp.argmax(weights))
+    origin = xp.astype(points[row : row + 1, :], xp.float64)
     weights = None if weights is None else weights / xp.max(weights)
     total = len(space) if weights is None else float(xp.sum(weights))
-    squares = arrays.sq_residuals(points, together, origin, arrays.group_totals(points, together, 1, weights) / total)
+    shift = arrays.group_totals(points, together, 1, weights, origin) / total
+    squares = arrays.sq_residuals(points, together, origin, shift)
     return weighted_sum(space, squares, weights) / (total * points.shape[1])
