@@ -155,6 +155,13 @@ def test_precomputed_matrices(backend, layout, n):
     assert_array_equal(backend.to_host(model.predict(backend.asarray(D[5:20]))), to_medoids.argmin(axis=1))
 
 
+@pytest.mark.parametrize(("scale", "heavy"), [(1, 1e38), (1e8, 1e38), (1e8, 1e45), (1e-8, 1e30)])
+def test_weights_and_terms_that_underflow_float32_still_count(engine_backend, scale, heavy):
+    X = blobs(340, 2, dtype=np.float32)[0] * np.float32(scale)
+    weights = np.append(heavy, np.random.default_rng(0).uniform(0.1, 3, 339))
+    assert_is_pam(engine_backend, fit(engine_backend, X, 6, weights), matrix(engine_backend, X, "euclidean"), weights)
+
+
 def test_fractional_weights(backend, tables_always):
     X, weights = blobs(200, 3)[0], np.random.default_rng(0).lognormal(-20, 3, 200)
     assert_is_pam(backend, fit(backend, X, 5, weights, metric="manhattan"), matrix(backend, X, "manhattan"), weights)

@@ -185,7 +185,11 @@ class _Table:
         self.terms, self.tags = np.empty(5 * room, items.dtype), np.empty(2 * room, np.int32)
         self.n_updates = self.n_listed = 0
         self.drifts = np.zeros(len(candidates))  # the size of the terms whose rounding the sums no longer show
-        self.lost = 0.0  # what may be lost besides, for every candidate
+        # A GPU flushes float32 values below `tiny` to zero, so the sums may lack the items of such a weight.
+        self.tiny = float(np.finfo(items.dtype).tiny)
+        faint = float(medoids.weights[medoids.weights < self.tiny].sum())
+        farthest = min(math.sqrt(items.ceiling) if items.root else items.ceiling, float(np.finfo(items.dtype).max))
+        self.lost = 2 * faint * farthest  # what may be lost besides, for every candidate
         self._changed, self._bounds = np.empty(n, np.int32), np.empty((2, len(candidates)))
 
     def bounds(self, taken: np.ndarray) -> np.ndarray:
@@ -224,6 +228,6 @@ class _Table:
         sweep = Sweep(CappedSums, Pairs(self.rows, items.take(tags[:length])))
         flags = int(items.root), int(self.k > 0), int(not items.is_norm)
         sweep.run(CappedSums(terms, tags, self.row_items, self.sums[1:], self.unit, *flags))
-        self.lost += 2 * sweep.n_slices / self.unit + 2 * length * float(np.finfo(items.dtype).smallest_subnormal)
+        self.lost += 2 * sweep.n_slices / self.unit + 16 * length * self.tiny
         self.n_updates += 1
         return size
