@@ -153,6 +153,8 @@ def test_precomputed_matrices(backend, layout, n):
     to_medoids = D[5:20, backend.to_host(model.medoid_indices_)]
     assert_array_equal(backend.to_host(model.transform(backend.asarray(D[5:20]))), to_medoids)
     assert_array_equal(backend.to_host(model.predict(backend.asarray(D[5:20]))), to_medoids.argmin(axis=1))
+    together = KMedoids(4, metric="precomputed").fit_transform(backend.asarray(X))
+    assert_array_equal(backend.to_host(together), D[:, backend.to_host(model.medoid_indices_)])
 
 
 @pytest.mark.parametrize(("scale", "heavy"), [(1, 1e38), (1e8, 1e38), (1e8, 1e45), (1e-8, 1e30)])

@@ -138,6 +138,15 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             self._remember(X, source, medoids)
         return self
 
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """``fit``, then the distance from each row to each medoid. A precomputed X may be condensed."""
+        self.fit(X, sample_weight=sample_weight)
+        if self._rows is not None:
+            return self.transform(X)
+        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+            space = self._read(arrays, X, directed=True).space()
+            return space.distances(space.take(self.medoid_indices_))
+
     def predict(self, X: Any) -> Any:
         """The label of the nearest medoid. With ``metric="precomputed"``, X holds the distances to all fitted rows."""
         self._check_fitted()
