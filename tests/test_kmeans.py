@@ -164,6 +164,12 @@ def test_restarts_keep_the_best_run(backend, init):
     assert_same(best, min(singles, key=lambda model: model.inertia_))
 
 
+def test_restarts_are_compared_whatever_the_scale_of_the_weights(backend):
+    X = np.random.default_rng(0).random((300, 2)) * 2.0**-70
+    light, plain = (fit(backend, X, 9, w, init="random", random_state=0) for w in np.outer([2.0**-1000, 2], [1] * 300))
+    assert_array_equal(light.labels_, plain.labels_)
+
+
 def test_a_callable_starts_each_run_and_cannot_change_the_input(capsys):
     def first_rows(rows, k, random_state):
         start, rows[:] = rows[:k].copy(), random_state.rand()

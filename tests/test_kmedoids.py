@@ -252,6 +252,12 @@ def test_clara_comes_close_to_pam_and_reports_the_cost_of_all_rows(backend, weig
     assert cost < 1.1 * fit(backend, X, 4, weights).inertia_
 
 
+def test_clara_compares_samples_whatever_the_scale_of_the_weights():
+    X, model = blobs(400, 2)[0] * 2.0**-100, KMedoids(6, method="clara", sample_size=30, random_state=0)
+    light, plain = (model.fit(X, sample_weight=np.full(400, w)).medoid_indices_ for w in (2.0**-1000, 2))
+    assert_array_equal(light, plain)
+
+
 def test_clara_never_ends_above_a_given_start():
     X = blobs(500, 2, dtype=np.float32)[0]
     best = KMedoids(3).fit(X).medoid_indices_

@@ -86,13 +86,14 @@ def _clara(
 ) -> tuple[np.ndarray, int]:
     """Every sample also holds the best medoids so far. A weighted row is drawn as often as its copies would be."""
     arrays, n, size = space.arrays, len(space), settings.sample_size
+    given = None if isinstance(settings.init, str) else settings.init
+    best = np.sort(_random_rows(n, k, weights, rng) if given is None else given)
+    weights = None if weights is None else weights / weights.max()  # so that costs neither overflow nor vanish
     device_weights, ends = (None, None) if weights is None else (arrays.asarray(weights), np.cumsum(weights))
 
     def cost_of(medoids: np.ndarray) -> float:
         return assign(space, arrays.asarray(medoids), device_weights).cost
 
-    given = None if isinstance(settings.init, str) else settings.init
-    best = np.sort(_random_rows(n, k, weights, rng) if given is None else given)
     best_cost, n_iter = math.inf if given is None else cost_of(best), 0
     for _ in range(settings.n_draws):
         if ends is None:

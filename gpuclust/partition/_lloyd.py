@@ -23,7 +23,7 @@ class Solution(NamedTuple):
     inertia: float
     n_iter: int
     n_empty: int
-    cost: float  # the inertia in the space's own unit, where it neither overflows nor vanishes
+    cost: float  # the inertia in the space's own unit and with weights up to 1, where it neither overflows nor vanishes
 
 
 def plus_plus_rows(space: Space, n_clusters: int, weights: Any, random: np.random.RandomState) -> Any:
@@ -49,10 +49,11 @@ def solutions(space: Space, starts: Iterable[Any], weights: Any, max_iter: int, 
     """A run from each start, which is (k, d) in the space's coordinates. ``tol`` is relative to the mean variance."""
     xp, tolerance = space.xp, tol and tol * _mean_variance(space, weights)
     for centres, labels, squares, n_iter, n_empty in space.lloyd(starts, weights, max_iter, tolerance):
-        cost = weighted_sum(space, squares, weights)
+        total = weighted_sum(space, squares, weights)
+        cost = total if weights is None else weighted_sum(space, squares, weights / xp.max(weights))
         centres = centres if space.unit == 1 else xp.astype(centres, xp.float64) * space.unit
         centres = xp.astype(centres, getattr(xp, space.dtype.name), copy=False)
-        yield Solution(centres, labels, cost * space.unit * space.unit, n_iter, n_empty, cost)
+        yield Solution(centres, labels, total * space.unit * space.unit, n_iter, n_empty, cost)
 
 
 def weighted_sum(space: Space, values: Any, weights: Any) -> float:
