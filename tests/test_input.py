@@ -569,3 +569,10 @@ def test_a_sum_of_twenty_million_ones_does_not_stall(fast_backend):
 def test_equal_fractional_weights_leave_the_estimated_variances_alone(metric):
     plain, weighted = (gpuclust.KMedoids(3, metric=metric).fit(ROWS, sample_weight=w) for w in (None, [1 / 24] * 24))
     assert_allclose(weighted.transform(ROWS), plain.transform(ROWS), rtol=1e-10)
+
+
+@pytest.mark.parametrize(("where", "value", "cause"), [((5, 6), 999, "symmetric"), ((5, 6), -5, "negative")])
+def test_huge_entries_do_not_hide_a_bad_precomputed_matrix(where, value, cause):
+    D = changed(MATRIX, ([0, 1], [1, 0]), 1e12)
+    with refused("X", cause):
+        fit_peaks(changed(D, where, value), metric="precomputed")

@@ -363,3 +363,10 @@ def test_pam_keeps_the_tie_rules_on_any_small_table(X, k, table_from):
         patch.setattr(engine, "TABLE_FROM", table_from)
         model = KMedoids(k, metric="manhattan").fit(X.astype(np.float64))
     assert_array_equal(model.medoid_indices_, dense_medoids.pam(dense.distances(X, metric="manhattan"), k))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_huge_entries_do_not_hide_that_a_matrix_is_directed(backend, order):
+    D = np.random.default_rng(0).uniform(1, 100, (60, 60)) * (1 - np.eye(60))
+    D[:10, 10:] = D[10:, :10] = 1e9  # no route
+    assert_is_pam(backend, fit(backend, np.asarray(D, order=order), 5, metric="precomputed"), D)

@@ -29,8 +29,7 @@ def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool
     if stored.size:
         extent = finite_extent(backend, stored.reshape(len(stored), -1), "X")
         low, top = float(extent.low.min()), float(extent.high.max())
-    typical = float(stored.ravel()[: shape[1]].mean(dtype=np.float64)) if top > 1 else 1.0
-    slack = min(ROUNDING * max(typical, 1.0), 1e-3 * max(top, 0.0))
+    slack = min(ROUNDING, 1e-3 * max(top, 0.0))  # it must not grow with huge entries that stand for "no route"
     if low < -slack:
         raise ValueError(f"Negative values in data: X is a precomputed distance matrix, but has the entry {low:g}.")
     layout = CONDENSED if condensed else RECTANGLE
