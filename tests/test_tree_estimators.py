@@ -126,6 +126,12 @@ def test_weights_give_the_labels_and_coefficient_of_repeated_rows(kind):
     assert weighted.cut(distance_threshold=0).max() == 99
 
 
+@pytest.mark.parametrize(("weight", "expected"), [(0.5, 0.64), (1 + 1e-9, 0.64), (1.5, 0.88), (2, 1)])
+def test_the_coefficient_is_continuous_in_the_weights(weight, expected):
+    model = AgglomerativeClustering(linkage="complete").fit(column([0, 1, 3, 7, 15]), sample_weight=[weight] * 5)
+    assert model.coefficient_ == pytest.approx(expected)
+
+
 def test_the_coefficient_has_the_worked_values():
     models = (
         AgglomerativeClustering(linkage="single"),

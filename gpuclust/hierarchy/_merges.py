@@ -92,4 +92,7 @@ def coefficient(merges: Merges, weights: np.ndarray | None) -> float:
     for rows in merges[:2]:  # a merge cannot name a row that is still alone without joining it
         np.minimum.at(joins, rows[start:], steps)
     shares = merges.heights.take(joins).astype(np.float64) / top
-    return 1 - float(np.average(shares if weights is None else shares * (weights <= 1), weights=weights))
+    if weights is None:
+        return 1 - float(shares.mean())
+    alone = np.minimum(weights, np.maximum(2 - weights, 0))  # two copies join at 0, and fractions lie in between
+    return 1 - float((shares * alone).sum() / weights.sum())
