@@ -132,6 +132,19 @@ def test_the_coefficient_is_continuous_in_the_weights(weight, expected):
     assert model.coefficient_ == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("scale", [2.0**70, 2.0**-80])
+@pytest.mark.parametrize("kind", ["single", "diana", "connected"])
+def test_float32_squares_beyond_its_range_only_scale_the_heights(kind, scale):
+    rows = X.astype(np.float32)
+    model = {
+        "single": AgglomerativeClustering(linkage="single"),
+        "diana": DivisiveClustering(),
+        "connected": AgglomerativeClustering(linkage="average", connectivity=np.eye(len(X), k=1)),
+    }[kind].set_params(metric="sqeuclidean")
+    expected = model.fit(rows).linkage_matrix_ * [1, 1, scale**2, 1]
+    assert_array_equal(model.fit(rows * scale).linkage_matrix_, expected)
+
+
 def test_the_coefficient_has_the_worked_values():
     models = (
         AgglomerativeClustering(linkage="single"),

@@ -28,14 +28,16 @@ def read_graph(connectivity: Any, n: int) -> Any:
 
 def merge_connected(space: Space, weights: Any, method: str, graph: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """An item of either cluster, and the height, of each merge."""
+    first, second, heights = _merge_unscaled(space.unscaled(), weights, method, graph)
+    return first, second, space.items.rescale(heights)
+
+
+def _merge_unscaled(space: Space, weights: Any, method: str, graph: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     arrays = space.arrays
     ends = np.concatenate([np.column_stack(scipy.sparse.triu(graph, 1).coords), _bridges(space, graph)], dtype=np.int64)
     weights = np.ones(len(space)) if weights is None else arrays.to_host(weights)
     if method in CENTRE_METHODS:
-        first, second, heights = sequential.adjacent.merge_adjacent(
-            method, ends, weights, arrays.to_host(space.coordinates)
-        )
-        return first, second, heights * space.unit
+        return sequential.adjacent.merge_adjacent(method, ends, weights, arrays.to_host(space.coordinates))
     lengths = arrays.to_host(space.paired(*(arrays.asarray(column.copy()) for column in ends.T)))
     if not np.isfinite(lengths).all():
         raise ValueError("Some distances between the rows of X overflow; scale X down, or change the metric.")

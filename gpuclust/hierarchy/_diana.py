@@ -74,7 +74,7 @@ def divide_all(
     while waiting:
         minus_diameter, begin, cluster = heapq.heappop(waiting)
         diameter, end = -minus_diameter, begin + len(cluster.space)
-        height = _true_heights(space, np.array(diameter))
+        height = space.items.rescale(diameter)
         if diameter == 0 or height < threshold or n_splits + 1 >= n_clusters:  # left whole, as a level chain
             order[begin:end], heights[begin : end - 1] = arrays.to_host(cluster.members), diameter
             spans[begin : end - 1, 0], spans[begin : end - 1, 1] = np.arange(begin, end - 1), end
@@ -86,11 +86,7 @@ def divide_all(
         place(right, middle)
 
     gaps = np.lexsort((spans[:, 1], -spans[:, 0], heights))
-    return order[gaps], order[gaps + 1], _true_heights(space, heights[gaps])
-
-
-def _true_heights(space: Space, heights: np.ndarray) -> np.ndarray:
-    return space.items.rescale(heights).astype(space.dtype).astype(np.float64)
+    return order[gaps], order[gaps + 1], space.items.rescale(heights[gaps])
 
 
 def _split(cluster: _Cluster, side: int) -> tuple[_Cluster, _Cluster]:

@@ -43,8 +43,8 @@ def builder_for(name: str, method: Any, source: Source) -> Builder:
 
 
 def _single(space: Space, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    lower, higher, lengths = map(space.arrays.to_host, space.spanning_tree())
-    return lower, higher, lengths
+    lower, higher, lengths = map(space.arrays.to_host, space.unscaled().spanning_tree())
+    return lower, higher, space.items.rescale(lengths.astype(np.float64))
 
 
 def weighted_rows(source: Source, weights: Any) -> Any:
