@@ -11,6 +11,7 @@ from scipy.cluster import hierarchy as scipy_hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 import gpuclust
+from gpuclust._space import Space
 from gpuclust.hierarchy import cophenetic_correlation, cut, diana, linkage, minimum_spanning_tree
 from tests import datasets, dense, dense_trees
 from tests.datasets import blobs, column, grid
@@ -223,3 +224,11 @@ def test_a_square_matrix_is_rows_unless_declared():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_diana_moves_many_rows_per_pass_on_a_binary_grid(fast_backend, monkeypatch):
+    X = (np.arange(2**11)[:, None] >> np.arange(11)) & 1
+    passes, add = [], Space.add_distances
+    monkeypatch.setattr(Space, "add_distances", lambda *args: passes.append(1) or add(*args))
+    assert fast_backend.to_host(diana(fast_backend.asarray(X)))[-1, 2] == np.sqrt(11)
+    assert 0 < len(passes) < 100

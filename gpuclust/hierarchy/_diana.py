@@ -105,7 +105,8 @@ def _split(cluster: _Cluster, side: int) -> tuple[_Cluster, _Cluster]:
         scores = outside * s - sums * (W - 1)
         if n_moved == m - 1 or float(xp.max(scores)) <= 0:
             break
-        candidates = xp.sort(_highest(space, scores, min(2 * limit, side)))
+        # Too few candidates are overtaken at once, which would keep the limit low.
+        candidates = xp.sort(_highest(space, scores, min(2 * limit + side // 4, side)))
         w, T, A = (arrays.to_host(arrays.take(values, candidates)) for values in (weights, outside, sums))
         matrix = arrays.to_host(space.take(candidates).distances())
         picks, bars = sequential.splinter.next_moves(matrix, w, T, A, s, W, min(limit, m - 1 - n_moved))
