@@ -10,12 +10,22 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gpuclust import HDBSCAN, OPTICS, AgglomerativeClustering, DensityPeaks, DivisiveClustering, KMeans, KMedoids
+from gpuclust import (
+    DBSCAN,
+    HDBSCAN,
+    OPTICS,
+    AgglomerativeClustering,
+    DensityPeaks,
+    DivisiveClustering,
+    KMeans,
+    KMedoids,
+)
 from gpuclust.metrics import silhouette_score
 from tests import dense
 from tests.datasets import blobs
 
 ESTIMATORS = [
+    DBSCAN(),
     DensityPeaks(),
     DensityPeaks(density="cutoff", halo=True),
     DensityPeaks(density="oas"),

@@ -61,6 +61,16 @@ def lowest_within(items: Items, keys: Array, radius: float, groups: Array) -> Ar
     return _search(within(items), keys, OTHER_TAG, groups, groups, radius=raw_radius, flat=True)[1]
 
 
+def nearest_within(rows: Items, columns: Items, raw_radius: float) -> Array:
+    """The index of the nearest column with ``raw <= raw_radius``, or -1; ties go to the lower index."""
+    return _search(between(rows, columns), _positions(columns), radius=raw_radius)[1]
+
+
+def lowest_key(pairs: Pairs, keys: Array, raw_radius: float) -> Array:
+    """The lowest key below ``NO_KEY`` among the columns with ``raw <= raw_radius``, or -1."""
+    return _search(pairs, keys, radius=raw_radius, flat=True)[1]
+
+
 def k_nearest(rows: Items, columns: Items | None, k: int) -> tuple[Array, Array]:
     """Distances and indices of the k nearest columns (or other rows), sorted; ties go to the lower index."""
     pairs = within(rows) if columns is None else between(rows, columns)
@@ -108,7 +118,7 @@ def _search(
 ) -> tuple[Array, Array]:
     """Runs the ``Nearest`` reducer: raw distances and int64 keys, with inf and -1 where nothing qualifies."""
     # A slice far from a row would search without a bound, so a pruned sweep without radii has one slice.
-    one_slice = pairs.tree is not None and row_radii is None
+    one_slice = pairs.tree is not None and row_radii is None and not flat
     sweep = Sweep(Nearest, pairs, max_slices=1 if one_slice else max(1, 2**22 // len(pairs.rows)))
     xp, largest = sweep.np, float(np.finfo(sweep.dtype).max)
     if earlier_columns:

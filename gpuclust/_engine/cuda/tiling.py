@@ -5,6 +5,7 @@ from __future__ import annotations
 from gpuclust._engine.clusters import Partners
 from gpuclust._engine.contract import (
     CappedSums,
+    Components,
     CopheneticSums,
     Distances,
     Histogram,
@@ -31,6 +32,8 @@ SHAPES: dict[tuple[type, bool, bool], tuple[int, int, int, int]] = {
     (KNearest, True, False): (2, 8, 64, 3),
     (KNearest, False, True): (1, 16, 256, 1),
     (KNearest, False, False): (2, 8, 256, 1),
+    (Components, True, True): (1, 16, 32, 1),
+    (Components, True, False): (2, 8, 64, 3),
     (Partners, True, True): (1, 8, 32, 1),
     (Partners, True, False): (2, 8, 64, 1),
     (Partners, False, True): (1, 8, 128, 1),
