@@ -126,6 +126,25 @@ def test_weights_give_the_labels_and_coefficient_of_repeated_rows(kind):
     assert weighted.cut(distance_threshold=0).max() == 99
 
 
+@pytest.mark.parametrize(("weight", "expected"), [(0.5, 0.64), (1 + 1e-9, 0.64), (1.5, 0.88), (2, 1)])
+def test_the_coefficient_is_continuous_in_the_weights(weight, expected):
+    model = AgglomerativeClustering(linkage="complete").fit(column([0, 1, 3, 7, 15]), sample_weight=[weight] * 5)
+    assert model.coefficient_ == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("scale", [2.0**70, 2.0**-80])
+@pytest.mark.parametrize("kind", ["single", "diana", "connected"])
+def test_float32_squares_beyond_its_range_only_scale_the_heights(kind, scale):
+    rows = X.astype(np.float32)
+    model = {
+        "single": AgglomerativeClustering(linkage="single"),
+        "diana": DivisiveClustering(),
+        "connected": AgglomerativeClustering(linkage="average", connectivity=np.eye(len(X), k=1)),
+    }[kind].set_params(metric="sqeuclidean")
+    expected = model.fit(rows).linkage_matrix_ * [1, 1, scale**2, 1]
+    assert_array_equal(model.fit(rows * scale).linkage_matrix_, expected)
+
+
 def test_the_coefficient_has_the_worked_values():
     models = (
         AgglomerativeClustering(linkage="single"),

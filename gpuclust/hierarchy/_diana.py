@@ -74,7 +74,7 @@ def divide_all(
     while waiting:
         minus_diameter, begin, cluster = heapq.heappop(waiting)
         diameter, end = -minus_diameter, begin + len(cluster.space)
-        height = _true_heights(space, np.array(diameter))
+        height = space.items.rescale(diameter)
         if diameter == 0 or height < threshold or n_splits + 1 >= n_clusters:  # left whole, as a level chain
             order[begin:end], heights[begin : end - 1] = arrays.to_host(cluster.members), diameter
             spans[begin : end - 1, 0], spans[begin : end - 1, 1] = np.arange(begin, end - 1), end
@@ -86,11 +86,7 @@ def divide_all(
         place(right, middle)
 
     gaps = np.lexsort((spans[:, 1], -spans[:, 0], heights))
-    return order[gaps], order[gaps + 1], _true_heights(space, heights[gaps])
-
-
-def _true_heights(space: Space, heights: np.ndarray) -> np.ndarray:
-    return space.items.rescale(heights).astype(space.dtype).astype(np.float64)
+    return order[gaps], order[gaps + 1], space.items.rescale(heights[gaps])
 
 
 def _split(cluster: _Cluster, side: int) -> tuple[_Cluster, _Cluster]:
@@ -109,7 +105,8 @@ def _split(cluster: _Cluster, side: int) -> tuple[_Cluster, _Cluster]:
         scores = outside * s - sums * (W - 1)
         if n_moved == m - 1 or float(xp.max(scores)) <= 0:
             break
-        candidates = xp.sort(_highest(space, scores, min(2 * limit, side)))
+        # Too few candidates are overtaken at once, which would keep the limit low.
+        candidates = xp.sort(_highest(space, scores, min(2 * limit + side // 4, side)))
         w, T, A = (arrays.to_host(arrays.take(values, candidates)) for values in (weights, outside, sums))
         matrix = arrays.to_host(space.take(candidates).distances())
         picks, bars = sequential.splinter.next_moves(matrix, w, T, A, s, W, min(limit, m - 1 - n_moved))
