@@ -164,6 +164,12 @@ def test_restarts_keep_the_best_run(backend, init):
     assert_same(best, min(singles, key=lambda model: model.inertia_))
 
 
+def test_restarts_are_compared_whatever_the_scale_of_the_weights(backend):
+    X = np.random.default_rng(0).random((300, 2)) * 2.0**-70
+    light, plain = (fit(backend, X, 9, w, init="random", random_state=0) for w in np.outer([2.0**-1000, 2], [1] * 300))
+    assert_array_equal(light.labels_, plain.labels_)
+
+
 def test_a_callable_starts_each_run_and_cannot_change_the_input(capsys):
     def first_rows(rows, k, random_state):
         start, rows[:] = rows[:k].copy(), random_state.rand()
@@ -207,6 +213,14 @@ def test_an_empty_cluster_takes_the_farthest_row(backend):
     assert model.n_iter_ == peer.n_iter_
 
 
+def test_empty_clusters_are_found_without_a_histogram_per_thread_block(engine_backend, monkeypatch):
+    """CuPy's unweighted ``bincount`` takes gigabytes for many bins."""
+    asked, counts = [], engine_backend.engine.group_counts
+    monkeypatch.setattr(engine_backend.engine, "group_counts", lambda groups, n: asked.append(n) or counts(groups, n))
+    model = fit(engine_backend, column([0, 1, 10, 14]), 3, init=column([0, 10, 1000]))
+    assert (asked, model.inertia_) == ([3], 0.5)
+
+
 def test_an_empty_cluster_never_takes_a_row_without_weight(backend):
     model = fit(backend, column([0, 1, 10, 14, 900]), 3, [1, 1, 1, 1, 0], init=column([0, 10, 1000]))
     assert model.cluster_centers_.ravel().tolist() == [0.5, 10, 14]
@@ -238,6 +252,17 @@ def test_scale_and_offset_change_no_label(backend, scale, offset):
         model = fit(backend, X, 3, init=init, random_state=0)
         assert_allclose(model.cluster_centers_[model.labels_, 0], np.repeat([0.5, 4.5, 12], 2) * scale + offset, 1e-6)
         assert_allclose([model.inertia_, -model.score(X)], 3 * scale**2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_large_constant_column_does_not_end_a_run_early(backend, weighted):
+    X = np.random.default_rng(0).random((600, 2))
+    weights = np.append(0, np.linspace(1, 2, 599)) if weighted else None
+    stamped = np.column_stack([X, np.full(600, 1e19 / 7)])  # a time in nanoseconds
+    plain = np.column_stack([X, np.zeros(600)])
+    model, expected = (fit(backend, rows, 8, weights, init=rows[:8]) for rows in (stamped, plain))
+    assert model.n_iter_ == expected.n_iter_ > 5
+    assert_array_equal(model.labels_, expected.labels_)
 
 
 def test_float32_rows_too_wide_for_float32_keep_their_type(backend):

@@ -153,6 +153,15 @@ def test_precomputed_matrices(backend, layout, n):
     to_medoids = D[5:20, backend.to_host(model.medoid_indices_)]
     assert_array_equal(backend.to_host(model.transform(backend.asarray(D[5:20]))), to_medoids)
     assert_array_equal(backend.to_host(model.predict(backend.asarray(D[5:20]))), to_medoids.argmin(axis=1))
+    together = KMedoids(4, metric="precomputed").fit_transform(backend.asarray(X))
+    assert_array_equal(backend.to_host(together), D[:, backend.to_host(model.medoid_indices_)])
+
+
+@pytest.mark.parametrize(("scale", "heavy"), [(1, 1e38), (1e8, 1e38), (1e8, 1e45), (1e-8, 1e30)])
+def test_weights_and_terms_that_underflow_float32_still_count(engine_backend, scale, heavy):
+    X = blobs(340, 2, dtype=np.float32)[0] * np.float32(scale)
+    weights = np.append(heavy, np.random.default_rng(0).uniform(0.1, 3, 339))
+    assert_is_pam(engine_backend, fit(engine_backend, X, 6, weights), matrix(engine_backend, X, "euclidean"), weights)
 
 
 def test_fractional_weights(backend, tables_always):
@@ -241,6 +250,12 @@ def test_clara_comes_close_to_pam_and_reports_the_cost_of_all_rows(backend, weig
     cost = dense_medoids.cost(dense.distances(X), backend.to_host(model.medoid_indices_), weights)
     assert model.inertia_ == pytest.approx(cost, rel=1e-6)
     assert cost < 1.1 * fit(backend, X, 4, weights).inertia_
+
+
+def test_clara_compares_samples_whatever_the_scale_of_the_weights():
+    X, model = blobs(400, 2)[0] * 2.0**-100, KMedoids(6, method="clara", sample_size=30, random_state=0)
+    light, plain = (model.fit(X, sample_weight=np.full(400, w)).medoid_indices_ for w in (2.0**-1000, 2))
+    assert_array_equal(light, plain)
 
 
 def test_clara_never_ends_above_a_given_start():
@@ -348,3 +363,10 @@ def test_pam_keeps_the_tie_rules_on_any_small_table(X, k, table_from):
         patch.setattr(engine, "TABLE_FROM", table_from)
         model = KMedoids(k, metric="manhattan").fit(X.astype(np.float64))
     assert_array_equal(model.medoid_indices_, dense_medoids.pam(dense.distances(X, metric="manhattan"), k))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_huge_entries_do_not_hide_that_a_matrix_is_directed(backend, order):
+    D = np.random.default_rng(0).uniform(1, 100, (60, 60)) * (1 - np.eye(60))
+    D[:10, 10:] = D[10:, :10] = 1e9  # no route
+    assert_is_pam(backend, fit(backend, np.asarray(D, order=order), 5, metric="precomputed"), D)
