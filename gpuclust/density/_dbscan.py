@@ -21,13 +21,17 @@ class Clustering(NamedTuple):
 
 def dbscan(space: Space, eps: float, min_samples: float, weights: Any = None) -> Clustering:
     """The distances must be symmetric. Weights may be fractional, zero or negative."""
-    arrays, xp = space.arrays, space.xp
     is_core = space.is_crowded(eps, _least_weight(min_samples), weights)
+    return Clustering(space.spread_keys(core_labels(space, eps, is_core), eps), space.xp.nonzero(is_core)[0])
+
+
+def core_labels(space: Space, eps: float, is_core: Any) -> Any:
+    """The components of the core rows under steps ``<= eps``, numbered by their lowest row; -1 for the other rows."""
+    arrays, xp = space.arrays, space.xp
     first = space.components(eps, is_core)
     seeds = xp.nonzero(first == arrays.arange(0, len(space)))[0]
     numbers = arrays.put(arrays.full(len(space) + 1, -1), seeds, arrays.arange(0, seeds.shape[0]))
-    labels = arrays.take(numbers, first)  # -1 reads the spare entry at the end
-    return Clustering(space.spread_keys(labels, eps), xp.nonzero(is_core)[0])
+    return arrays.take(numbers, first)  # -1 reads the spare entry at the end
 
 
 def dbscan_on_graph(arrays: Arrays, graph: Graph, eps: float, min_samples: float, weights: Any = None) -> Clustering:

@@ -63,10 +63,12 @@ def visit_all(
     several: np.ndarray,
     order: np.ndarray,
     places: np.ndarray,
+    period: int = 0,
 ) -> Visits:
     """The edges are compressed rows: int64, int32, float64. ``several`` says which rows have copies.
 
     The arguments number rows by their place in the int32 ``order``; ties and the result go by their own numbers.
+    With a ``period``, all rows share that many targets.
     """
     n = len(cores)
     count = n + int(np.count_nonzero(several))
@@ -75,8 +77,15 @@ def visit_all(
     heap, clock = (np.empty(n), np.empty(n, np.int64)), np.zeros(3, np.int64)
     found = Visits(*(np.empty(count, kind) for kind in ("i8", "f8", "i8", "i4")))
     while clock[0] < count:
-        _visit(bounds, targets, lengths, cores, max_eps, places, state, *heap, clock, count, STEP, *found)
+        _visit(bounds, targets, period, lengths, cores, max_eps, places, state, *heap, clock, count, STEP, *found)
     return found._replace(first=found.first > 0)
+
+
+def visit_matrix(lengths: np.ndarray, cores: np.ndarray) -> Visits:
+    """The same over every edge, for directed lengths, where no sparse graph will do. Entry (i, j) leads from i to j."""
+    n = len(cores)
+    rows = np.arange(n, dtype=np.int32)
+    return visit_all(np.arange(n + 1) * n, rows, lengths, cores, np.inf, np.zeros(n, bool), rows, rows, n)
 
 
 @inline
@@ -113,6 +122,7 @@ def _drop_top(keys: Any, held: Any, state: Any, size: int) -> None:
 def _visit(
     bounds: Any,
     targets: Any,
+    period: int,
     lengths: Any,
     cores: Any,
     max_eps: float,
@@ -153,7 +163,7 @@ def _visit(
                 size += 1
         if fresh and core < np.inf:
             for edge in range(bounds[row], bounds[row + 1]):
-                other, step = targets[edge], max(lengths[edge], core)
+                other, step = targets[edge - row * period], max(lengths[edge], core)
                 at = int(state[4 * other])
                 if at == DONE or step > max_eps or (at >= 0 and keys[at] <= step):
                     continue
