@@ -19,6 +19,7 @@ from gpuclust._engine.structs import Array
 if TYPE_CHECKING:
     from gpuclust._engine.centres import Steps
     from gpuclust._engine.items import Items
+    from gpuclust._engine.worlds import Worlds
 
 
 class Extent(NamedTuple):
@@ -133,6 +134,9 @@ class Backend(ABC):
 
     @abstractmethod
     def total_links(self, totals: LinkTotals) -> None: ...
+
+    @abstractmethod
+    def world_reaches(self, worlds: Worlds) -> Array: ...
 
     @abstractmethod
     def extent(self, data: Array) -> Extent: ...

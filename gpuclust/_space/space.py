@@ -19,6 +19,7 @@ from gpuclust._engine import (
     reachability,
     spanning,
     vectors,
+    worlds,
 )
 from gpuclust._engine.distances import distances
 from gpuclust._engine.forest import Forest
@@ -140,6 +141,11 @@ class Space:
     def reachability_edges(self, min_samples: int, weights: Any) -> tuple[Any, ...]:
         """An order and, by places in it, core distances and the starts, ends and lengths of OPTICS's only edges."""
         return tuple(map(self._out, reachability.reachability_edges(self.items, min_samples, self._in(weights))))
+
+    def world_reaches(self, others: Space | None, floors: Any, rank: int, limit: float = np.inf) -> Any:
+        """Among Euclidean items that are m draws per object: see ``_engine.worlds``. It has the engine's precision."""
+        columns = None if others is None else others.items
+        return self._out(worlds.world_reaches(self.items, columns, self._in(floors), rank, limit))
 
     def lowest_within(self, keys: Any, radius: float, labels: Any) -> Any:
         """The lowest key among the items of other groups at a distance ``<= radius``, or -1."""

@@ -23,10 +23,12 @@ from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
+from gpuclust._engine.cpu.worlds import packed_objects, world_reaches
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div
+from gpuclust._engine.worlds import Worlds
 
 INLINE_WORK = 2**23
 """Pairs times (features + 4) below which starting threads costs more than it saves."""
@@ -184,6 +186,19 @@ class CpuBackend(Backend):
     def total_links(self, totals: LinkTotals) -> None:
         struct = marshal(totals, totals.table.dtype)
         self._in_ranges(lambda begin, end: total_links(struct, begin, end), totals.n_lines, totals.stride)
+
+    def world_reaches(self, worlds: Worlds) -> Array:
+        rows, columns, sq_floors, rank, sq_limit = worlds
+        (n, m, d), lanes = rows.shape, packed_objects(columns)
+        packed, out = _aligned(lanes.size, rows.dtype), np.empty((n, len(columns)), rows.dtype)
+        packed.reshape(lanes.shape)[...] = lanes
+        args = rows, sq_floors, packed, len(columns), m, d, rank, sq_limit
+
+        def part(begin: int, end: int) -> None:
+            world_reaches(*args, begin, end, _aligned(m * m * LANES, rows.dtype), out)
+
+        self._in_ranges(part, n, ceil_div(len(lanes) * LANES * m * m * (d + 16), 256))
+        return out
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

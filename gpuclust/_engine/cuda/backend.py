@@ -22,6 +22,7 @@ from gpuclust._engine.metrics import NORMS, Metric
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div, cut_runs
 from gpuclust._engine.vectors import sort_by_group
+from gpuclust._engine.worlds import Worlds
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 LAUNCH_WORK = 2**43
@@ -172,6 +173,20 @@ class CudaBackend(Backend):
 
     def total_links(self, totals: LinkTotals) -> None:
         self._launch("links.cu", "total_links", totals.n_lines * totals.n_clusters, totals, T=totals.table.dtype)
+
+    def world_reaches(self, worlds: Worlds) -> Array:
+        rows, columns, sq_floors, rank, sq_limit = worlds
+        (n, m, d), kind = rows.shape, rows.dtype
+        out, across = self.np.empty((n, len(columns)), kind), self.np.ascontiguousarray(columns.transpose(1, 2, 0))
+        step = min(out.size, max(self.block_length(m * m * kind.itemsize), shapes.WARP))
+        work = self.np.empty(step * m * m if rank else 0, kind)
+        args = rows, sq_floors, across, len(columns), m, d, rank, kind.type(sq_limit)
+        for number, first in enumerate(range(0, out.size, step), 1):
+            count = min(step, out.size - first)
+            self._launch("worlds.cu", "world_reaches", count, *args, first, count, work, out, T=kind)
+            if number % ceil_div(1024, d + 16) == 0:  # so that Ctrl-C is heard
+                self.runtime.synchronize()
+        return out
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape
