@@ -1,0 +1,59 @@
+"""Clouds of weighted samples, one cloud to an uncertain object."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust._engine.backend import Backend
+from gpuclust._engine.structs import Array
+
+
+class Clouds(NamedTuple):
+    samples: Array  # (N, d), C-contiguous and finite, cloud after cloud
+    weights: Array  # float64 and positive; those of a cloud add up to 1
+    bounds: np.ndarray  # on the host: where each cloud starts, and N
+
+    @property
+    def size(self) -> int:
+        return len(self.bounds) - 1
+
+
+def bounds_of(counts: np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(counts)])
+
+
+def owners_of(backend: Backend, bounds: np.ndarray) -> Array:
+    """For each entry, the number of the run that holds it. No run is empty."""
+    starts = backend.np.zeros(int(bounds[-1]), np.int64)
+    starts[backend.np.asarray(bounds[1:-1])] = 1
+    return starts.cumsum()
+
+
+def totals(backend: Backend, values: Array, owners: Array, n: int) -> Array:
+    """The float64 total of a vector's entries for each of n owners."""
+    return backend.group_totals(backend.np.ascontiguousarray(values).reshape(-1, 1), owners, n)[:, 0]
+
+
+def maxima(backend: Backend, values: Array, owners: Array, n: int) -> Array:
+    """The highest of a non-negative float64 vector's entries for each of n owners, or 0."""
+    highest = backend.np.zeros(n)
+    backend.np.maximum.at(highest, owners, values)
+    return highest
+
+
+def take(backend: Backend, clouds: Clouds, indices: np.ndarray) -> Clouds:
+    xp, bounds = backend.np, bounds_of(np.diff(clouds.bounds)[indices])
+    rows = xp.arange(int(bounds[-1])) + xp.asarray(clouds.bounds[indices] - bounds[:-1])[owners_of(backend, bounds)]
+    return Clouds(clouds.samples.take(rows, axis=0), clouds.weights.take(rows), bounds)
+
+
+def moments(backend: Backend, clouds: Clouds, owners: Array) -> tuple[Array, Array, Array]:
+    """In float64: each cloud's means and variances, and each sample less its cloud's mean."""
+    samples, weights, bounds = clouds
+    firsts = samples.take(backend.np.asarray(bounds[:-1]), axis=0).astype(np.float64)
+    # Measured from one of its own samples, a cloud of equal values has a variance of exactly 0.
+    means = firsts + backend.group_totals(samples, owners, clouds.size, weights, firsts)
+    residuals = samples - means.take(owners, axis=0)
+    return means, backend.group_totals(residuals * residuals, owners, clouds.size, weights), residuals
