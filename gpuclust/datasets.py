@@ -77,7 +77,9 @@ def _in_unit_interval(random: np.random.RandomState, kind: str, deviation: float
     values = np.empty(0)
     while missing := count - len(values):
         drawn = (
-            random.wald(0.5, 0.125 / deviation**2, missing) if kind == "wald" else random.normal(0.5, deviation, missing)
+            random.wald(0.5, 0.125 / deviation**2, missing)
+            if kind == "wald"
+            else random.normal(0.5, deviation, missing)
         )
         values = np.append(values, drawn[(drawn >= 0) & (drawn <= 1)])
     return (values + 0.5) % 1 if kind == "folded" else values

@@ -7,7 +7,20 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.cpu.jit import inline, kernel
-from gpuclust._engine.cpu.lanes import LANES, bits, fma, load, maximum, minimum, narrow, select, splat, sqrt, store, widen
+from gpuclust._engine.cpu.lanes import (
+    LANES,
+    bits,
+    fma,
+    load,
+    maximum,
+    minimum,
+    narrow,
+    select,
+    splat,
+    sqrt,
+    store,
+    widen,
+)
 
 
 def packed_objects(columns: np.ndarray) -> np.ndarray:

@@ -1,0 +1,81 @@
+"""Core distances and reachabilities over possible worlds, reconstructed after Kriegel and Pfeifle (2005).
+
+Each object is reduced to m draws. In world (a, b), object o is at its draw a and every other object at its draw b, and
+o has the usual core distance r and reachabilities ``max(r, |o - p|)``. FDBSCAN takes their medians over the m * m
+worlds, and FOPTICS their means. Time is O(n^2 m^2 d), and memory O(n^2 + n m^2).
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._space import Arrays, Source, Space
+from gpuclust.uncertain import _density as density
+from gpuclust.uncertain._objects import UncertainObjects
+
+MEAN = 0
+"""In place of a rank."""
+
+
+def median_rank(m: int) -> int:
+    """The value of this rank is within eps exactly if more than half of the worlds are."""
+    return m * m // 2 + 1
+
+
+def random_shares(random: np.random.RandomState, n: int, m: int) -> np.ndarray:
+    """(n, m): per object, m evenly spaced points of [0, 1) with a random offset, shuffled."""
+    return (random.random_sample((n, m)).argsort(axis=1) + random.random_sample((n, 1))) / m
+
+
+def draw(arrays: Arrays, objects: UncertainObjects, shares: np.ndarray) -> Any:
+    """(n, m, d): the samples at these shares of each object's cumulative weight. One line may serve all objects."""
+    xp, offsets = arrays.xp, arrays.asarray(objects.offsets)
+    # In whole numbers, a running sum is the same on every device, and whatever objects come before.
+    units = xp.astype(xp.round(objects.weights * 2.0**32), xp.int64)
+    ends = xp.cumulative_sum(units, include_initial=True)
+    bounds = arrays.take(ends, offsets)[:, None]
+    totals = bounds[1:, :] - bounds[:-1, :]
+    steps = xp.minimum(xp.astype(arrays.asarray(shares) * xp.astype(totals, xp.float64), xp.int64), totals - 1)
+    return arrays.take(objects.samples, xp.searchsorted(ends, bounds[:-1, :] + steps, side="right") - 1)
+
+
+def reaches(arrays: Arrays, draws: Any, min_samples: int, rank: int, eps: float | None) -> tuple[density.Reaches, Any]:
+    """The reaches, and the (n, m, m) core distances by world. Given eps, ranked reaches beyond it may be too low."""
+    (n, m, _), space = draws.shape, Source(arrays, _as_rows(arrays, draws)).space()
+    size = (2 * n * n + 4 * n * m * m) * space.items.dtype.itemsize
+    arrays.backend.require(size, f"Comparing the possible worlds of {n:,} objects", "Cluster a sample, then predict.")
+    floors = _core_distances(space, m, min_samples)
+    cores = space.world_reaches(None, floors, rank)[:, 0]
+    matrix = space.world_reaches(space, floors, rank, np.inf if eps is None else eps)
+    return density.of_directed(arrays, matrix, cores, with_joins=eps is None), floors
+
+
+def reaches_to(arrays: Arrays, draws: Any, floors: Any, new_draws: Any, rank: int, eps: float) -> Any:
+    """(fitted, new): the same from fitted objects to new ones, which change no core distance."""
+    new, fitted = Source(arrays, _as_rows(arrays, new_draws), Y=_as_rows(arrays, draws)).spaces()
+    assert fitted is not None
+    return fitted.world_reaches(new, floors, rank, eps)
+
+
+def _as_rows(arrays: Arrays, draws: Any) -> Any:
+    return arrays.xp.reshape(draws, (-1, draws.shape[2]))
+
+
+def _core_distances(space: Space, m: int, min_samples: int) -> Any:
+    arrays, xp, n, k = space.arrays, space.xp, len(space) // m, min_samples
+    if k == 1:
+        return xp.zeros((n, m, m), dtype=xp.float64, device=arrays.device)
+    worlds = [space.take(arrays.arange(0, n) * m + b) for b in range(m)]
+
+    def batch(places: Any) -> Any:
+        rows, owners, found = space.take(places), places[:, None] // m, []
+        for world in worlds:  # which also holds a draw of the row's own object, to be passed over
+            distances, nearest = rows.k_nearest(k, world)
+            found.append(xp.where(xp.any(nearest[:, :-1] == owners, axis=1), distances[:, -1], distances[:, -2]))
+        return xp.stack(found, axis=1)
+
+    step = max(arrays.backend.budget() // (64 * k), 1)
+    batches = [batch(arrays.arange(at, min(at + step, n * m))) for at in range(0, n * m, step)]
+    return xp.reshape(xp.concat(batches), (n, m, m))
