@@ -13,6 +13,7 @@ import numpy as np
 from gpuclust import _config
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import Plan, Tiling
+from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.metrics import Metric
 from gpuclust._engine.structs import Array
 
@@ -42,6 +43,8 @@ class Backend(ABC):
     pace: Pace
     block_bytes: int
     """The size of temporary at which whole-array steps run best."""
+    piece_length: int
+    """The most samples of an uncertain object whose log densities one thread adds up."""
 
     def enter(self, array: Any) -> Array:
         return array
@@ -133,6 +136,16 @@ class Backend(ABC):
 
     @abstractmethod
     def total_links(self, totals: LinkTotals) -> None: ...
+
+    @abstractmethod
+    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
+        """``starts`` and ``bounds`` are host copies of the job's and the columns'. Ctrl-C ends it promptly."""
+
+    @abstractmethod
+    def grid_density(self, columns: Estimates, job: GridDensity) -> None: ...
+
+    @abstractmethod
+    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None: ...
 
     @abstractmethod
     def extent(self, data: Array) -> Extent: ...

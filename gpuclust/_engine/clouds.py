@@ -43,6 +43,14 @@ def maxima(backend: Backend, values: Array, owners: Array, n: int) -> Array:
     return highest
 
 
+def pooled(backend: Backend, sets: list[Clouds]) -> Clouds:
+    if len(sets) == 1:
+        return sets[0]
+    samples, weights, bounds = zip(*sets, strict=True)
+    counts = np.concatenate([np.diff(each) for each in bounds])
+    return Clouds(backend.np.concatenate(samples), backend.np.concatenate(weights), bounds_of(counts))
+
+
 def take(backend: Backend, clouds: Clouds, indices: np.ndarray) -> Clouds:
     xp, bounds = backend.np, bounds_of(np.diff(clouds.bounds)[indices])
     rows = xp.arange(int(bounds[-1])) + xp.asarray(clouds.bounds[indices] - bounds[:-1])[owners_of(backend, bounds)]

@@ -23,6 +23,8 @@ from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
+from gpuclust._engine.cpu.sparse_product import sparse_product
+from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric
 from gpuclust._engine.structs import Array
@@ -65,6 +67,7 @@ class CpuBackend(Backend):
     name = "machine"
     pace = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=6e-9, few_clusters=1024, bounded_features=24)
     block_bytes = 2**22
+    piece_length = 1024
 
     def to_host(self, array: Array) -> Array:
         return array
@@ -184,6 +187,19 @@ class CpuBackend(Backend):
     def total_links(self, totals: LinkTotals) -> None:
         struct = marshal(totals, totals.table.dtype)
         self._in_ranges(lambda begin, end: total_links(struct, begin, end), totals.n_lines, totals.stride)
+
+    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
+        from gpuclust._engine.cpu.log_density import log_density  # which imports this module
+
+        log_density(self.map, rows, columns, job, starts, bounds)
+
+    def grid_density(self, columns: Estimates, job: GridDensity) -> None:
+        from gpuclust._engine.cpu.grid_density import grid_density  # which imports this module
+
+        grid_density(columns, job)
+
+    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None:
+        sparse_product(rows, lists, job)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

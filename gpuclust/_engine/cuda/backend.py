@@ -14,9 +14,11 @@ import numpy as np
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, RowSums, Tiling
+from gpuclust._engine.cuda import estimates
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.centres import CudaSteps
 from gpuclust._engine.cuda.launch import Runtime, launch
+from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
 from gpuclust._engine.structs import Array
@@ -36,6 +38,7 @@ class CudaBackend(Backend):
     name = "GPU"
     pace = Pace(round=7e-4, slot=2e-10, pair=1e-13, turn=2e-5, entry=1e-9, few_clusters=256, bounded_features=4)
     block_bytes = 2**29
+    piece_length = 64
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -172,6 +175,15 @@ class CudaBackend(Backend):
 
     def total_links(self, totals: LinkTotals) -> None:
         self._launch("links.cu", "total_links", totals.n_lines * totals.n_clusters, totals, T=totals.table.dtype)
+
+    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
+        estimates.log_density(self.runtime, rows, columns, job, starts, bounds)
+
+    def grid_density(self, columns: Estimates, job: GridDensity) -> None:
+        estimates.grid_density(self.runtime, columns, job)
+
+    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None:
+        estimates.sparse_product(self.runtime, rows, lists, job)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

@@ -1,0 +1,131 @@
+"""KL divergence between kernel density estimates, approximately, through a grid.
+
+Each sample shares its weight among the corners of its cell, which makes a sparse matrix B. Each estimate is evaluated
+at the nodes that got weight, which makes a table L, a block of objects at a time. Then C is about B L'. A Gaussian is
+a product over the features, so a node costs one multiplication per sample, and no exponential.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust._engine.backend import Backend
+from gpuclust._engine.clouds import Clouds
+from gpuclust._engine.estimates import LINE_GROUP, NODE_RUN, TABLE_SLACK, Entries, GridDensity, SparseProduct
+from gpuclust._engine.kde import LN2, Densities, own_log_densities
+from gpuclust._engine.structs import Array
+from gpuclust._engine.sweep import ceil_div
+
+NODES = {1: 256, 2: 256, 3: 48, 4: 18}
+"""Per feature, by the number of features."""
+QUANTILES = 1024
+NO_LISTS = Entries(None, None, None)
+
+
+class Grid(NamedTuple):
+    shares: Entries  # B
+    job: GridDensity
+    n_slots: int
+
+
+def place_nodes(backend: Backend, samples: Array) -> np.ndarray:
+    """(d, nodes) on the host. Steps equal in the root of the gaps between quantiles resolve both peaks and tails."""
+    xp, (n, d) = backend.np, samples.shape
+    ranks = xp.asarray(np.maximum(ceil_div(np.arange(QUANTILES + 1) * n, QUANTILES) - 1, 0))
+    quantiles = backend.map(lambda feature: xp.sort(samples[:, feature]).take(ranks), range(d))
+    nodes = np.empty((d, NODES[d]))
+    for feature, values in enumerate(map(np.unique, backend.to_host(xp.stack(quantiles)))):
+        along = np.append(0, np.sqrt(np.diff(values)).cumsum())
+        nodes[feature] = np.interp(np.linspace(0, along[-1], NODES[d]), along, values)
+    return nodes
+
+
+def bin_samples(backend: Backend, clouds: Clouds, nodes: np.ndarray) -> Grid:
+    xp, (d, g), n = backend.np, nodes.shape, len(clouds.samples)
+    gaps = np.diff(nodes, axis=1)
+    axes, slopes = xp.asarray(nodes), xp.asarray(1 / np.where(gaps > 1e-300, gaps, np.inf))
+    step, used = backend.block_length(32 << d), xp.zeros(g**d, bool)
+
+    def share(first: int) -> tuple[Array, Array, Array]:
+        samples = xp.ascontiguousarray(clouds.samples[first : first + step].T)
+        shares = clouds.weights[None, first : first + step].astype(np.float32)
+        corners = xp.zeros(shares.shape, np.int32)
+        for feature, values in enumerate(samples):
+            cells = xp.searchsorted(axes[feature, 1:-1], values, side="right")
+            upper = ((values - axes[feature].take(cells)) * slopes[feature].take(cells)).astype(np.float32)
+            shares = xp.concatenate([shares * (1 - upper), shares * upper])
+            corners = corners * np.int32(g) + cells.astype(np.int32)
+            corners = xp.concatenate([corners, corners + np.int32(1)])
+        kept = xp.flatnonzero((shares > 0).T)
+        corners = corners.T.ravel().take(kept)
+        used[corners] = True
+        starts = clouds.bounds[slice(*np.searchsorted(clouds.bounds, [first, min(first + step, n)]))] - first
+        return xp.searchsorted(kept, xp.asarray(starts << d)), corners, shares.T.ravel().take(kept)
+
+    starts, corners, shares = zip(*backend.map(share, range(0, n, step)), strict=True)
+    before = np.cumsum([0, *map(len, corners)]).tolist()
+    bounds = xp.concatenate([*(part + before[i] for i, part in enumerate(starts)), xp.asarray(before[-1:])])
+    job, slots = _lay_out(backend, nodes, backend.to_host(used))
+    keys = xp.concatenate(backend.map(xp.asarray(slots).take, corners))
+    return Grid(Entries(bounds, keys, xp.concatenate(shares)), job, int(slots.max()) + 1)
+
+
+def _lay_out(backend: Backend, nodes: np.ndarray, used: np.ndarray) -> tuple[GridDensity, np.ndarray]:
+    """Orders the lines so that neighbours need like ranges of nodes. Also returns the slot of every node."""
+    d, g = nodes.shape
+    used = used.reshape(-1, g)
+    lines = np.flatnonzero(used.any(axis=1))
+    spans = np.stack([used[lines].argmax(axis=1), g - used[lines, ::-1].argmax(axis=1)], axis=1)
+    order = np.lexsort((spans[:, 1], spans[:, 0] // NODE_RUN))
+    lines, spans = lines[order], spans[order]
+    slots = np.full(used.shape, -1, np.int32)
+    slots[lines] = np.where(used[lines], used[lines].cumsum().reshape(-1, g) - 1, -1)
+    padded = np.minimum(np.arange(ceil_div(len(lines), LINE_GROUP) * LINE_GROUP), len(lines) - 1)
+    lines, spans = lines[padded], spans[padded].astype(np.int32)  # the copies of the last line only repeat its work
+    leading = np.array([nodes[feature, lines // g ** (d - 2 - feature) % g] for feature in range(d - 1)])
+    axis = np.append(nodes[-1], np.zeros(LINE_GROUP + NODE_RUN))
+    leading, axis, line_slots, spans = map(backend.np.asarray, (leading, axis, slots[lines], spans))
+    return GridDensity(leading, len(lines), axis, g, line_slots, spans, 0, 0, None), slots.reshape(-1)
+
+
+def fill_divergences(
+    backend: Backend, grid: Grid, rows: Densities, columns: Densities, leave_one_out: bool, out: Array
+) -> None:
+    """For H it takes the grid's C[i, i] plus the exact H - C[i, i], so that errors of binning partly cancel."""
+    xp, n = backend.np, rows.size
+    own = xp.empty(n)
+
+    def block(densities: Densities, first: int, end: int) -> None:
+        table = xp.empty(grid.n_slots * (end - first) + TABLE_SLACK, np.float32)
+        table[-TABLE_SLACK:] = 0
+        job = grid.job._replace(first_column=first, n_columns=end - first, table=table)
+        backend.grid_density(densities.estimates, job)
+        top, bottom = (0, n) if densities is columns else (first, end)
+        cross = xp.empty((bottom - top, end - first), np.float32)
+        backend.sparse_product(
+            grid.shares, NO_LISTS, SparseProduct(top, len(cross), table, grid.n_slots, end - first, cross)
+        )
+        if densities is rows:
+            own[first:end] = cross[first - top : end - top].diagonal()
+        if densities is columns:
+            out[:, first:end] = cross
+
+    for densities in [rows] if rows is columns else [rows, columns]:
+        step = _block_length(backend, grid, densities, n)
+        blocks = [(densities, first, min(first + step, densities.size)) for first in range(0, densities.size, step)]
+        backend.map(lambda arguments: block(*arguments), blocks)
+    if leave_one_out:
+        own += own_log_densities(backend, rows, True) - own_log_densities(backend, rows, False)
+    xp.subtract(own.astype(out.dtype)[:, None], out, out=out)
+    out *= LN2
+    xp.maximum(out, 0, out=out)
+
+
+def _block_length(backend: Backend, grid: Grid, densities: Densities, n_rows: int) -> int:
+    """Whole groups of lanes, unless the budget or the time to answer Ctrl-C forbids it."""
+    bytes_each = 4 * (grid.n_slots + n_rows)
+    work_each = grid.job.n_lines * grid.job.n_nodes * int(np.diff(densities.bounds).max())
+    best = max(backend.block_length(bytes_each) // LINE_GROUP, 1) * LINE_GROUP
+    return max(1, min(best, backend.budget() // 16 // bytes_each, (backend.block_bytes << 13) // work_each))
