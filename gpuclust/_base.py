@@ -16,6 +16,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     metric: Any
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    verbose: int = 0  # also for stored models that lack it
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -47,7 +48,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _nearest_fitted(self, X: Any, values: Any, among: Any = None) -> Any:
         """``values`` at the nearest fitted row of each row of X, or the nearest of rows ``among``; on X's device."""
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             rows, columns = self._beside_fitted(arrays, X)
             values = arrays.asarray(values)
             if among is not None:

@@ -17,6 +17,7 @@ import joblib
 class Config:
     n_threads: int | None = None
     memory: int | None = None
+    progress: bool = False
 
 
 MIN_MEMORY = 2**16
@@ -50,7 +51,9 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"n_threads must be a positive integer, or None for all cores; got {n_threads!r}.")
     if memory is not None and not (isinstance(memory, Real) and MIN_MEMORY <= float(memory) < float("inf")):
         raise ValueError(f"memory is in bytes and must be at least {MIN_MEMORY}, or None; got {memory!r}.")
-    return {name: None if value is None else int(value) for name, value in settings.items()}
+    if settings.get("progress") not in (None, False, True):
+        raise ValueError(f"progress must be True or False; got {settings['progress']!r}.")
+    return {name: int(value) if isinstance(value, Real) else value for name, value in settings.items()}
 
 
 def set_config(**settings: Any) -> None:
@@ -63,6 +66,8 @@ def set_config(**settings: Any) -> None:
     memory : int or None
         Budget in bytes for work space beyond the input, the result and a few copies of each. None, the default,
         is an eighth of the device's memory. A smaller budget is slower and changes nothing but rounding.
+    progress : bool
+        Show a progress bar on standard error during every call. The default is False.
 
     Examples
     --------

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from gpuclust import metrics
+from gpuclust import _progress, metrics
 from gpuclust._space import Source, arrays_for, check_choice, check_integer, on_host, read_labels, read_weights, warn
 
 __all__ = ["Selection", "select_n_clusters"]
@@ -116,10 +116,11 @@ def select_n_clusters(
 
     scores: dict[int, float] = {}
     best, best_model = 0, None
-    for k, model, labels in _clusterings(estimator, X, counts, sample_weight):
-        scores[k] = judge(labels) if _n_found(labels, weights) >= k else math.nan
-        if math.isfinite(scores[k]) and (not best or index.sign * scores[k] > index.sign * scores[best]):
-            best, best_model = k, model
+    with _progress.showing(settings.get("verbose")):
+        for k, model, labels in _clusterings(estimator, X, counts, sample_weight):
+            scores[k] = judge(labels) if _n_found(labels, weights) >= k else math.nan
+            if math.isfinite(scores[k]) and (not best or index.sign * scores[k] > index.sign * scores[best]):
+                best, best_model = k, model
     if best_model is None:
         raise ValueError(f"No candidate has a finite {score} score: {scores}. X may have too few distinct rows.")
     if perfect := [k for k, value in scores.items() if index.sign * value == math.inf]:
@@ -173,7 +174,7 @@ def _clusterings(estimator: Any, X: Any, counts: list[int], sample_weight: Any) 
         return clone(estimator).set_params(n_clusters=k).fit(X, **weighted)
 
     whole = fitted(counts[-1]) if _can_cut(estimator) else None  # a divisive model may stop at its count
-    for k in counts:
+    for k in _progress.each(counts, "candidates"):
         model = fitted(k) if whole is None else whole
         yield k, model, model.labels_ if whole is None or k == counts[-1] else model.cut(k)
 

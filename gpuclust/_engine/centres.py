@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.items import Items
 from gpuclust._engine.structs import Array, Doubles, Int32s, Int64s, Reals
 from gpuclust._engine.sweep import ceil_div, cut_runs
@@ -89,6 +90,7 @@ class Steps(Protocol):
     group_size: int
     seeding_tasks: int
     batch: int  # rounds between two looks at the progress
+    reached: int  # the round that a running batch is at, and otherwise 0
 
     def empty(self, count: int) -> Array:
         """Room for packed values."""
@@ -180,11 +182,12 @@ def _run(items: Items, steps: Steps, groups: Groups, state: Lloyd, max_rounds: i
         return last + 1, progress[last][0], progress[last][1]
 
     n_rounds, shift, n_empty = 0, math.inf, 0
-    while n_rounds < max_rounds and shift > SETTLED:
-        count, shift, n_empty = advance(state, min(steps.batch, max_rounds - n_rounds))
-        n_rounds += count
-        if n_empty and _refill(items, steps, groups, state):
-            shift = math.inf
+    with _progress.stage("iterations", lambda: n_rounds + steps.reached):
+        while n_rounds < max_rounds and shift > SETTLED:
+            count, shift, n_empty = advance(state, min(steps.batch, max_rounds - n_rounds))
+            n_rounds += count
+            if n_empty and _refill(items, steps, groups, state):
+                shift = math.inf
     n_empty = advance(state._replace(frozen=1), 1)[2]
     return Means(state.centres, state.labels.take(groups.slots), state.raw.take(groups.slots), n_rounds, n_empty)
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.contract import (
     OMIT_LOWER,
     OMIT_OWN,
@@ -45,7 +46,7 @@ def group_sums(items: Items, groups: Array, n_groups: int, weights: Array) -> It
             batch = slice(first, first + step)
             yield first, items.rescale(table[batch].take(places, axis=1) * (unscale[batch] / unit))
         return
-    for first in range(0, n_groups, step):
+    for first in _progress.each(range(0, n_groups, step), "clusters"):
         begin, end = bounds[first], bounds[min(first + step, n_groups)]
         columns = ordered.take(xp.arange(begin, end))
         pairs = Pairs(items, columns, OMIT_OWN, places - begin)

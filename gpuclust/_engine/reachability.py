@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.items import Items
 from gpuclust._engine.nearest import raw_k_nearest
 from gpuclust._engine.spanning import Neighborhoods, spanning_tree
@@ -79,7 +80,7 @@ def _in_batches(items: Items, k: int, min_samples: int, weights: Array) -> Neigh
     xp, parts = items.backend.np, []
     order = within(items).by_row(xp.arange(len(items)))
     step = max(items.backend.budget() // (64 * k), 1)
-    for begin in range(0, len(items), step):
+    for begin in _progress.each(range(0, len(items), step), "core distances"):
         rows = order[begin : begin + step]
         pairs = chosen(items, rows)
         raws, keys = map(pairs.restored, raw_k_nearest(pairs, k))

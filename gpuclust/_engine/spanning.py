@@ -10,10 +10,12 @@ Under mutual reachability an edge is at least as long as the *cores* of its ends
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.items import Items
 from gpuclust._engine.nearest import raw_k_nearest, raw_nearest_across
 from gpuclust._engine.structs import Array
@@ -47,8 +49,9 @@ class _Edges(NamedTuple):
 def spanning_tree(items: Items, near: Neighborhoods | None = None) -> tuple[Array, Array, Array]:
     """The int64 lower and higher ends of the edges, and their true lengths, in the order of edges. Needs two items."""
     xp, components, rounds = items.backend.np, _Components(items, near), []
-    while components.count > 1:
-        rounds.append(components.grow())
+    with _progress.stage("spanning tree", lambda: math.log(len(items) / components.count), math.log(len(items))):
+        while components.count > 1:
+            rounds.append(components.grow())
     words, raws = (xp.concatenate(parts) for parts in zip(*rounds, strict=True))
     order = xp.argsort(raws)
     words, raws = words.take(order), raws.take(order)

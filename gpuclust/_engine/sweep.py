@@ -5,10 +5,13 @@ Every choice here follows from sizes and settings alone, never from threads, tim
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, OMIT_OWN, Plan
 from gpuclust._engine.items import Items, Tree, tree_size_for
 from gpuclust._engine.metrics import RECTANGLE, Blocks, Lookup
@@ -16,6 +19,16 @@ from gpuclust._engine.structs import Array
 
 MAX_SLICE_WORK = 2**23
 """Columns times features in one task, which bounds how long Ctrl-C waits."""
+SUBJECTS = {
+    "Components": "linking",
+    "Distances": "distances",
+    "Histogram": "cut-off",
+    "KNearest": "neighbours",
+    "MirroredSums": "sums",
+    "Nearest": "nearest rows",
+    "RowSums": "sums",
+}
+"""What a progress bar calls a pass of each reducer."""
 
 
 def ceil_div(a: Any, b: Any) -> Any:
@@ -28,6 +41,23 @@ def cut_runs(bounds: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     runs = np.repeat(np.arange(len(pieces)), pieces)
     within = np.arange(len(runs)) - (np.cumsum(pieces) - pieces)[runs]
     return np.append(bounds[runs] + within * length, bounds[-1]), runs
+
+
+def pass_stage(plan: Plan, reducer: Any, tasks_done: Callable[[], int]) -> AbstractContextManager[None]:
+    """The progress of a plan whose tasks run slice by slice, in pairs: under ``OMIT_LOWER`` the early ones have few."""
+    n_slices = len(plan.column_bounds) - 1
+
+    def triangle(rows: float, columns: float) -> float:
+        return min(rows, columns) * (2 * columns - min(rows, columns))
+
+    def share() -> float:
+        slices, groups = divmod(min(int(tasks_done()), n_slices * plan.n_groups), plan.n_groups)
+        begin, end, rows = slices / n_slices, (slices + 1) / n_slices, groups / plan.n_groups
+        if plan.omit == OMIT_LOWER:
+            return begin**2 + triangle(rows, end) - triangle(rows, begin)
+        return begin + rows / n_slices
+
+    return _progress.stage(SUBJECTS.get(type(reducer).__name__, "pairs"), share, 1)
 
 
 class Pairs(NamedTuple):
@@ -173,7 +203,7 @@ class Sweep:
         """The block sweep: fills the distances of a few row groups at a time, and folds them from there."""
         bounds = np.minimum(self.backend.to_host(self.row_bounds), self.n_rows).tolist()
         step = self.backend.block_length(self.tiling.group_size * self.n_columns * self.dtype.itemsize)
-        for first in range(0, plan.n_groups, step):
+        for first in _progress.each(range(0, plan.n_groups, step), "pairs"):
             n_groups = min(step, plan.n_groups - first)
             begin, end = bounds[first], bounds[first + n_groups]
             block = metric.fill(self.pairs.rows.data[begin:end], self.pairs.columns.data)

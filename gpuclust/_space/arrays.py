@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gpuclust import _progress
 from gpuclust._config import config_context, n_cores
 from gpuclust._engine import backend as backends
 from gpuclust._engine import vectors
@@ -23,14 +24,15 @@ def on_host(value: Any) -> Any:
 
 
 @contextmanager
-def arrays_for(*inputs: Any, n_jobs: int | None = None) -> Iterator[Arrays]:
+def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Iterator[Arrays]:
     """Runs a call on the device of the first device array among the inputs, or on the host."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
     threads = n_jobs if n_jobs is None or n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1)
     found = (backend for value in inputs if (backend := backends.device_backend(value)) is not None)
     backend = next(found, None) or backends.host_backend()
-    with backend.activated(), nullcontext() if threads is None else config_context(n_threads=threads):
+    settings = nullcontext() if threads is None else config_context(n_threads=threads)
+    with backend.activated(), settings, _progress.showing(verbose):
         yield Arrays(backend)
 
 

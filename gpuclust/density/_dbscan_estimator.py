@@ -36,6 +36,8 @@ class DBSCAN(NeighborClusterer):
         The power of ``metric="minkowski"``, unless ``metric_params`` gives one; by default 2.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -68,6 +70,7 @@ class DBSCAN(NeighborClusterer):
         leaf_size: int = 30,
         p: float | None = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
@@ -77,6 +80,7 @@ class DBSCAN(NeighborClusterer):
         self.leaf_size = leaf_size
         self.p = p
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Clusters the rows of X.
@@ -85,7 +89,7 @@ class DBSCAN(NeighborClusterer):
         weight 0 adds nothing, but can still be a core row. ``y`` is ignored.
         """
         eps, min_samples = check_number("eps", self.eps, above=0), check_integer("min_samples", self.min_samples, 1)
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs) as arrays:
+        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = self._read_rows_or_graph(arrays, X)
             n_rows = source.n_rows if isinstance(source, Graph) else len(source)
             weights = read_weights(arrays, sample_weight, n_rows, whole=False, signed=True)
@@ -130,7 +134,7 @@ class DBSCAN(NeighborClusterer):
         With ``metric="precomputed"``, X holds the distances to all fitted rows, dense or as a sparse graph.
         """
         self._check_fitted()
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs) as arrays:
+        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             if is_graph(X, self._metric):
                 return self._nearest_in_graph(arrays, X, self.core_sample_indices_, self._eps)
             rows, columns = self._beside_fitted(arrays, X)

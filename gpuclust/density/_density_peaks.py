@@ -54,6 +54,8 @@ class DensityPeaks(Clusterer):
         The metric's options.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -91,6 +93,7 @@ class DensityPeaks(Clusterer):
         metric: str | Callable[..., Any] = "euclidean",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.density = density
@@ -104,6 +107,7 @@ class DensityPeaks(Clusterer):
         self.metric = metric
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. The fitted arrays are on X's device.
@@ -111,7 +115,7 @@ class DensityPeaks(Clusterer):
         ``sample_weight`` holds whole numbers, which stand for repeated rows. A row of weight 0 takes no part: its
         ``rho_`` is 0, and it follows the nearest other row. ``y`` is ignored.
         """
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             xp, source = arrays.xp, self._read(arrays, X)
             weights = read_weights(arrays, sample_weight, len(source), whole=True)
             total = len(source) if weights is None else int(xp.sum(weights))

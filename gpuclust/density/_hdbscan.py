@@ -54,6 +54,8 @@ class HDBSCAN(ReachabilityClusterer):
         Accepted, and not needed. X is never changed.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        If not 0, show a progress bar.
     cluster_selection_method : {"eom", "leaf"}
         Select by excess of mass, which favours lasting clusters, or take the finest ones.
     allow_single_cluster : bool
@@ -90,6 +92,7 @@ class HDBSCAN(ReachabilityClusterer):
         algorithm: str = "auto",
         leaf_size: int = 40,
         n_jobs: int | None = None,
+        verbose: int = 0,
         cluster_selection_method: str = "eom",
         allow_single_cluster: bool = False,
         store_centers: str | None = None,
@@ -105,6 +108,7 @@ class HDBSCAN(ReachabilityClusterer):
         self.algorithm = algorithm
         self.leaf_size = leaf_size
         self.n_jobs = n_jobs
+        self.verbose = verbose
         self.cluster_selection_method = cluster_selection_method
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
@@ -120,7 +124,7 @@ class HDBSCAN(ReachabilityClusterer):
         check_choice("store_centers", self.store_centers, (None, "centroid", "medoid", "both"))
         if self.store_centers and self.metric == "precomputed":
             raise ValueError("store_centers needs the rows, which metric='precomputed' does not give.")
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs) as arrays:
+        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             given = self._input(arrays, X, sample_weight)
             name = "min_samples" + ", by default min_cluster_size," * (self.min_samples is None)
             count = self.min_cluster_size if self.min_samples is None else self.min_samples

@@ -57,6 +57,8 @@ class OPTICS(ReachabilityClusterer):
         Accepted, and not needed.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -98,6 +100,7 @@ class OPTICS(ReachabilityClusterer):
         leaf_size: int = 30,
         memory: Any = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.min_samples = min_samples
         self.max_eps = max_eps
@@ -113,6 +116,7 @@ class OPTICS(ReachabilityClusterer):
         self.leaf_size = leaf_size
         self.memory = memory
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Order and cluster the rows of X. The fitted arrays are on X's device.
@@ -127,7 +131,7 @@ class OPTICS(ReachabilityClusterer):
             self.cluster_method == "xi",
         )
         eps = max_eps if self.eps is None else _check_eps(self.eps, math.inf if by_xi else max_eps)
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs) as arrays:
+        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             given = self._input(arrays, X, sample_weight)
             min_size = min_samples = _count("min_samples", self.min_samples, given.total)
             if by_xi and self.min_cluster_size is not None:

@@ -92,7 +92,7 @@ class ReachabilityClusterer(NeighborClusterer):
         self._check_fitted()
         if not is_graph(X, self._metric):
             return self._nearest_fitted(X, self.labels_, self._kept)
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs) as arrays:
+        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             return self._nearest_in_graph(arrays, X, self._kept)
 
     def _input(self, arrays: Arrays, X: Any, sample_weight: Any) -> Input:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine import sequential
 from gpuclust._engine.ordered import Race
 from gpuclust._space import Space
@@ -70,20 +71,22 @@ def divide_all(
 
     unknown, weights = arrays.full(n, math.inf), arrays.full(n, 1.0) if weights is None else weights
     place(_Cluster(space.unscaled(), arrays.arange(0, n), weights, arrays.full(n, 0.0), unknown, unknown), 0)
-    n_splits = 0
-    while waiting:
-        minus_diameter, begin, cluster = heapq.heappop(waiting)
-        diameter, end = -minus_diameter, begin + len(cluster.space)
-        height = space.items.rescale(diameter)
-        if diameter == 0 or height < threshold or n_splits + 1 >= n_clusters:  # left whole, as a level chain
-            order[begin:end], heights[begin : end - 1] = arrays.to_host(cluster.members), diameter
-            spans[begin : end - 1, 0], spans[begin : end - 1, 1] = np.arange(begin, end - 1), end
-            continue
-        left, right = _split(cluster, side)
-        middle, n_splits = begin + len(left.space), n_splits + 1
-        heights[middle - 1], spans[middle - 1] = diameter, (begin, end)
-        place(left, begin)
-        place(right, middle)
+    n_splits, parted = 0, 0  # pairs of items, which is how the work goes
+    with _progress.stage("splits", lambda: parted, n * (n - 1) // 2):
+        while waiting:
+            minus_diameter, begin, cluster = heapq.heappop(waiting)
+            diameter, end = -minus_diameter, begin + len(cluster.space)
+            height = space.items.rescale(diameter)
+            if diameter == 0 or height < threshold or n_splits + 1 >= n_clusters:  # left whole, as a level chain
+                order[begin:end], heights[begin : end - 1] = arrays.to_host(cluster.members), diameter
+                spans[begin : end - 1, 0], spans[begin : end - 1, 1] = np.arange(begin, end - 1), end
+                continue
+            left, right = _split(cluster, side)
+            middle, n_splits = begin + len(left.space), n_splits + 1
+            heights[middle - 1], spans[middle - 1] = diameter, (begin, end)
+            place(left, begin)
+            place(right, middle)
+            parted += len(left.space) * len(right.space)
 
     gaps = np.lexsort((spans[:, 1], -spans[:, 0], heights))
     return order[gaps], order[gaps + 1], space.items.rescale(heights[gaps])

@@ -114,6 +114,8 @@ class AgglomerativeClustering(_TreeClusterer):
         The metric's options.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -148,6 +150,7 @@ class AgglomerativeClustering(_TreeClusterer):
         compute_distances: bool = False,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -159,13 +162,14 @@ class AgglomerativeClustering(_TreeClusterer):
         self.compute_distances = compute_distances
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Build the tree of the rows of X. The fitted arrays are on X's device.
 
         ``sample_weight`` is as in :func:`gpuclust.hierarchy.linkage`. ``y`` is ignored.
         """
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = rows = self._read(arrays, X)
             build = builder_for("linkage", self.linkage, source)
             weights = read_weights(arrays, sample_weight, len(source), whole=False)
@@ -232,6 +236,8 @@ class DivisiveClustering(_TreeClusterer):
         The metric's options.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -259,6 +265,7 @@ class DivisiveClustering(_TreeClusterer):
         metric: str | Callable[..., Any] = "euclidean",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.distance_threshold = distance_threshold
@@ -266,6 +273,7 @@ class DivisiveClustering(_TreeClusterer):
         self.metric = metric
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Split the rows of X. The fitted arrays are on X's device.
@@ -274,7 +282,7 @@ class DivisiveClustering(_TreeClusterer):
         """
         if self.compute_full_tree not in (True, False):
             raise ValueError(f"compute_full_tree must be True or False; got {self.compute_full_tree!r}.")
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = self._read(arrays, X)
             weights = read_weights(arrays, sample_weight, len(source), whole=True)
             kept = weighted_rows(source, weights)

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.forest import Forest
 from gpuclust._space import Space
 
@@ -38,14 +39,15 @@ def merge_all(space: Space, method: str, weights: Any) -> tuple[np.ndarray, np.n
     """The merges in linkage order, on the host: a member of each of the two clusters, and the height."""
     forest = space.forest(method, weights)
     small = forest.by_centres and forest.count <= _few(forest)
-    if forest.reducible and not (small or _table_is_final(forest)):
-        _merge_in_rounds(forest)
-    while forest.count > 1 and _can_take_turns(forest) and not _table_is_final(forest):
-        forest.merge_in_turn(_next_goal(forest))
-    if not (forest.by_centres or _table_fits(forest)):  # the clusters have outgrown their centres
-        _merge_in_rounds(forest)
-    if forest.count > 1:
-        forest.merge_by_table(forest.count)
+    with _progress.stage("merges", lambda: len(space) - forest.count, len(space) - 1):
+        if forest.reducible and not (small or _table_is_final(forest)):
+            _merge_in_rounds(forest)
+        while forest.count > 1 and _can_take_turns(forest) and not _table_is_final(forest):
+            forest.merge_in_turn(_next_goal(forest))
+        if not (forest.by_centres or _table_fits(forest)):  # the clusters have outgrown their centres
+            _merge_in_rounds(forest)
+        if forest.count > 1:
+            forest.merge_by_table(forest.count)
     return forest.merges()
 
 

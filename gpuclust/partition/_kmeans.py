@@ -11,6 +11,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpuclust import _progress
 from gpuclust._base import Clusterer
 from gpuclust._space import (
     Source,
@@ -48,7 +49,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         A run ends when the squared shifts of the centres add up to at most this times the mean variance of the
         features. With 0 it ends when no label changes.
     verbose : int
-        Print a line for each run.
+        If not 0, show a progress bar and print a line for each run.
     random_state : int or numpy.random.RandomState, optional
     copy_x : bool
         Accepted but not needed: X is never changed.
@@ -111,7 +112,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
         ``sample_weight`` may hold fractions. A row of weight 0 only gets a label. ``y`` is ignored.
         """
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = Source(arrays, X)
             source.warn_if_distances("k-means needs coordinates; KMedoids takes metric='precomputed'.")
             k = check_integer("n_clusters", self.n_clusters, 1, len(source), f"n_samples={len(source)}")
@@ -120,9 +121,10 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             n_init, weights = self._n_runs(), read_weights(arrays, sample_weight, len(source), whole=False)
             space, best = source.space(), None
             starts = self._starts(source, space, k, weights, n_init)
-            for number, run in enumerate(lloyd.solutions(space, starts, weights, max_iter, tol), 1):
+            runs = _progress.each(lloyd.solutions(space, starts, weights, max_iter, tol), "runs", n_init)
+            for number, run in enumerate(runs, 1):
                 if self.verbose:
-                    print(f"Run {number} of {n_init}: inertia {run.inertia:g} after {run.n_iter} iteration(s).")
+                    _progress.say(f"Run {number} of {n_init}: inertia {run.inertia:g} after {run.n_iter} iteration(s).")
                 best = run if best is None or run.cost < best.cost else best
         assert best is not None
         if best.n_empty:
@@ -157,7 +159,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     @contextmanager
     def _with_centres(self, X: Any) -> Iterator[tuple[Space, Space]]:
         check_is_fitted(self, "cluster_centers_")
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             if len(getattr(X, "shape", ())) == 2 or isinstance(X, list | tuple):
                 validate_data(self, X, reset=False, skip_check_array=True)
             rows, centres = Source(arrays, X, Y=self.cluster_centers_).spaces()

@@ -55,6 +55,8 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         The metric's options.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -89,6 +91,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         metric: str | Callable[..., Any] = "euclidean",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.method = method
@@ -100,6 +103,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.metric = metric
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -112,7 +116,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         ``sample_weight`` stands for repeated rows, and may be fractional. A row of weight 0 gets a label, but is
         never a medoid. ``y`` is ignored.
         """
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = self._read(arrays, X, directed=True)
             n = len(source)
             weights = read_weights(arrays, sample_weight, n, whole=False)
@@ -143,28 +147,28 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.fit(X, sample_weight=sample_weight)
         if self._rows is not None:
             return self.transform(X)
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             space = self._read(arrays, X, directed=True).space()
             return space.distances(space.take(self.medoid_indices_))
 
     def predict(self, X: Any) -> Any:
         """The label of the nearest medoid. With ``metric="precomputed"``, X holds the distances to all fitted rows."""
         self._check_fitted()
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             rows, medoids = self._beside_medoids(arrays, X)
             return rows.nearest(medoids)[1]
 
     def transform(self, X: Any) -> Any:
         """The distance from each row to each medoid, of shape (n, n_clusters). X is as for :meth:`predict`."""
         self._check_fitted()
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             rows, medoids = self._beside_medoids(arrays, X)
             return rows.distances(medoids)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of the distances from the rows to their nearest medoids."""
         self._check_fitted()
-        with arrays_for(X, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             xp, (rows, medoids) = arrays.xp, self._beside_medoids(arrays, X)
             weights = read_weights(arrays, sample_weight, len(rows), whole=False)
             costs = xp.astype(rows.nearest(medoids)[0], xp.float64)

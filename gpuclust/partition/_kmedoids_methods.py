@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._space import Space
 from gpuclust.partition import _pam, _pam_eager
 
@@ -95,7 +96,7 @@ def _clara(
         return assign(space, arrays.asarray(medoids), device_weights).cost
 
     best_cost, n_iter = math.inf if given is None else cost_of(best), 0
-    for _ in range(settings.n_draws):
+    for _ in _progress.each(range(settings.n_draws), "samples"):
         if ends is None:
             rows, counts = np.union1d(best, rng.choice(n, size, replace=False)), None
         else:

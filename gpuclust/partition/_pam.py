@@ -7,9 +7,11 @@ that differ by less than ``ROUNDING`` times the cost count as ties.
 from __future__ import annotations
 
 import math
+from contextlib import AbstractContextManager
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._space import Space
 
 ROUNDING = 1e-12
@@ -35,6 +37,9 @@ class Search:
     @property
     def is_perfect(self) -> bool:
         return bool(self.rows) and self.medoids.cost == 0
+
+    def choosing(self) -> AbstractContextManager[None]:
+        return _progress.stage("medoids", lambda: len(self.rows), self.k)
 
     def put(self, slot: int, row: int) -> None:
         self.medoids.put(slot, int(self.item_of[row]))
@@ -63,20 +68,22 @@ def build(search: Search) -> None:
     """Adds, k times, the row that leaves the lowest cost; ties take the highest row."""
     medoids = search.medoids
     prices = medoids.prices(swap=False)
-    while len(search.rows) < search.k and not search.is_perfect:
-        candidates = prices.best() if search.rows else medoids.most_central()
-        tied = candidates[search.ties(medoids.changes(candidates, swap=False)[:, 0])]
-        search.put(len(search.rows), search.last_copy[tied].max())
+    with search.choosing():
+        while len(search.rows) < search.k and not search.is_perfect:
+            candidates = prices.best() if search.rows else medoids.most_central()
+            tied = candidates[search.ties(medoids.changes(candidates, swap=False)[:, 0])]
+            search.put(len(search.rows), search.last_copy[tied].max())
 
 
 def seed(search: Search, rng: np.random.Generator) -> None:
     """k-medoids++, after Arthur and Vassilvitskii (2007): draws a few rows by what they cost, and adds the best."""
     medoids, n_trials = search.medoids, 2 + int(math.log(search.k))
-    while len(search.rows) < search.k and not search.is_perfect:
-        ends = np.cumsum(medoids.weights * medoids.reaches[0] if search.rows else medoids.weights)
-        candidates = np.searchsorted(ends, (1 - rng.random(n_trials if search.rows else 1)) * ends[-1])
-        best = candidates[medoids.changes(candidates, swap=False).argmin()]
-        search.put(len(search.rows), search.first_copy[best])
+    with search.choosing():
+        while len(search.rows) < search.k and not search.is_perfect:
+            ends = np.cumsum(medoids.weights * medoids.reaches[0] if search.rows else medoids.weights)
+            candidates = np.searchsorted(ends, (1 - rng.random(n_trials if search.rows else 1)) * ends[-1])
+            best = candidates[medoids.changes(candidates, swap=False).argmin()]
+            search.put(len(search.rows), search.first_copy[best])
 
 
 def swap(search: Search, max_iter: float) -> int:
@@ -86,16 +93,17 @@ def swap(search: Search, max_iter: float) -> int:
     """
     medoids, n_iter = search.medoids, 0
     prices = medoids.prices(swap=True)
-    while n_iter < max_iter:
-        n_iter += 1
-        if search.is_perfect:
-            break
-        candidates = prices.best()
-        changes = medoids.changes(candidates, swap=True)
-        helpful = changes < -ROUNDING * medoids.cost
-        if not helpful.any():
-            break
-        tied = search.ties(changes) & helpful
-        best = tied.any(axis=1).argmax()
-        search.swap_in(candidates[best], tied[best])
+    with _progress.stage("swaps", lambda: n_iter):
+        while n_iter < max_iter:
+            n_iter += 1
+            if search.is_perfect:
+                break
+            candidates = prices.best()
+            changes = medoids.changes(candidates, swap=True)
+            helpful = changes < -ROUNDING * medoids.cost
+            if not helpful.any():
+                break
+            tied = search.ties(changes) & helpful
+            best = tied.any(axis=1).argmax()
+            search.swap_in(candidates[best], tied[best])
     return n_iter

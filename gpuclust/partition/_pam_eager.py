@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust.partition._pam import ROUNDING, Search
 
 HOT_SWEEPS = 6
@@ -66,14 +67,15 @@ class _Visitor:
         """Swaps in each item that helps, or adds under its allowance times the best cost. Returns the last's place."""
         medoids, begin, last_swap = self.search.medoids, 0, None
         allowances = np.full(len(items), -ROUNDING) if allowances is None else allowances
-        while begin < len(items):
-            block = slice(begin, begin + (medoids.batch_length if self._busy else self._length))
-            swaps, n_visited = self._visit_block(items[block], allowances[block])
-            last_swap = begin + swaps[-1] if swaps else last_swap
-            # A long block spreads the cost of starting a table, but each swap has to update all of it.
-            length = 2 * self._length if len(swaps) < 3 else self._length // 2
-            self._length = min(max(length, medoids.table_length), len(medoids))
-            begin, self._busy = begin + n_visited, len(swaps) > BUSY * n_visited
+        with _progress.stage("candidates", lambda: begin, len(items)):
+            while begin < len(items):
+                block = slice(begin, begin + (medoids.batch_length if self._busy else self._length))
+                swaps, n_visited = self._visit_block(items[block], allowances[block])
+                last_swap = begin + swaps[-1] if swaps else last_swap
+                # A long block spreads the cost of starting a table, but each swap has to update all of it.
+                length = 2 * self._length if len(swaps) < 3 else self._length // 2
+                self._length = min(max(length, medoids.table_length), len(medoids))
+                begin, self._busy = begin + n_visited, len(swaps) > BUSY * n_visited
         return last_swap
 
     def _visit_block(self, items: np.ndarray, allowances: np.ndarray) -> tuple[list[int], int]:

@@ -12,6 +12,7 @@ import array_api_compat.numpy
 import numpy as np
 import psutil
 
+from gpuclust import _progress
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
@@ -26,7 +27,7 @@ from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import ceil_div
+from gpuclust._engine.sweep import ceil_div, pass_stage
 
 INLINE_WORK = 2**23
 """Pairs times (features + 4) below which starting threads costs more than it saves."""
@@ -118,7 +119,8 @@ class CpuBackend(Backend):
             worker(0)
         else:
             threads = min(n_threads(), n_tasks, 2 * work // INLINE_WORK)
-            _on_threads(worker, list(range(threads)), threads, stop=lambda: counter.fill(n_tasks))
+            with pass_stage(plan, reducer, lambda: counter[0]):
+                _on_threads(worker, list(range(threads)), threads, stop=lambda: counter.fill(n_tasks))
 
     def _in_ranges(self, function: Callable[[int, int], Any], n: int, width: int) -> list[Any]:
         """Calls ``function(begin, end)`` on ranges of rows that do not depend on the threads."""
@@ -168,11 +170,15 @@ class CpuBackend(Backend):
     def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
         (n, d), k = data.shape, neighbors.shape[1]
         step, results = ceil_div(2**19, k * d * LANES) * LANES, np.empty((2, n + LANES))
+        begun = 0
 
         def part(begin: int) -> None:
+            nonlocal begun
+            begun = begin
             oas.oas(data, d, neighbors, k, begin, min(begin + step, n), _aligned(work_size * LANES, "f8"), *results)
 
-        self.map(part, range(0, n, step))
+        with _progress.stage("covariances", lambda: begun, n):
+            self.map(part, range(0, n, step))
         return results[0, :n], results[1, :n]
 
     def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._config import n_threads
 from gpuclust._engine.centres import SETTLED, Groups, Lloyd, Seeding
 from gpuclust._engine.cpu import lloyd, seeding
@@ -60,6 +61,7 @@ def _crew(n_tasks: int, work: int, own: list[tuple[Any, ...]]) -> Iterator[Calla
 class CpuSteps:
     group_size = lloyd.GROUP
     seeding_tasks = 1024
+    reached = 0
     batch = 100
 
     def __init__(self, data: np.ndarray) -> None:
@@ -115,12 +117,14 @@ class CpuSteps:
         groups, state = marshal(groups, self.dtype), marshal(state, self.dtype)
         with _crew(groups.n_groups, work, own) as share:
             for number in range(count):
+                self.reached = number
                 for trusted in (True, False) if kept and number else (False,):
                     share(lloyd.assign, groups, state, margins, trusted)
                     if not state.n_words or lloyd.average(state, margins, d, number, trusted):
                         break
                 if progress[number, 0] <= SETTLED or progress[number, 1]:
                     break
+        self.reached = 0
 
     def relabel(self, groups: Groups, state: Lloyd, slots: Array, labels: Array) -> None:
         state = marshal(state, self.dtype)
@@ -132,6 +136,6 @@ class CpuSteps:
         own = [(Pointer(_aligned((state.n_trials + 4) * LANES, np.float64)),) for _ in range(_threads_for(work))]
         groups, state = marshal(groups, self.dtype), marshal(state, self.dtype)
         with _crew(state.n_tasks, work, own) as share:
-            for step in range(n_seeds):
+            for step in _progress.each(range(n_seeds), "seeds"):
                 share(seeding.price_trials, groups, state, step)
                 seeding.choose_seed(groups, state, step)

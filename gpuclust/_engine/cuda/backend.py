@@ -20,7 +20,7 @@ from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import ceil_div, cut_runs
+from gpuclust._engine.sweep import ceil_div, cut_runs, pass_stage
 from gpuclust._engine.vectors import sort_by_group
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
@@ -95,15 +95,15 @@ class CudaBackend(Backend):
         work = plan.n_rows * plan.n_columns * (plan.n_features + 4) * (1 if is_norm and dtype == FLOAT32 else 8)
         # A launch cannot be interrupted, so a long sweep is several. Their size changes no result.
         first, count = 0, max(n_tasks * LAUNCH_WORK // work, 2**12)
-        while first < n_tasks:
-            end, started = min(first + min(count, 2**30), n_tasks), time.monotonic()
-            launch(
-                self.runtime, files, "fold", (end - first) * shapes.WARP, metric, plan, reducer, first, end, **settings
-            )
-            if (first := end) < n_tasks:
-                self.runtime.synchronize()
-                elapsed = time.monotonic() - started
-                count = count * 2 if elapsed < 0.1 else max(count // 2, 2**12) if elapsed > 1 else count
+        with pass_stage(plan, reducer, lambda: first):
+            while first < n_tasks:
+                end, started = min(first + min(count, 2**30), n_tasks), time.monotonic()
+                args = metric, plan, reducer, first, end
+                launch(self.runtime, files, "fold", (end - first) * shapes.WARP, *args, **settings)
+                if (first := end) < n_tasks:
+                    self.runtime.synchronize()
+                    elapsed = time.monotonic() - started
+                    count = count * 2 if elapsed < 0.1 else max(count // 2, 2**12) if elapsed > 1 else count
 
     def centre_steps(self, items: Items) -> CudaSteps:
         return CudaSteps(self.runtime, items.data)

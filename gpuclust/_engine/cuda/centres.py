@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from gpuclust import _progress
 from gpuclust._engine.centres import Groups, Lloyd, Seeding
 from gpuclust._engine.cuda.launch import Runtime, prepared
 from gpuclust._engine.cuda.tiling import WARP
@@ -25,6 +26,7 @@ def shape(row_bytes: int) -> tuple[int, int, bool]:
 
 class CudaSteps:
     seeding_tasks = 2048
+    reached = 0
     batch = 12
 
     def __init__(self, runtime: Runtime, data: Array) -> None:
@@ -61,12 +63,14 @@ class CudaSteps:
         assign = self._kernel("lloyd.cu", "assign", n_threads, groups, state, 0, 0, 0, BLOCKS=blocks)
         average = self._average(state) if state.n_words else None
         for number in range(count):
+            self.reached = number
             for first in range(0, groups.n_groups, piece):
                 assign(first, min(first + piece, groups.n_groups), number)
                 if count * groups.n_groups > piece:
                     self.runtime.synchronize()
             if average:
                 average(number)
+        self.reached = 0
 
     def relabel(self, groups: Groups, state: Lloyd, slots: Array, labels: Array) -> None:
         self._kernel("lloyd.cu", "relabel", len(slots), groups, state, slots, labels, len(slots))()
@@ -76,7 +80,7 @@ class CudaSteps:
         price = self._kernel("seeding.cu", "price_trials", state.n_tasks * WARP, groups, state, 0, **TRIAL_TILE)
         choose = self._kernel("seeding.cu", "choose_seed", state.n_trials * WARP, groups, state, 0)
         queue = max(QUEUED_WORK // (4 * groups.n_rows * state.n_trials * self._pair_work), 1)
-        for step in range(n_seeds):
+        for step in _progress.each(range(n_seeds), "seeds"):
             price(step)
             choose(step)
             if (step + 1) % queue == 0:
