@@ -53,7 +53,7 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"memory is in bytes and must be at least {MIN_MEMORY}, or None; got {memory!r}.")
     if settings.get("progress") not in (None, False, True):
         raise ValueError(f"progress must be True or False; got {settings['progress']!r}.")
-    return {name: int(value) if isinstance(value, Real) else value for name, value in settings.items()}
+    return {name: None if value is None else int(value) for name, value in settings.items()}
 
 
 def set_config(**settings: Any) -> None:

@@ -6,7 +6,6 @@ the clock runs during compiled code, and the cost does not depend on how many st
 
 from __future__ import annotations
 
-import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -29,6 +28,7 @@ class _Stage(NamedTuple):
     what: str
     done: Callable[[], float]
     total: float | None
+    started: float
 
     def share(self) -> float:
         return min(self.done() / self.total, 1.0) if self.total else 0.0
@@ -43,36 +43,34 @@ class _Line:
     def __init__(self) -> None:
         from tqdm.auto import tqdm
 
-        layout = "{desc}: {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
-        self.bar = tqdm(desc="gpuclust", total=1, bar_format=layout, smoothing=0, dynamic_ncols=True)
+        layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
+        self.bar = tqdm(desc="working", total=1, bar_format=layout, dynamic_ncols=True)
         self.stages: list[_Stage] = []
-        self.started, self.over = time.monotonic(), threading.Event()
-        self._lead: _Stage | None = None
+        self.over = threading.Event()
 
     def run(self) -> None:
         while not self.over.wait(TICK):
-            self._follow(self.stages.copy())
+            stages = self.stages.copy()
+            place = next((place for place, stage in enumerate(stages) if stage.total), len(stages))
+            names, notes, share = list(map(str, stages[:place])), list(map(str, stages[place + 1 :])), 0.0
+            if place < len(stages):
+                lead = stages[place]
+                names.append(lead.what)
+                if share := lead.share():
+                    left = (time.monotonic() - lead.started) * (1 - share) / share
+                    notes.insert(0, f"{self.bar.format_interval(left)} left")
+            self._write(names or ["working"], share, notes)
             self.bar.refresh()
 
-    def _follow(self, stages: list[_Stage]) -> None:
-        place = next((place for place, stage in enumerate(stages) if stage.total), len(stages))
-        words, lead = list(map(str, stages[:place])), stages[place] if place < len(stages) else None
-        share = lead.share() if lead else 0.0
-        if lead is not self._lead:  # the time left is judged from this stage alone
-            self.bar.reset()
-            self.bar.initial, self._lead = share, lead
-        self._write(", ".join(words + ([lead.what] if lead else [])) or "working", share, stages[place + 1 :])
-
-    def _write(self, description: str, share: float, inner: list[_Stage]) -> None:
-        elapsed = f"{self.bar.format_interval(time.monotonic() - self.started)} in all"
+    def _write(self, names: list[str], share: float, notes: list[str]) -> None:
         self.bar.n = share
-        self.bar.set_description_str(description, refresh=False)
-        self.bar.set_postfix_str(", ".join([elapsed, *map(str, inner)]), refresh=False)
+        self.bar.set_description_str(", ".join(names), refresh=False)
+        self.bar.set_postfix_str(", ".join(notes), refresh=False)
 
     def close(self, *, finished: bool) -> None:
         if finished:
-            self._write("done", 1, [])
-        self.bar.leave = time.monotonic() - self.started >= MEMORABLE
+            self._write(["done"], 1, [])
+        self.bar.leave = self.bar.format_dict["elapsed"] >= MEMORABLE
         self.bar.close()
 
 
@@ -104,7 +102,7 @@ def stage(what: str, done: Callable[[], float], total: float | None = None) -> I
     if (line := _line.get()) is None:
         yield
         return
-    line.stages.append(entry := _Stage(what, done, total if total != math.inf else None))
+    line.stages.append(entry := _Stage(what, done, total, time.monotonic()))
     try:
         yield
     finally:

@@ -62,9 +62,10 @@ def test_the_setting_covers_functions_and_lasts_for_its_block(capsys):
         gpuclust.set_config(progress="yes")
 
 
-def test_calls_inside_a_call_share_its_line(capsys):
+def test_calls_inside_a_call_share_its_line(capsys, monkeypatch):
+    monkeypatch.setattr(_progress, "TICK", 1000)
     gpuclust.select_n_clusters(gpuclust.KMedoids(verbose=1), X[:100], [2, 3, 4])
-    assert capsys.readouterr().err.count("gpuclust:") == 1
+    assert capsys.readouterr().err.count("working") == 1
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_a_pass_is_measured_in_pairs_and_not_in_tasks(omit):
 def test_the_line_is_drawn_while_the_caller_is_busy(capsys, monkeypatch):
     monkeypatch.setattr(_progress, "TICK", 0.001)
     monkeypatch.setattr(_progress, "MEMORABLE", 0)
-    text, pattern = "", r"swaps 1,234, merges: +25%\|.*in all, sums 50%"
+    text, pattern = "", r"swaps 1,234, merges: +25%\|.* left, sums 50%"
     with (
         _progress.showing(verbose=1),
         _progress.stage("swaps", lambda: 1234),
