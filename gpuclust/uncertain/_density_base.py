@@ -58,7 +58,7 @@ class DensityClusterer(UncertainClusterer):
         if eps is None and wanted is None and steepness is None:
             raise ValueError(f"{type(self).__name__} needs a radius: give eps, or n_clusters to have one found.")
 
-        with arrays_for(objects.samples, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             xp, (reaches, fitted) = arrays.xp, self._measure(arrays, objects, min_samples, eps)
             if self._ordered:
                 visits = self._visit(arrays, reaches, min_samples)

@@ -27,6 +27,8 @@ class DBSCANKL(DensityByDivergence):
         As for :func:`kl_divergence`.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        Show progress.
 
     Attributes
     ----------
@@ -63,6 +65,7 @@ class DBSCANKL(DensityByDivergence):
         leave_one_out: bool = True,
         approximate: bool = False,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.eps = eps
         self.n_clusters = n_clusters
@@ -72,6 +75,7 @@ class DBSCANKL(DensityByDivergence):
         self.leave_one_out = leave_one_out
         self.approximate = approximate
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
 
 class OPTICSKL(DensityByDivergence):
@@ -93,7 +97,7 @@ class OPTICSKL(DensityByDivergence):
         The least relative change of reachability that counts as steep.
     min_cluster_size : int, optional
         For valleys; by default ``min_samples``.
-    direction, smoothing, leave_one_out, approximate, n_jobs
+    direction, smoothing, leave_one_out, approximate, n_jobs, verbose
         As for :class:`DBSCANKL`.
 
     Attributes
@@ -130,6 +134,7 @@ class OPTICSKL(DensityByDivergence):
         leave_one_out: bool = True,
         approximate: bool = False,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.eps = eps
         self.n_clusters = n_clusters
@@ -142,6 +147,7 @@ class OPTICSKL(DensityByDivergence):
         self.leave_one_out = leave_one_out
         self.approximate = approximate
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
 
 class FDBSCAN(DensityByWorlds):
@@ -160,6 +166,8 @@ class FDBSCAN(DensityByWorlds):
         For the draws. Those of ``predict`` are fixed by the fit, but are not the ones that it used.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        Show progress.
 
     Attributes
     ----------
@@ -183,6 +191,7 @@ class FDBSCAN(DensityByWorlds):
         n_draws: int = 16,
         random_state: Any = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.eps = eps
         self.n_clusters = n_clusters
@@ -190,6 +199,7 @@ class FDBSCAN(DensityByWorlds):
         self.n_draws = n_draws
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
 
 class FOPTICS(DensityByWorlds):
@@ -202,7 +212,7 @@ class FOPTICS(DensityByWorlds):
     ----------
     eps, n_clusters, min_samples, cluster_method, xi, min_cluster_size
         As for :class:`OPTICSKL`, with ``eps`` in the unit of the samples.
-    n_draws, random_state, n_jobs
+    n_draws, random_state, n_jobs, verbose
         As for :class:`FDBSCAN`.
 
     Attributes
@@ -232,6 +242,7 @@ class FOPTICS(DensityByWorlds):
         n_draws: int = 16,
         random_state: Any = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.eps = eps
         self.n_clusters = n_clusters
@@ -242,3 +253,4 @@ class FOPTICS(DensityByWorlds):
         self.n_draws = n_draws
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose

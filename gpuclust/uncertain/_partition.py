@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
+from gpuclust import _progress
 from gpuclust._space import Arrays, arrays_for, check_choice, check_integer, read_random_state, read_weights
 from gpuclust.partition import KMeans, KMedoids
 from gpuclust.uncertain._base import ByDivergence, UncertainClusterer
@@ -21,7 +22,7 @@ class UKMeans(UncertainClusterer):
     Parameters
     ----------
     n_clusters : int
-    init, n_init, max_iter, tol, random_state, n_jobs
+    init, n_init, max_iter, tol, random_state, n_jobs, verbose
         As for :class:`gpuclust.KMeans`.
 
     Attributes
@@ -50,6 +51,7 @@ class UKMeans(UncertainClusterer):
         tol: float = 1e-4,
         random_state: Any = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -58,6 +60,7 @@ class UKMeans(UncertainClusterer):
         self.tol = tol
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X: ``UncertainObjects``, an (n, s, d) array or a list of (s_i, d) arrays. ``y`` is ignored.
@@ -66,7 +69,7 @@ class UKMeans(UncertainClusterer):
         """
         objects = as_objects(X)
         check_integer("n_clusters", self.n_clusters, 1, len(objects), "the number of objects")
-        with arrays_for(objects.samples, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             xp, weights = arrays.xp, read_weights(arrays, sample_weight, len(objects), whole=False)
             kmeans = KMeans(**self.get_params(deep=False)).fit(objects.means, sample_weight=weights)
             spreads = xp.sum(objects.variances, axis=1)
@@ -101,6 +104,8 @@ class KMedoidsKL(ByDivergence):
         For ``"randomized"``.
     n_jobs : int, optional
         CPU threads; by default all.
+    verbose : int
+        Show progress.
 
     Attributes
     ----------
@@ -141,6 +146,7 @@ class KMedoidsKL(ByDivergence):
         approximate: bool = False,
         random_state: Any = None,
         n_jobs: int | None = None,
+        verbose: int = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.method = method
@@ -151,6 +157,7 @@ class KMedoidsKL(ByDivergence):
         self.approximate = approximate
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X: ``UncertainObjects``, an (n, s, d) array or a list of (s_i, d) arrays. ``y`` is ignored.
@@ -160,13 +167,13 @@ class KMedoidsKL(ByDivergence):
         objects = as_objects(X)
         check_choice("method", self.method, _STARTS)
         read_random_state(self.random_state)
-        with arrays_for(objects.samples, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             weights = read_weights(arrays, sample_weight, len(objects), whole=False)
             counts = self._counts(len(objects) if weights is None else int(arrays.xp.count_nonzero(weights)))
             matrix, learned = self._divergences(arrays, objects)
             settings = {"method": self.method, "init": _STARTS[self.method], "random_state": self.random_state}
             models, scores = {}, {}
-            for k in counts:
+            for k in _progress.each(counts, "cluster counts"):
                 models[k] = KMedoids(k, metric="precomputed", **settings).fit(matrix, sample_weight=weights)
                 scores[k] = _medoid_silhouette(arrays, matrix, models[k].medoid_indices_, weights)
                 if models[k].inertia_ == 0:  # more medoids would coincide

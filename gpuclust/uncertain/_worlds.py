@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._space import Arrays, Source, Space
 from gpuclust.uncertain import _density as density
 from gpuclust.uncertain._objects import UncertainObjects
@@ -71,7 +72,8 @@ def _core_distances(space: Space, m: int, min_samples: int) -> Any:
 
     def batch(places: Any) -> Any:
         rows, owners, found = space.take(places), places[:, None] // m, []
-        for world in worlds:  # which also holds a draw of the row's own object, to be passed over
+        for world in _progress.each(worlds, "core distances"):
+            # A world also holds a draw of the row's own object, which is passed over.
             distances, nearest = rows.k_nearest(k, world)
             found.append(xp.where(xp.any(nearest[:, :-1] == owners, axis=1), distances[:, -1], distances[:, -2]))
         return xp.stack(found, axis=1)

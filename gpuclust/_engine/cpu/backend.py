@@ -12,6 +12,7 @@ import array_api_compat.numpy
 import numpy as np
 import psutil
 
+from gpuclust import _progress
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
@@ -23,11 +24,13 @@ from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
+from gpuclust._engine.cpu.sparse_product import sparse_product
 from gpuclust._engine.cpu.worlds import packed_objects, world_reaches
+from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import ceil_div
+from gpuclust._engine.sweep import ceil_div, pass_stage
 from gpuclust._engine.worlds import Worlds
 
 INLINE_WORK = 2**23
@@ -67,6 +70,7 @@ class CpuBackend(Backend):
     name = "machine"
     pace = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=6e-9, few_clusters=1024, bounded_features=24)
     block_bytes = 2**22
+    piece_length = 1024
 
     def to_host(self, array: Array) -> Array:
         return array
@@ -120,7 +124,8 @@ class CpuBackend(Backend):
             worker(0)
         else:
             threads = min(n_threads(), n_tasks, 2 * work // INLINE_WORK)
-            _on_threads(worker, list(range(threads)), threads, stop=lambda: counter.fill(n_tasks))
+            with pass_stage(plan, reducer, lambda: counter[0]):
+                _on_threads(worker, list(range(threads)), threads, stop=lambda: counter.fill(n_tasks))
 
     def _in_ranges(self, function: Callable[[int, int], Any], n: int, width: int) -> list[Any]:
         """Calls ``function(begin, end)`` on ranges of rows that do not depend on the threads."""
@@ -170,11 +175,15 @@ class CpuBackend(Backend):
     def closeness_and_boundary(self, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
         (n, d), k = data.shape, neighbors.shape[1]
         step, results = ceil_div(2**19, k * d * LANES) * LANES, np.empty((2, n + LANES))
+        begun = 0
 
         def part(begin: int) -> None:
+            nonlocal begun
+            begun = begin
             oas.oas(data, d, neighbors, k, begin, min(begin + step, n), _aligned(work_size * LANES, "f8"), *results)
 
-        self.map(part, range(0, n, step))
+        with _progress.stage("covariances", lambda: begun, n):
+            self.map(part, range(0, n, step))
         return results[0, :n], results[1, :n]
 
     def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
@@ -192,13 +201,29 @@ class CpuBackend(Backend):
         (n, m, d), lanes = rows.shape, packed_objects(columns)
         packed, out = _aligned(lanes.size, rows.dtype), np.empty((n, len(columns)), rows.dtype)
         packed.reshape(lanes.shape)[...] = lanes
-        args = rows, sq_floors, packed, len(columns), m, d, rank, sq_limit
+        args, begun = (rows, sq_floors, packed, len(columns), m, d, rank, sq_limit), 0
 
         def part(begin: int, end: int) -> None:
+            nonlocal begun
+            begun = begin
             world_reaches(*args, begin, end, _aligned(m * m * LANES, rows.dtype), out)
 
-        self._in_ranges(part, n, ceil_div(len(lanes) * LANES * m * m * (d + 16), 256))
+        with _progress.stage("possible worlds", lambda: begun, n):
+            self._in_ranges(part, n, ceil_div(len(lanes) * LANES * m * m * (d + 16), 256))
         return out
+
+    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
+        from gpuclust._engine.cpu.log_density import log_density  # which imports this module
+
+        log_density(self.map, rows, columns, job, starts, bounds)
+
+    def grid_density(self, columns: Estimates, job: GridDensity) -> None:
+        from gpuclust._engine.cpu.grid_density import grid_density  # which imports this module
+
+        grid_density(columns, job)
+
+    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None:
+        sparse_product(rows, lists, job)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

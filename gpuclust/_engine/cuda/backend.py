@@ -11,16 +11,19 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, RowSums, Tiling
+from gpuclust._engine.cuda import estimates
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.centres import CudaSteps
 from gpuclust._engine.cuda.launch import Runtime, launch
+from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import ceil_div, cut_runs
+from gpuclust._engine.sweep import ceil_div, cut_runs, pass_stage
 from gpuclust._engine.vectors import sort_by_group
 from gpuclust._engine.worlds import Worlds
 
@@ -37,6 +40,7 @@ class CudaBackend(Backend):
     name = "GPU"
     pace = Pace(round=7e-4, slot=2e-10, pair=1e-13, turn=2e-5, entry=1e-9, few_clusters=256, bounded_features=4)
     block_bytes = 2**29
+    piece_length = 64
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -96,15 +100,15 @@ class CudaBackend(Backend):
         work = plan.n_rows * plan.n_columns * (plan.n_features + 4) * (1 if is_norm and dtype == FLOAT32 else 8)
         # A launch cannot be interrupted, so a long sweep is several. Their size changes no result.
         first, count = 0, max(n_tasks * LAUNCH_WORK // work, 2**12)
-        while first < n_tasks:
-            end, started = min(first + min(count, 2**30), n_tasks), time.monotonic()
-            launch(
-                self.runtime, files, "fold", (end - first) * shapes.WARP, metric, plan, reducer, first, end, **settings
-            )
-            if (first := end) < n_tasks:
-                self.runtime.synchronize()
-                elapsed = time.monotonic() - started
-                count = count * 2 if elapsed < 0.1 else max(count // 2, 2**12) if elapsed > 1 else count
+        with pass_stage(plan, reducer, lambda: first):
+            while first < n_tasks:
+                end, started = min(first + min(count, 2**30), n_tasks), time.monotonic()
+                args = metric, plan, reducer, first, end
+                launch(self.runtime, files, "fold", (end - first) * shapes.WARP, *args, **settings)
+                if (first := end) < n_tasks:
+                    self.runtime.synchronize()
+                    elapsed = time.monotonic() - started
+                    count = count * 2 if elapsed < 0.1 else max(count // 2, 2**12) if elapsed > 1 else count
 
     def centre_steps(self, items: Items) -> CudaSteps:
         return CudaSteps(self.runtime, items.data)
@@ -181,12 +185,21 @@ class CudaBackend(Backend):
         step = min(out.size, max(self.block_length(m * m * kind.itemsize), shapes.WARP))
         work = self.np.empty(step * m * m if rank else 0, kind)
         args = rows, sq_floors, across, len(columns), m, d, rank, kind.type(sq_limit)
-        for number, first in enumerate(range(0, out.size, step), 1):
+        for number, first in enumerate(_progress.each(range(0, out.size, step), "possible worlds"), 1):
             count = min(step, out.size - first)
             self._launch("worlds.cu", "world_reaches", count, *args, first, count, work, out, T=kind)
             if number % ceil_div(1024, d + 16) == 0:  # so that Ctrl-C is heard
                 self.runtime.synchronize()
         return out
+
+    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
+        estimates.log_density(self.runtime, rows, columns, job, starts, bounds)
+
+    def grid_density(self, columns: Estimates, job: GridDensity) -> None:
+        estimates.grid_density(self.runtime, columns, job)
+
+    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None:
+        estimates.sparse_product(self.runtime, rows, lists, job)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape
