@@ -106,9 +106,10 @@ def find_zones(args):
     by_means = UKMeans(args.clusters, n_init=10, random_state=0).fit(objects)
     zones = pd.DataFrame({"K-Medoids-KL": by_shape.labels_, "UK-means": by_means.labels_}, index=stations.index)
 
-    days = records.groupby(zones["K-Medoids-KL"].rename("zone").loc[records.index].to_numpy())
+    days = records.groupby(zones.loc[records.index, "K-Medoids-KL"].to_numpy())
     summary = days.agg(["mean", "std"]).round(2).rename_axis("zone")
-    summary["stations"], summary["medoid"] = np.bincount(by_shape.labels_), objects.ids[by_shape.medoid_indices_]
+    summary["stations", "count"] = np.bincount(by_shape.labels_)
+    summary["stations", "medoid"] = objects.ids[by_shape.medoid_indices_]
     print(f"\n{summary.to_string()}\n")
     if classes:
         known = stations[classes].notna()

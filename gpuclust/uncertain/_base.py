@@ -29,7 +29,7 @@ class UncertainClusterer(Clusterer):
         self._check_fitted()
         objects = as_objects(X)
         check_comparable(objects, self._objects, "X", "the fitted objects")
-        with arrays_for(objects.samples, n_jobs=self.n_jobs) as arrays:
+        with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             n, step = len(objects), max(arrays.backend.budget() // (64 * self._n_compared), 1)
             batches = (objects if n <= step else objects.take(slice(at, at + step)) for at in range(0, n, step))
             return arrays.xp.concat([self._label(arrays, batch) for batch in batches])

@@ -28,7 +28,7 @@ class DBSCANKL(DensityByDivergence):
     n_jobs : int, optional
         CPU threads; by default all.
     verbose : int
-        Show progress.
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -167,7 +167,7 @@ class FDBSCAN(DensityByWorlds):
     n_jobs : int, optional
         CPU threads; by default all.
     verbose : int
-        Show progress.
+        If not 0, show a progress bar.
 
     Attributes
     ----------

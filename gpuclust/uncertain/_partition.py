@@ -105,7 +105,7 @@ class KMedoidsKL(ByDivergence):
     n_jobs : int, optional
         CPU threads; by default all.
     verbose : int
-        Show progress.
+        If not 0, show a progress bar.
 
     Attributes
     ----------
