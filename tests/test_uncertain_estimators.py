@@ -157,10 +157,10 @@ def test_the_automatic_count_has_the_highest_medoid_silhouette():
     assert model.n_clusters_ == max(wanted, key=wanted.get) == len(model.medoid_indices_)
 
 
-def test_equal_objects_end_the_search_for_a_count():
+def test_the_automatic_count_among_equal_objects():
     assert KMedoidsKL().fit(np.tile(apart(3), (4, 1, 1))).n_clusters_ == 3
     with pytest.warns(ConvergenceWarning):
-        assert KMedoidsKL().fit(np.ones((6, 4, 3))).scores_ == {2: 0}
+        assert KMedoidsKL().fit(np.ones((6, 4, 3))).scores_ == dict.fromkeys(range(2, 6), 0)
     with pytest.raises(ValueError, match="at least 3 objects"):
         KMedoidsKL().fit(apart(2))
 

@@ -1,12 +1,25 @@
-"""``UKMeans`` and ``KMedoidsKL``: ``KMeans`` on the objects' means, and ``KMedoids`` on their divergences."""
+"""``UKMeans`` and ``KMedoidsKL``: k-means on the objects' means, and k-medoids on their divergences."""
 
 from __future__ import annotations
 
 from typing import Any, Self
 
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
 from gpuclust import _progress
-from gpuclust._space import Arrays, arrays_for, check_choice, check_integer, read_random_state, read_weights
-from gpuclust.partition import KMeans, KMedoids
+from gpuclust._space import (
+    Arrays,
+    Source,
+    arrays_for,
+    check_choice,
+    check_integer,
+    read_random_state,
+    read_weights,
+    warn,
+)
+from gpuclust.partition import KMeans
+from gpuclust.partition._kmedoids_methods import Settings, assign, find_medoids
 from gpuclust.uncertain._base import ByDivergence, UncertainClusterer
 from gpuclust.uncertain._objects import UncertainObjects, as_objects
 
@@ -166,23 +179,30 @@ class KMedoidsKL(ByDivergence):
         """
         objects = as_objects(X)
         check_choice("method", self.method, _STARTS)
-        read_random_state(self.random_state)
+        settings = Settings(self.method, _STARTS[self.method])
+        rng = np.random.default_rng(read_random_state(self.random_state).randint(2**31, size=4))
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             weights = read_weights(arrays, sample_weight, len(objects), whole=False)
-            counts = self._counts(len(objects) if weights is None else int(arrays.xp.count_nonzero(weights)))
+            given = None if weights is None else arrays.to_host(weights)
+            eligible = np.arange(len(objects)) if given is None else np.flatnonzero(given)
+            counts, positive = self._counts(len(eligible)), None if given is None else given[eligible]
             matrix, learned = self._divergences(arrays, objects)
-            settings = {"method": self.method, "init": _STARTS[self.method], "random_state": self.random_state}
-            models, scores = {}, {}
+            space, results, scores = Source(arrays, matrix, "precomputed", directed=True).space(), {}, {}
             for k in _progress.each(counts, "cluster counts"):
-                models[k] = KMedoids(k, metric="precomputed", **settings).fit(matrix, sample_weight=weights)
-                scores[k] = _medoid_silhouette(arrays, matrix, models[k].medoid_indices_, weights)
-                if models[k].inertia_ == 0:  # more medoids would coincide
-                    break
-            best = models[max(scores, key=scores.__getitem__)]
-            self.labels_, self.medoid_indices_, self.n_clusters_ = best.labels_, best.medoid_indices_, best.n_clusters
-            self.inertia_, self.n_iter_, self.scores_ = best.inertia_, best.n_iter_, scores
+                found, n_iter = find_medoids(space.take(arrays.asarray(eligible)), k, positive, settings, rng)
+                medoids = arrays.asarray(eligible[found])
+                results[k] = medoids, n_iter, assign(space, medoids, weights)
+                scores[k] = _medoid_silhouette(arrays, matrix, medoids, weights)
+            k = max(scores, key=scores.__getitem__)
+            medoids, n_iter, (labels, cost, repeats) = results[k]
+            if repeats and cost == 0:
+                warn(
+                    f"The objects do not diverge enough for {k} clusters, so some medoids coincide.", ConvergenceWarning
+                )
+            self.labels_, self.medoid_indices_, self.n_clusters_ = labels, medoids, k
+            self.inertia_, self.n_iter_, self.scores_ = cost, n_iter, scores
             vars(self).update(learned)
-            self._keep(objects, best.medoid_indices_, best.n_clusters)
+            self._keep(objects, medoids, k)
         return self
 
     def _counts(self, n: int) -> range:
