@@ -32,6 +32,15 @@ def encode(backend: Backend, values: Array) -> tuple[Array, Array]:
     return distinct, codes.astype(np.int64, copy=False)
 
 
+def group_minima(backend: Backend, values: Array, groups: Array, n_groups: int) -> Array:
+    """Of contiguous float64 values, or inf. By bit pattern, since CuPy's ``minimum.at`` rounds floats to float32."""
+    xp, sign = backend.np, np.uint64(2**63)
+    bits = values.view(np.uint64)
+    lowest = xp.full(n_groups, np.float64(np.inf).view(np.uint64) | sign, np.uint64)
+    xp.minimum.at(lowest, groups, xp.where(bits >= sign, ~bits, bits | sign))
+    return xp.where(lowest >= sign, lowest ^ sign, ~lowest).view(np.float64)
+
+
 def distinct_rows(backend: Backend, data: Array) -> tuple[Array, Array] | None:
     """The first copy of each distinct row, rising, and each row's position among those; None if all rows differ."""
     xp, (n, d) = backend.np, data.shape

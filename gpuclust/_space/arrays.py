@@ -99,9 +99,7 @@ class Arrays:
 
     def group_minima(self, values: Any, groups: Any, n_groups: int) -> Any:
         """The lowest of the float64 values of each group, or inf."""
-        minima = self.backend.np.full(n_groups, np.inf)
-        self.backend.np.minimum.at(minima, self.backend.enter(groups), self.backend.enter(values))
-        return self.backend.leave(minima)
+        return self.backend.leave(vectors.group_minima(self.backend, *self._contiguous(values, groups), n_groups))
 
     def sq_residuals(self, values: Any, groups: Any, origins: Any, shifts: Any) -> Any:
         """Per row, in float64, the squared length of ``row - origin - shift`` of its group."""
