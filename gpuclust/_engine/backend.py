@@ -156,9 +156,18 @@ class Backend(ABC):
 
     @abstractmethod
     def group_totals(
-        self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
+        self,
+        values: Array,
+        groups: Array,
+        n_groups: int,
+        weights: Array = None,
+        origins: Array = None,
+        bounds: Any = None,
     ) -> Array:
-        """``[group][column]``: float64 totals of ``weight * (value - origins[group])``, with repeatable bits."""
+        """``[group][column]``: float64 totals of ``weight * (value - origins[group])``, with repeatable bits.
+
+        If the rows are sorted by group, host ``bounds`` spare a sort, and no group's bits depend on the others.
+        """
 
     @abstractmethod
     def sq_residuals(self, values: Array, groups: Array, origins: Array, shifts: Array) -> Array:

@@ -223,7 +223,13 @@ class CpuBackend(Backend):
         return np.bincount(groups, minlength=n_groups).astype(np.float64)
 
     def group_totals(
-        self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
+        self,
+        values: Array,
+        groups: Array,
+        n_groups: int,
+        weights: Array = None,
+        origins: Array = None,
+        bounds: Any = None,
     ) -> Array:
         n, width = values.shape
         origins = np.zeros((n_groups, width)) if origins is None else origins
@@ -234,7 +240,8 @@ class CpuBackend(Backend):
             passes.group_totals(values, begin, end, width, groups, *scales, origins, totals)
             return totals
 
-        return part(0, n) if n_groups * width > 2**15 else np.sum(self._in_ranges(part, n, width), axis=0)
+        whole = bounds is not None or n_groups * width > 2**15
+        return part(0, n) if whole else np.sum(self._in_ranges(part, n, width), axis=0)
 
     def sq_residuals(self, values: Array, groups: Array, origins: Array, shifts: Array) -> Array:
         (n, width), out = values.shape, np.empty(len(values))

@@ -200,9 +200,15 @@ class CudaBackend(Backend):
         return self.np.bincount(groups, weights, minlength=n_groups).astype(np.float64)
 
     def group_totals(
-        self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
+        self,
+        values: Array,
+        groups: Array,
+        n_groups: int,
+        weights: Array = None,
+        origins: Array = None,
+        bounds: Any = None,
     ) -> Array:
-        order, bounds = sort_by_group(self, groups, n_groups)
+        order, bounds = sort_by_group(self, groups, n_groups) if bounds is None else (None, bounds)
         width = values.shape[1]
         while True:  # each round leaves one total per run of a group's rows
             last = np.diff(bounds).max() <= RUN
