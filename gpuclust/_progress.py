@@ -121,6 +121,13 @@ def each(steps: Iterable[T], what: str, total: int | None = None) -> Iterator[T]
             done += 1
 
 
+def mapped(run: Callable[..., object], function: Callable[[T], None], steps: Iterable[T], what: str) -> None:
+    """``run(function, steps)``, which may use threads, as a stage."""
+    steps, done = list(steps), list[None]()
+    with stage(what, done.__len__, len(steps)):
+        run(lambda step: done.append(function(step)), steps)
+
+
 def say(text: str) -> None:
     """Prints a line above the bar."""
     from tqdm.auto import tqdm

@@ -49,6 +49,14 @@ def labelled(name):
     return table[:, :-1], table[:, -1].astype(np.int64)
 
 
+def station_days(name):
+    """A long table with a row per weather station and day."""
+    path = ROOT / "climate" / f"{name}.csv.gz"
+    if not path.exists():
+        pytest.skip(_absent(f"climate/{path.name}"))
+    return pd.read_csv(path)
+
+
 @cache
 def _reference():
     path = ROOT / "reference" / "reference.json"

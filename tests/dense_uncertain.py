@@ -18,10 +18,10 @@ def discrete(objects, weights=None, smoothing=0.1, n_values=None):
     return (p[:, None] * np.log(p[:, None] / p)).sum(axis=2).clip(0)
 
 
-def continuous(objects, weights=None, smoothing=1e-6, leave_one_out=True, n_fitted=None):
-    """The constants come from the first ``n_fitted`` objects."""
+def continuous(objects, weights=None, smoothing=1e-6, leave_one_out=True, n_fitted=None, among=None):
+    """The constants come from the first ``n_fitted`` objects. The matrix is that of the objects ``among``."""
     objects, weights = normalised(objects, weights)
-    pooled, n = np.concatenate(objects[:n_fitted]), len(objects)
+    pooled, among = np.concatenate(objects[:n_fitted]), range(len(objects)) if among is None else among
     ranges = np.ptp(pooled, axis=0)
     objects, ranges = [(x - pooled[0])[:, ranges > 0] for x in objects], ranges[ranges > 0]
     means = np.array([w @ x for x, w in zip(objects, weights, strict=True)])
@@ -40,6 +40,6 @@ def continuous(objects, weights=None, smoothing=1e-6, leave_one_out=True, n_fitt
         tail = cauchy.logpdf(objects[i], means[j], sigmas[j]).sum(axis=1)
         return weights[i] @ np.logaddexp(np.log1p(-smoothing) + kernels, log_smoothing + tail)
 
-    own = np.array([mean_log_density(i, i, leave_one_out) for i in range(n)])
-    cross = np.array([[mean_log_density(i, j) for j in range(n)] for i in range(n)])
-    return (own[:, None] - cross).clip(0) * (1 - np.eye(n))
+    own = np.array([mean_log_density(i, i, leave_one_out) for i in among])
+    cross = np.array([[mean_log_density(i, j) for j in among] for i in among])
+    return (own[:, None] - cross).clip(0) * (1 - np.eye(len(among)))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.clouds import Clouds
 from gpuclust._engine.estimates import LINE_GROUP, NODE_RUN, TABLE_SLACK, Entries, GridDensity, SparseProduct
@@ -115,7 +116,7 @@ def fill_divergences(
     for densities in [rows] if rows is columns else [rows, columns]:
         step = _block_length(backend, grid, densities, n)
         blocks = [(densities, first, min(first + step, densities.size)) for first in range(0, densities.size, step)]
-        backend.map(lambda arguments: block(*arguments), blocks)
+        _progress.mapped(backend.map, lambda arguments: block(*arguments), blocks, "divergences")
     if leave_one_out:
         own += own_log_densities(backend, rows, True) - own_log_densities(backend, rows, False)
     xp.subtract(own.astype(out.dtype)[:, None], out, out=out)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.structs import Array
+from gpuclust._engine.vectors import group_minima
 
 
 class Clouds(NamedTuple):
@@ -31,16 +32,14 @@ def owners_of(backend: Backend, bounds: np.ndarray) -> Array:
     return starts.cumsum()
 
 
-def totals(backend: Backend, values: Array, owners: Array, n: int) -> Array:
-    """The float64 total of a vector's entries for each of n owners."""
-    return backend.group_totals(backend.np.ascontiguousarray(values).reshape(-1, 1), owners, n)[:, 0]
+def totals(backend: Backend, values: Array, owners: Array, n: int, bounds: np.ndarray | None = None) -> Array:
+    """The float64 total of a vector's entries for each of n owners. ``bounds`` are those of sorted owners."""
+    return backend.group_totals(backend.np.ascontiguousarray(values).reshape(-1, 1), owners, n, bounds=bounds)[:, 0]
 
 
 def maxima(backend: Backend, values: Array, owners: Array, n: int) -> Array:
-    """The highest of a non-negative float64 vector's entries for each of n owners, or 0."""
-    highest = backend.np.zeros(n)
-    backend.np.maximum.at(highest, owners, values)
-    return highest
+    """The highest of a float64 vector's entries for each of n owners."""
+    return -group_minima(backend, -values, owners, n)
 
 
 def pooled(backend: Backend, sets: list[Clouds]) -> Clouds:
@@ -62,6 +61,8 @@ def moments(backend: Backend, clouds: Clouds, owners: Array) -> tuple[Array, Arr
     samples, weights, bounds = clouds
     firsts = samples.take(backend.np.asarray(bounds[:-1]), axis=0).astype(np.float64)
     # Measured from one of its own samples, a cloud of equal values has a variance of exactly 0.
-    means = firsts + backend.group_totals(samples, owners, clouds.size, weights, firsts)
+    means = firsts + backend.group_totals(samples, owners, clouds.size, weights, firsts, bounds)
     residuals = samples - means.take(owners, axis=0)
-    return means, backend.group_totals(residuals * residuals, owners, clouds.size, weights), residuals
+    with np.errstate(over="ignore"):
+        squares = residuals * residuals
+    return means, backend.group_totals(squares, owners, clouds.size, weights, bounds=bounds), residuals

@@ -41,13 +41,13 @@ class LogDensity(NamedTuple):
     owners: Int64s
     order: Int64s  # the pieces by length
     n_pieces: int
-    first_column: int
-    n_columns: int
-    own: int  # whether a piece's one column is its own object
-    omit: int  # whether, moreover, a sample is left out of its own estimate, unless it is alone
-    boosts: Doubles  # then, per sample, the log of the factor that restores the other weights' total
-    plain: int  # whether to try a plain sum before a running log-sum-exp
-    out: Doubles  # zeros
+    first_column: int = 0
+    n_columns: int = 1
+    own: int = 0  # whether a piece's one column is its own object
+    omit: int = 0  # whether, moreover, a sample is left out of its own estimate, unless it is alone
+    boosts: Doubles = None  # then, per sample, the log of the factor that restores the other weights' total
+    plain: int = 0  # whether to try a plain sum before a running log-sum-exp
+    out: Doubles = None  # zeros
 
 
 class GridDensity(NamedTuple):

@@ -1,7 +1,10 @@
 """KL divergence between the smoothed frequencies of discrete values, as one sparse product.
 
 Smoothing gives every value the floor u = smoothing / M. With a = (1 - smoothing) p and l = ln(1 + a / u), both 0 for
-the values that an object lacks, KL(i || j) = sum (u + a_i)(l_i - l_j) = sum a_i l_i + u (sum l_i - sum l_j) - a_i . l_j.
+the values that an object lacks,
+
+    KL(i || j) = sum (u + a_i)(l_i - l_j) = sum a_i l_i + u (sum l_i - sum l_j) - a_i . l_j
+
 So M is all that the other objects contribute, and a value that was not counted in M needs no special case.
 """
 
@@ -12,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.clouds import Clouds, owners_of, totals
@@ -69,7 +73,7 @@ def count(backend: Backend, clouds: Clouds, codes: Array, n_codes: int, smoothin
 def fill_divergences(
     backend: Backend, rows: Frequencies, columns: Frequencies, n_codes: int, out: Array, *, reverse: bool = False
 ) -> None:
-    """KL(row || column), or if ``reverse`` KL(column || row). A row's bits depend on no other row."""
+    """KL(row || column), or if ``reverse`` KL(column || row). The columns alone decide the order of the sums."""
     xp, (n, m) = backend.np, out.shape
     left, right = (rows.logs, columns.shares) if reverse else (rows.shares, columns.logs)
     keys, table, n_slots, lists = _by_value(backend, columns, right, n_codes, m)
@@ -89,7 +93,7 @@ def fill_divergences(
         xp.subtract(whole, cross, out=cross)
         out[block] = xp.where(cross > ROUNDING * whole, cross, 0.0)
 
-    backend.map(fill, range(0, n, step))
+    _progress.mapped(backend.map, fill, range(0, n, step), "divergences")
 
 
 def _by_value(

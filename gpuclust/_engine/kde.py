@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.clouds import Clouds, bounds_of, maxima, moments, owners_of, totals
 from gpuclust._engine.estimates import NORM, QUAD, Estimates, LogDensity
@@ -70,7 +71,7 @@ def estimate(backend: Backend, clouds: Clouds, smoothing: float, dtype: np.dtype
     owners, weights = owners_of(backend, clouds.bounds), clouds.weights
     means, variances, z = moments(backend, clouds, owners)
     sigmas = xp.maximum(xp.sqrt(variances), 0.1)
-    shrink = 1.06 * totals(backend, weights * weights, owners, n) ** 0.2  # Silverman's h / sigma
+    shrink = 1.06 * totals(backend, weights * weights, owners, n, clouds.bounds) ** 0.2  # Silverman's h / sigma
     to_width = math.sqrt(2 * LN2)
     widths = sigmas * (shrink * to_width)[:, None]
     scales = 1 / widths
@@ -79,7 +80,8 @@ def estimate(backend: Backend, clouds: Clouds, smoothing: float, dtype: np.dtype
     heaviest = maxima(backend, weights, owners, n)
     kernel = math.log2(1 - smoothing) + xp.log2(heaviest) - d * xp.log2(shrink * math.sqrt(2 * math.pi))
     tail = (math.log2(smoothing) if smoothing else -math.inf) - d * math.log2(math.pi)
-    radii = xp.sqrt(maxima(backend, xp.einsum("ij,ij->i", z, z), owners, n))
+    zeros = xp.zeros((n, d))
+    radii = xp.sqrt(maxima(backend, backend.sq_residuals(z, owners, zeros, zeros), owners, n))
     terms = kernel - xp.log2(sigmas).sum(axis=1), tail - kernel, (shrink * to_width) ** 2, radii, -xp.log2(heaviest)
 
     counts = np.diff(clouds.bounds)
@@ -102,8 +104,10 @@ class _Pass:
     def __init__(self, backend: Backend, rows: Densities) -> None:
         self.backend, self.rows = backend, rows
         self.starts, owners = cut_runs(rows.bounds, backend.piece_length)
-        vectors = map(backend.np.asarray, (self.starts, owners, np.argsort(-np.diff(self.starts), kind="stable")))
-        self.job = LogDensity(*vectors, len(owners), 0, 1, 0, 0, None, int(rows.plain), None)  # type: ignore[call-arg]
+        self.bounds = np.searchsorted(owners, np.arange(rows.size + 1))  # of each object's pieces
+        by_length = np.argsort(-np.diff(self.starts), kind="stable")
+        starts, owners, by_length = map(backend.np.asarray, (self.starts, owners, by_length))
+        self.job = LogDensity(starts, owners, by_length, len(owners), plain=int(rows.plain))
 
     def run(self, columns: Densities, **settings: Array) -> Array:
         job = self.job._replace(**settings)
@@ -111,7 +115,7 @@ class _Pass:
         self.backend.log_density(self.rows.estimates, columns.estimates, job, self.starts, columns.bounds)
         if job.n_pieces == self.rows.size:
             return job.out
-        return self.backend.group_totals(job.out, job.owners, self.rows.size)
+        return self.backend.group_totals(job.out, job.owners, self.rows.size, bounds=self.bounds)
 
 
 def own_log_densities(backend: Backend, densities: Densities, leave_one_out: bool) -> Array:
@@ -123,7 +127,8 @@ def own_log_densities(backend: Backend, densities: Densities, leave_one_out: boo
 def _boosts(backend: Backend, densities: Densities) -> Array:
     xp, weights, owners = backend.np, densities.estimates.weights, owners_of(backend, densities.bounds)
     heavy = weights > 0.75  # for these, 1 - weight could cancel
-    rest = xp.where(heavy, totals(backend, weights * ~heavy, owners, densities.size).take(owners), 1 - weights)
+    light = totals(backend, weights * ~heavy, owners, densities.size, densities.bounds)
+    rest = xp.where(heavy, light.take(owners), 1 - weights)
     return -xp.log2(xp.where(rest > 0, rest, 1.0))
 
 
@@ -131,7 +136,7 @@ def fill_divergences(backend: Backend, rows: Densities, columns: Densities, leav
     """Work space is a block of columns, with a line per piece."""
     visit, own = _Pass(backend, rows), own_log_densities(backend, rows, leave_one_out)
     step = backend.block_length(8 * visit.job.n_pieces)
-    for first in range(0, columns.size, step):
+    for first in _progress.each(range(0, columns.size, step), "divergences"):
         end = min(first + step, columns.size)
         cross = visit.run(columns, first_column=first, n_columns=end - first)
         cross += columns.estimates.terms[first:end, NORM]

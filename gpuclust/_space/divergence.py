@@ -77,8 +77,14 @@ def _frequencies(
     """Sets of two precisions are matched in the lower, in which a value such as 0.1 is the same in both."""
     dtype = min((each.samples.dtype for each in sets), key=lambda kind: kind.itemsize)
     with np.errstate(over="ignore"):
-        samples = backend.np.concatenate([each.samples.astype(dtype, copy=False) for each in sets])
-    codes, n_codes = frequencies.number_values(backend, samples)
+        samples = [each.samples.astype(dtype, copy=False) for each in sets]
+    for (wide, _, _), narrow in zip(sets, samples, strict=True):
+        if wide.dtype != dtype and len({frequencies.number_values(backend, x)[1] for x in (wide, narrow)}) > 1:
+            raise ValueError(
+                "One set of discrete objects is float32, which cannot tell the other's values apart; "
+                "give both the same type."
+            )
+    codes, n_codes = frequencies.number_values(backend, backend.np.concatenate(samples))
     parts = codes[: len(sets[0].samples)], codes[len(sets[0].samples) :]
     return [
         frequencies.count(backend, each, part, n_codes, settings.smoothing, n_values or n_codes)

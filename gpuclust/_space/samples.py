@@ -9,7 +9,7 @@ import numpy as np
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import device_backend
 from gpuclust._engine.clouds import Clouds, bounds_of, maxima, owners_of, totals
-from gpuclust._space.arrays import Arrays, NotNumericError, on_host
+from gpuclust._space.arrays import Arrays, NotNumericError
 from gpuclust._space.rows import precision_of
 
 LEAST_WEIGHT = 1e-290
@@ -28,7 +28,7 @@ class Table(NamedTuple):
 
 def is_ragged(samples: Any) -> bool:
     """Whether this is a sequence of separate arrays: a list, or an array or a series that holds them."""
-    holds_arrays = getattr(samples, "dtype", None) == np.dtype(object) and samples.ndim == 1
+    holds_arrays = getattr(getattr(samples, "dtype", None), "kind", "") == "O" and samples.ndim == 1
     return isinstance(samples, list | tuple) or holds_arrays
 
 
@@ -62,10 +62,12 @@ def read_ragged(arrays: Arrays, samples: list[Any], weights: Any) -> Table:
         names = names if own_names is None else own_names
         parts.append(part)
     if weights is not None:
-        if not hasattr(weights, "__len__") or len(weights) != n:
-            raise ValueError(f"weights must hold one vector for each of the {n} objects.")
-        each = list(weights) if is_ragged(weights) else _numbers(arrays, weights, "weights")[0]
-        each = each if isinstance(each, list) else [arrays.backend.leave(line) for line in each]
+        if is_ragged(weights):
+            each = list(weights)
+        else:
+            each = list(map(arrays.backend.leave, xp.atleast_2d(_numbers(arrays, weights, "weights")[0])))
+        if len(each) != n:
+            raise ValueError(f"weights must hold one vector for each of the {n} objects; got {len(each)}.")
         weights = xp.concatenate(
             [_weights(arrays, each[i], f"The weights of object {i}", (len(parts[i]),)) for i in range(n)]
         )
@@ -118,7 +120,7 @@ def gather(arrays: Arrays, table: Table, discrete: bool) -> Clouds:
         raise _empty_object(ids.tolist()[i])
     rows = rows[order]
     owners, weights = owners[rows], xp.ones(len(rows)) if weights is None else weights[rows]
-    weights /= totals(backend, weights, owners, len(ids))[owners]
+    weights /= totals(backend, weights, owners, len(ids), bounds)[owners]
     return Clouds(xp.ascontiguousarray(values.take(rows, axis=0)), weights, bounds.astype(np.int64))
 
 
@@ -186,7 +188,7 @@ def _read_ids(arrays: Arrays, object_ids: Any, length: int) -> tuple[np.ndarray,
     elif given.dtype != object:
         ids, owners = np.unique(given, return_inverse=True)
     else:
-        entries = on_host(given).tolist()
+        entries = given.tolist()
         distinct = list(dict.fromkeys(entries))
         if any(
             entry is None or not isinstance(same := entry == entry, bool | np.bool_) or not same for entry in distinct

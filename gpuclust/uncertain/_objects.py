@@ -135,8 +135,7 @@ class UncertainObjects:
 
     def take(self, indices: Any) -> UncertainObjects:
         """The objects at these positions, or where this mask is true, with their ids and weights."""
-        indices = on_host(indices)
-        chosen = np.arange(len(self))[indices if isinstance(indices, slice) else np.asarray(indices)].reshape(-1)
+        chosen = np.arange(len(self))[list(indices) if isinstance(indices, tuple) else on_host(indices)].reshape(-1)
         if len(chosen) == 0:
             raise ValueError("indices selects no object; at least one is needed.")
         subset = copy.copy(self)

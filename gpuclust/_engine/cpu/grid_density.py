@@ -12,6 +12,7 @@ from gpuclust._engine.cpu.jit import inline, kernel, marshal, subroutine
 from gpuclust._engine.cpu.lanes import LANES, fma, load, narrow, select, splat, store
 from gpuclust._engine.estimates import LINE_GROUP, N_TERMS, NODE_RUN, NORM, STRETCH, TAIL, Estimates, GridDensity
 from gpuclust._engine.structs import Reals
+from gpuclust._engine.sweep import ceil_div
 
 BATCH = 64
 """Samples whose factors stay in the first-level cache."""
@@ -120,7 +121,7 @@ def _tabulate(columns: Any, job: Any, work: Any) -> None:
 
 
 def grid_density(columns: Estimates, job: GridDensity) -> None:
-    dtype, stride = columns.points.dtype, -(-(job.n_nodes + NODE_RUN) // LINE_GROUP) * LINE_GROUP
+    dtype, stride = columns.points.dtype, ceil_div(job.n_nodes + NODE_RUN, LINE_GROUP) * LINE_GROUP
     sizes = columns.d * job.n_lines, stride, stride, BATCH * LANES, BATCH * stride, job.n_lines * stride
-    work = Work(*(_aligned(size, np.float32) for size in sizes), stride)  # type: ignore[call-arg]
+    work = Work._make([*(_aligned(size, np.float32) for size in sizes), stride])
     _tabulate(*(marshal(struct, dtype) for struct in (columns, job, work)))

@@ -1,4 +1,4 @@
-"""Log kernel density estimates at samples, a sample to a lane, step for step as in ``kernels/log_density.cu``."""
+"""Log kernel density estimates at samples, a sample to a lane, as in ``kernels/log_density.cu``."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.cpu.backend import _aligned
 from gpuclust._engine.cpu.functions import exp2, log2
 from gpuclust._engine.cpu.jit import inline, kernel, marshal, subroutine
@@ -27,7 +28,7 @@ from gpuclust._engine.cpu.lanes import (
     widen,
 )
 from gpuclust._engine.estimates import MASS, N_TERMS, QUAD, RADIUS, STRETCH, TAIL, Estimates, LogDensity
-from gpuclust._engine.structs import Doubles, Int64s, Reals
+from gpuclust._engine.structs import Doubles, Int32s, Int64s, Reals
 
 RUN = 256
 """Terms of a plain sum that are added up before they join the total, which bounds its rounding."""
@@ -40,7 +41,7 @@ TASK_WORK = 2**28
 class Work(NamedTuple):
     samples: Doubles  # [feature][lane]
     z: Reals  # [feature][lane]
-    places: Reals  # of each lane's sample in its own object
+    places: Int32s  # of each lane's sample in its own object
     boosts: Reals
     pieces: Int64s
     values: Doubles  # [column][lane]
@@ -175,8 +176,8 @@ def log_density(
     structs = [marshal(struct, dtype) for struct in (rows, columns, job)]
 
     def task(ranges: Any) -> None:
-        sizes: Any = (d, "f8"), (d, dtype), (1, dtype), (1, dtype), (1, "i8"), (COLUMNS, "f8")
+        sizes: Any = (d, "f8"), (d, dtype), (1, "i4"), (1, dtype), (1, "i8"), (COLUMNS, "f8")
         work = Work(*(_aligned(count * LANES, kind) for count, kind in sizes))
         _tile(*structs, *ranges[0], *ranges[1], marshal(work, dtype))
 
-    run(task, tasks)
+    _progress.mapped(run, task, tasks, "densities")

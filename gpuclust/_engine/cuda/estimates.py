@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.cuda.tiling import WARP
 from gpuclust._engine.estimates import NODE_RUN, Entries, Estimates, GridDensity, LogDensity, SparseProduct
@@ -20,23 +23,15 @@ def log_density(
     runtime: Runtime, rows: Estimates, columns: Estimates, job: LogDensity, starts: np.ndarray, bounds: np.ndarray
 ) -> None:
     dtype, n_tasks = rows.points.dtype, job.n_pieces * job.n_columns
+    single = dtype == np.float32
     held = rows.d if rows.d * dtype.itemsize <= HELD_BYTES else 0
-    work = int(np.diff(starts).max()) * int(np.diff(bounds).max()) * (rows.d + 4) * (1 if dtype.itemsize == 4 else 8)
+    settings: dict[str, Any] = {"T": dtype, "D": held, "BLOCKS": 4 if single and 0 < held <= 6 else 2}
+    work = int(np.diff(starts).max()) * int(np.diff(bounds).max()) * (rows.d + 4) * (1 if single else 32)
     step = min(max(LAUNCH_WORK // work, LEAST_TASKS), 2**30)
     job = job._replace(boosts=rows.weights) if job.boosts is None else job  # unread, but it saves an instance
-    for first in range(0, n_tasks, step):
+    for first in _progress.each(range(0, n_tasks, step), "densities"):
         end = min(first + step, n_tasks)
-        args = rows, columns, job, first, end
-        launch(
-            runtime,
-            ("log_density.cu",),
-            "log_density",
-            end - first,
-            *args,
-            T=dtype,
-            D=held,
-            BLOCKS=4 if 0 < held * dtype.itemsize <= 24 else 2,
-        )
+        launch(runtime, ("log_density.cu",), "log_density", end - first, rows, columns, job, first, end, **settings)
         runtime.synchronize()  # a queue of launches could not be interrupted
 
 
