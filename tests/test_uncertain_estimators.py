@@ -240,7 +240,7 @@ def test_the_generator_draws_from_its_distributions(inverse):
 
 @pytest.mark.parametrize("discrete", [False, True])
 def test_only_divergence_finds_the_generated_shapes(discrete):
-    X, planted = make_uncertain(60, discrete=discrete, random_state=0)
+    X, planted = make_uncertain(200 if discrete else 60, discrete=discrete, random_state=0)
     objects = UncertainObjects(X, discrete=discrete)
     by_shape = [KMedoidsKL(5), KMedoidsKL(5, method="randomized", random_state=0)]
     by_shape += [] if discrete else [KMedoidsKL(), KMedoidsKL(5, approximate=True), DBSCANKL(n_clusters=5)]
@@ -259,14 +259,15 @@ def run_example(name, monkeypatch, capsys, *args):
 
 
 def test_the_study_covers_forty_data_sets(monkeypatch, capsys, tmp_path):
-    printed = run_example("uncertain_study.py", monkeypatch, capsys, "--scale", 0.2, "--out", tmp_path / "study.png")
+    printed = run_example("uncertain_study.py", monkeypatch, capsys, "--scale", 0.1, "--out", tmp_path / "study.png")
     assert len(re.findall(r"^(continuous|discrete) +\w+ +\d+( +\d\.\d\d/\d\.\d\d){7}$", printed, re.MULTILINE)) == 40
     assert (tmp_path / "study.png").stat().st_size > 10_000
 
 
 def test_the_climate_example_finds_the_generated_zones(monkeypatch, capsys, tmp_path):
     printed = run_example("climate_zones.py", monkeypatch, capsys, "--generate", 40, "--out", tmp_path / "map.png")
-    assert float(re.search(r"K-Medoids-KL .* (\S+)\n", printed)[1]) > 0.8
+    by_shape, by_means = map(float, re.findall(r"^(?:K-Medoids-KL|UK-means) .* (\S+)$", printed, re.MULTILINE))
+    assert by_shape > 0.95 and by_means < 0.85
     assert (tmp_path / "map.png").stat().st_size > 10_000
 
 

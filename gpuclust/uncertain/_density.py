@@ -19,8 +19,8 @@ from gpuclust.uncertain._base import symmetrise
 if TYPE_CHECKING:
     from gpuclust._engine.sequential.ordering import Visits
 
-XI_TRIALS = np.geomspace(0.9, 0.001, 20).tolist()
-"""Falling, so that the steepest wins a tie."""
+XI_TRIALS = np.linspace(0.95, 0.01, 20).tolist()
+"""Falling, so that the steepest wins among those that give the same labels."""
 
 
 class Reaches(NamedTuple):
@@ -85,7 +85,7 @@ def reached(arrays: Arrays, lengths: Any, cores: Any, labels: Any, eps: float) -
 def valleys(
     visits: Visits, xi: float, n_clusters: int | None, min_samples: int, min_size: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """xi, the labels and the hierarchy, on the host. Given a count, xi is the trial that comes nearest it."""
+    """xi, the labels and the hierarchy, on the host. Given a count, xi is the nearest trial with the least noise."""
     trials = [xi] if n_clusters is None else XI_TRIALS
     results = ((trial, *xi_labels(visits, None, trial, min_samples, min_size, True)) for trial in trials)
-    return min(results, key=lambda result: abs(int(result[1].max()) + 1 - (n_clusters or 0)))
+    return min(results, key=lambda result: (abs(result[1].max() + 1 - (n_clusters or 0)), (result[1] < 0).sum()))

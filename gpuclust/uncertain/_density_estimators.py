@@ -92,7 +92,7 @@ class OPTICSKL(DensityByDivergence):
         From 2. It includes the object itself.
     cluster_method : {"auto", "xi", "dbscan"}
         Valleys or a radius. ``"auto"`` takes a radius if ``eps`` or ``n_clusters`` is given. ``"xi"`` with
-        ``n_clusters`` tries 20 values of xi, and keeps the largest of those whose count is nearest.
+        ``n_clusters`` tries 20 values of xi, and of those whose count is nearest keeps the one with least noise.
     xi : float
         The least relative change of reachability that counts as steep.
     min_cluster_size : int, optional
