@@ -131,7 +131,7 @@ KERNEL log_density(Estimates rows, Estimates columns, LogDensity job, int64 firs
       pending |= fma(-gap, gap, mass) >= tail[r] - DIGITS;
       value[r] = tail[r];
     }
-    if (pending && job.plain) {
+    if (pending && job.plain && !omit) {
       EACH (r, R) value[r] = quick_exp2(tail[r]);
       add_plain_sums(samples, begin, end, value);
       pending = lowest(value) < LEAST;

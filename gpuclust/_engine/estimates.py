@@ -46,7 +46,7 @@ class LogDensity(NamedTuple):
     own: int = 0  # whether a piece's one column is its own object
     omit: int = 0  # whether, moreover, a sample is left out of its own estimate, unless it is alone
     boosts: Doubles = None  # then, per sample, the log of the factor that restores the other weights' total
-    plain: int = 0  # whether to try a plain sum before a running log-sum-exp
+    plain: int = 0  # whether a plain sum is worth trying before a running log-sum-exp
     out: Doubles = None  # zeros
 
 

@@ -42,10 +42,10 @@ def number_values(backend: Backend, samples: Array) -> tuple[Array, int]:
 
 
 def _ranks(backend: Backend, values: Array) -> tuple[Array, Array]:
-    """Sorting and searching is several times quicker than the indirect sort of ``unique``'s inverse."""
-    ranked = backend.np.sort(values)
-    distinct = backend.np.concatenate([ranked[:1], ranked[1:][ranked[1:] != ranked[:-1]]])
-    return (distinct, distinct.searchsorted(values)) if len(distinct) <= 2**12 else vectors.encode(backend, values)
+    """Small whole numbers, which most codes are, need no sort."""
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int32)
+    return vectors.encode(backend, whole if bool((whole.astype(values.dtype) == values).all()) else values)
 
 
 class Frequencies(NamedTuple):
@@ -85,13 +85,15 @@ def fill_divergences(
 
     def fill(first: int) -> None:
         block = slice(first, min(first + step, n))
-        cross = xp.empty((block.stop - first, m))
+        cross = out[block] if out.dtype == np.float64 else xp.empty((block.stop - first, m))
         backend.sparse_product(entries, lists, SparseProduct(first, len(cross), table, n_slots, m, cross))
         own, floors = rows.own[block, None], rows.floors[block, None]
         whole = columns.own + columns.floors if reverse else own + floors
         cross += floors if reverse else columns.floors
         xp.subtract(whole, cross, out=cross)
-        out[block] = xp.where(cross > ROUNDING * whole, cross, 0.0)
+        xp.copyto(cross, 0.0, where=cross <= ROUNDING * whole)
+        if out.dtype != np.float64:
+            out[block] = cross
 
     _progress.mapped(backend.map, fill, range(0, n, step), "divergences")
 

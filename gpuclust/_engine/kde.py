@@ -120,7 +120,7 @@ class _Pass:
 
 def own_log_densities(backend: Backend, densities: Densities, leave_one_out: bool) -> Array:
     """H, to base 2, in float64."""
-    settings = {"omit": 1, "plain": 0, "boosts": _boosts(backend, densities)} if leave_one_out else {}
+    settings = {"omit": 1, "boosts": _boosts(backend, densities)} if leave_one_out else {}
     return _Pass(backend, densities).run(densities, own=1, **settings)[:, 0] + densities.estimates.terms[:, NORM]
 
 

@@ -5,11 +5,18 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
 from gpuclust._engine.cpu.jit import inline
-from gpuclust._engine.cpu.lanes import fma, is_single, maximum, reinterpret, select, splat
+from gpuclust._engine.cpu.lanes import fma, is_single, maximum, minimum, reinterpret, select, splat
 
 LN2 = math.log(2)
 _EXP = tuple(LN2**k / math.factorial(k) for k in range(12))
+_SHORT, _LONG = (
+    tuple(Chebyshev.interpolate(np.exp2, degree, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist())
+    for degree in (5, 9)
+)
 
 
 @inline
@@ -24,6 +31,21 @@ def exp2(x: Any) -> Any:
         p = fma(fma(fma(fma(fma(_EXP[11], f, _EXP[10]), f, _EXP[9]), f, _EXP[8]), f, _EXP[7]), f, p)
     p = fma(fma(fma(fma(fma(fma(p, f, _EXP[5]), f, _EXP[4]), f, _EXP[3]), f, _EXP[2]), f, _EXP[1]), f, 1.0)
     return select(x >= lowest, reinterpret(reinterpret(p) + (reinterpret(shifted) << mantissa)), 0.0)
+
+
+@inline
+def add_halving(total: Any, x: Any) -> Any:
+    """total + 2 ** -x for x >= 0, in two thirds of the steps: good to 2e-7 or 3e-14, and never adding exactly 0."""
+    mantissa, bias = (23, 127) if is_single(x) else (52, 1023)
+    rounder, x = 1.5 * (1 << mantissa) + bias, minimum(x, bias - 2)
+    shifted = rounder - x
+    f = (rounder - shifted) - x
+    if is_single(x):
+        p = fma(fma(fma(fma(fma(_SHORT[5], f, _SHORT[4]), f, _SHORT[3]), f, _SHORT[2]), f, _SHORT[1]), f, _SHORT[0])
+    else:
+        p = fma(fma(fma(fma(_LONG[9], f, _LONG[8]), f, _LONG[7]), f, _LONG[6]), f, _LONG[5])
+        p = fma(fma(fma(fma(fma(p, f, _LONG[4]), f, _LONG[3]), f, _LONG[2]), f, _LONG[1]), f, _LONG[0])
+    return fma(p, reinterpret(reinterpret(shifted) << mantissa), total)
 
 
 @inline
