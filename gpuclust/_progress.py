@@ -121,9 +121,9 @@ def each(steps: Iterable[T], what: str, total: int | None = None) -> Iterator[T]
             done += 1
 
 
-def mapped(run: Callable[..., object], function: Callable[[T], None], steps: Iterable[T], what: str) -> None:
+def mapped(run: Callable[..., object], function: Callable[[T], object], steps: Iterable[T], what: str) -> None:
     """``run(function, steps)``, which may use threads, as a stage."""
-    steps, done = list(steps), list[None]()
+    steps, done = list(steps), list[object]()
     with stage(what, done.__len__, len(steps)):
         run(lambda step: done.append(function(step)), steps)
 

@@ -99,7 +99,8 @@ class Arrays:
 
     def group_minima(self, values: Any, groups: Any, n_groups: int) -> Any:
         """The lowest of the float64 values of each group, or inf."""
-        return self.backend.leave(vectors.group_minima(self.backend, *self._contiguous(values, groups), n_groups))
+        values, groups = self._contiguous(values, groups)
+        return self.backend.leave(vectors.group_minima(self.backend, values, groups, n_groups))
 
     def sq_residuals(self, values: Any, groups: Any, origins: Any, shifts: Any) -> Any:
         """Per row, in float64, the squared length of ``row - origin - shift`` of its group."""

@@ -132,7 +132,7 @@ def _numbers(arrays: Arrays, value: Any, name: str) -> tuple[Any, np.ndarray | N
     """A native array with NaN for every kind of gap, and the names of a data frame's columns."""
     names = None
     if np.ma.isMaskedArray(value):
-        value = value.astype(precision_of(value)).filled(np.nan) if np.ma.is_masked(value) else value.data
+        value = np.ma.filled(value.astype(precision_of(value)), np.nan) if np.ma.is_masked(value) else value.data
     elif hasattr(value, "to_numpy"):
         value, names = _from_frame(value, name)
     return arrays.native(value, name), names
