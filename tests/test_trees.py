@@ -232,3 +232,17 @@ def test_diana_moves_many_rows_per_pass_on_a_binary_grid(fast_backend, monkeypat
     monkeypatch.setattr(Space, "add_distances", lambda *args: passes.append(1) or add(*args))
     assert fast_backend.to_host(diana(fast_backend.asarray(X)))[-1, 2] == np.sqrt(11)
     assert 0 < len(passes) < 100
+
+
+@pytest.mark.parametrize("condensed", [False, True])
+def test_optimal_ordering_is_scipys(backend, condensed):
+    X = blobs(40, 3)[0].astype(np.float64)
+    given = pdist(X) if condensed else X
+    Z = linkage(backend.asarray(given), "average", "euclidean", True)
+    assert_allclose(backend.to_host(Z), scipy_hierarchy.linkage(given, "average", optimal_ordering=True))
+    assert linkage([[1.0]], optimal_ordering=True).shape == (0, 4)
+
+
+def test_a_condensed_matrix_does_not_hide_a_misspelt_argument():
+    with pytest.raises(ValueError, match="no option 'sample_weights'"):
+        linkage([1, 2, 3], sample_weights=[1, 1, 1])

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.cluster.hierarchy import optimal_leaf_ordering
+from scipy.spatial.distance import squareform
 
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, Source, arrays_for, read_weights
+from gpuclust._space import Arrays, Source, arrays_for, check_flag, read_weights
+from gpuclust._space.metrics import resolve
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._merges import all_merges, builder_for
 
@@ -18,6 +21,8 @@ def read_source(arrays: Arrays, X: Any, metric: Any, options: dict[str, Any]) ->
     shape = X.shape if hasattr(X, "shape") else arrays.native(X, "X").shape
     if shape == (0,):
         raise ValueError("X is empty.")
+    if len(shape) == 1 and not callable(metric):
+        resolve(metric, options)  # a misspelt argument must not pass unnoticed
     source = Source(arrays, X, "precomputed") if len(shape) == 1 else Source(arrays, X, metric, options)
     source.warn_if_distances()
     return source
@@ -27,6 +32,7 @@ def linkage(
     X: Any,
     method: str = "single",
     metric: str | Callable[..., Any] = "euclidean",
+    optimal_ordering: bool = False,
     *,
     sample_weight: Any = None,
     n_jobs: int | None = None,
@@ -42,6 +48,9 @@ def linkage(
         As in ``scipy.cluster.hierarchy.linkage``. The last three need Euclidean distances, and take a matrix as such.
     metric : str or callable
         Any metric of :func:`gpuclust.distance.pairwise_distances`.
+    optimal_ordering : bool
+        Swap children so that neighbouring leaves are as close as can be. This step is SciPy's: it runs on the host,
+        stores the distance matrix, and takes up to cubic time.
     sample_weight : array of shape (n,), optional
         A row counts as this many copies of itself, which matters to "average", "ward" and "centroid". Fractions are
         allowed. A row of weight 0 takes no part, and joins the nearest other row at height 0.
@@ -66,7 +75,12 @@ def linkage(
         source = read_source(arrays, X, metric, options)
         build = builder_for("method", method, source)
         weights = read_weights(arrays, sample_weight, len(source), whole=False)
-        return arrays.asarray(sequential.dendrogram.linkage_matrix(*all_merges(source, weights, build)))
+        # The matrix comes first, since it may be refused.
+        matrix = source.space().distances() if check_flag("optimal_ordering", optimal_ordering) else None
+        Z = sequential.dendrogram.linkage_matrix(*all_merges(source, weights, build))
+        if matrix is not None and len(Z):
+            Z = optimal_leaf_ordering(Z, squareform(arrays.to_host(matrix), checks=False))
+        return arrays.asarray(Z)
 
 
 def diana(
