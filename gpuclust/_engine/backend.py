@@ -138,6 +138,10 @@ class Backend(ABC):
     def extent(self, data: Array) -> Extent: ...
 
     @abstractmethod
+    def is_symmetric(self, matrix: Array, slack: float, share: float) -> bool:
+        """Whether each entry above the diagonal is within ``slack`` plus this share of itself of its mirror image."""
+
+    @abstractmethod
     def group_counts(self, groups: Array, n_groups: int) -> Array:
         """How often each group occurs, in float64."""
 

@@ -6,7 +6,7 @@ import dataclasses
 
 from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_NOTHING, Distances
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import Blocks, Lookup
+from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep
 
@@ -20,6 +20,15 @@ def distances(rows: Items, columns: Items | None = None) -> Array:
     out = sweep.np.empty((len(rows), len(columns)), rows.dtype)
     sweep.run(Distances(out, *rows.factors, root=int(rows.root)))
     return out
+
+
+def in_full(items: Items) -> Items:
+    """Reads both halves of a symmetric matrix, so that lanes lie side by side. The halves may differ by rounding."""
+    metric = items.metric
+    if not (isinstance(metric, Lookup) and metric.layout == SYMMETRIC):
+        return items
+    line = max(metric.row_stride, metric.column_stride)
+    return dataclasses.replace(items, metric=metric._replace(row_stride=1, column_stride=line, layout=DIRECTED))
 
 
 def transposed(items: Items) -> Items:

@@ -19,6 +19,7 @@ from gpuclust._engine.contract import (
     Farthest,
     MirroredSums,
 )
+from gpuclust._engine.distances import in_full
 from gpuclust._engine.items import Items
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
@@ -28,7 +29,7 @@ from gpuclust._engine.vectors import sort_by_group
 
 def group_sums(items: Items, groups: Array, n_groups: int, weights: Array) -> Iterator[tuple[int, Array]]:
     """Yields ``(first, sums)``: ``sums[g, i]`` is the weighted distance from i to the others of group first + g."""
-    backend, xp = items.backend, items.backend.np
+    backend, xp, items = items.backend, items.backend.np, in_full(items)
     order, bounds = sort_by_group(backend, groups, n_groups)
     ordered, places = items.take(order), inverse(items, order)
     term = Term(TERM_ROOT if items.root else TERM_RAW)

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.clusters import LINK_LARGEST, Links, LinkTotals
+from gpuclust._engine.clusters import LINK_LARGEST, LINK_ROOT, LINK_SQUARE, Links, LinkTotals
+from gpuclust._engine.contract import OMIT_LOWER, Distances
 from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import Blocks
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep
 
@@ -35,6 +37,9 @@ def link_table(members: Members, link: int, first_line: int, width: int) -> Arra
     """``[cluster - first_line][width]``: the links from each cluster to those before it."""
     n_clusters, backend = len(members.bounds) - 1, members.items.backend
     table = backend.np.zeros((n_clusters - first_line, width), members.items.dtype)
+    if first_line == 0 and n_clusters == len(members.items) and not isinstance(members.items.metric, Blocks):
+        _fill_from_items(table, members.items, link)
+        return table
     bounds = backend.np.asarray(members.bounds)
     step = min(_batch_length(members.items), max(256, n_clusters // 8))  # so that little above the diagonal is computed
     for first in range(first_line, n_clusters, step):
@@ -66,6 +71,17 @@ def _work_entries(items: Items) -> int:
 def _batch_length(items: Items) -> int:
     """Enough clusters to repay packing the rows for them."""
     return math.isqrt(_work_entries(items)) // 4
+
+
+def _fill_from_items(table: Array, items: Items, link: int) -> None:
+    """Between single items a link is a distance, which a sweep writes in place."""
+    backend, (n, width) = items.backend, table.shape
+    padded = items.take(backend.np.minimum(backend.np.arange(width), n - 1))
+    Sweep(Distances, Pairs(padded, items, OMIT_LOWER)).run(Distances(table, 1.0, 1.0, root=int(link == LINK_ROOT)))
+    if link == LINK_SQUARE:
+        step = backend.block_length(table[0].nbytes)
+        blocks = [table[first : first + step, : first + step] for first in range(0, n, step)]
+        backend.map(lambda block: backend.np.square(block, out=block), blocks)
 
 
 def _fill(out: Array, batch: Members, members: Members, bounds: Array, n_clusters: int, link: int) -> None:

@@ -17,24 +17,14 @@ from gpuclust._engine.backend import host_backend
 from gpuclust._engine.contract import CappedSums
 from gpuclust._engine.cpu import capped_sums  # noqa: F401 (the reducer registers)
 from gpuclust._engine.cpu import medoids as steps
-from gpuclust._engine.distances import distances, transposed
+from gpuclust._engine.distances import distances, in_full, transposed
 from gpuclust._engine.groups import group_sums
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Lookup
 from gpuclust._engine.sums import tolerance
 from gpuclust._engine.sweep import Pairs, Sweep
 
 TABLE_FROM = 320
 """With fewer items, pricing every candidate from the matrix costs less than starting a sweep."""
-
-
-def _from_candidates(items: Items) -> Items:
-    """Items whose distance from a sweep's row to its column is what the column costs at that row."""
-    metric = items.metric
-    if isinstance(metric, Lookup) and metric.layout == SYMMETRIC:  # read in full, so that lanes lie side by side
-        line = max(metric.row_stride, metric.column_stride)
-        return dataclasses.replace(items, metric=metric._replace(row_stride=1, column_stride=line, layout=DIRECTED))
-    return items if items.is_symmetric else transposed(items)
 
 
 class Medoids:
@@ -49,7 +39,9 @@ class Medoids:
         refusal = f"Searching {n:,} rows for {capacity:,} medoids", "Lower n_clusters, or use method='clara'."
         backend.require((8 + items.dtype.itemsize) * n * capacity, *refusal)
         host_backend().require(items.dtype.itemsize * n * capacity, *refusal)
-        self.items = dataclasses.replace(_from_candidates(items), factors=(1.0, 1.0))
+        # From a sweep's row to its column is what the column costs at that row.
+        items = in_full(items) if items.is_symmetric else transposed(items)
+        self.items = dataclasses.replace(items, factors=(1.0, 1.0))
         self.weights = np.ldexp(weights, 1 - math.frexp(weights.max())[1])
         self.chosen: list[int] = []
         self.cost, self.rounding = 0.0, rounding

@@ -39,7 +39,7 @@ def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool
                 f"X is a precomputed distance matrix, but has {diagonal:g} on its diagonal. "
                 "Turn similarities into distances first."
             )
-        layout = SYMMETRIC if _is_symmetric(backend, stored, slack) else DIRECTED
+        layout = SYMMETRIC if backend.is_symmetric(stored, slack, ROUNDING) else DIRECTED
         if layout == DIRECTED and not directed:
             raise ValueError(
                 "X is a precomputed matrix that is not symmetric, as this method needs; use (X + X.T) / 2."
@@ -62,17 +62,6 @@ def _shape(matrix: Any, n_columns: int | None) -> tuple[int, int]:
     if n_columns is not None and matrix.shape[1] != n_columns:
         raise ValueError(f"X has {matrix.shape[1]} columns, but must hold the distances to {n_columns} rows.")
     return matrix.shape
-
-
-def _is_symmetric(backend: Backend, matrix: Any, slack: float) -> bool:
-    side = math.isqrt(backend.block_length(16 * matrix.itemsize))
-
-    def agrees(corner: tuple[int, int]) -> bool:
-        i, j = (slice(start, start + side) for start in corner)
-        a, b = matrix[i, j], matrix[j, i].T
-        return bool((a == b).all()) or bool((abs(a - b) <= slack + ROUNDING * abs(a)).all())
-
-    return all(backend.map(agrees, [(i, j) for i in range(0, len(matrix), side) for j in range(i, len(matrix), side)]))
 
 
 def _items(backend: Backend, matrix: Any, n: int, strides: tuple[int, int], layout: int, top: float) -> Items:

@@ -22,6 +22,7 @@ from gpuclust._engine.cpu.clusters import merge_pairs, total_links
 from gpuclust._engine.cpu.components import find_roots
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.lookup import agrees_with_transpose
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.items import Items
@@ -202,6 +203,15 @@ class CpuBackend(Backend):
 
         low, high, tiny = np.concatenate(self._in_ranges(part, n, d), axis=1).astype(np.float64)
         return Extent(low.min(axis=0), high.max(axis=0), tiny.min(axis=0))
+
+    def is_symmetric(self, matrix: Array, slack: float, share: float) -> bool:
+        n = len(matrix)
+
+        def part(begin: int) -> bool:
+            tile = _aligned(4 * LANES**2, matrix.dtype)
+            return agrees_with_transpose(matrix, n, begin, min(begin + 256, n), slack, share, tile)
+
+        return all(self.map(part, range(0, n, 256)))
 
     def group_counts(self, groups: Array, n_groups: int) -> Array:
         return np.bincount(groups, minlength=n_groups).astype(np.float64)

@@ -175,35 +175,3 @@ def _(metric: Any, state: Any) -> Any:
     elif metric.formula == m.YULE:
         above, below = 2 * crossed, both * maximum(metric.total - both - differ, 0.0) + crossed
     return _ratio(above, below)
-
-
-@inline
-def _look_up(metric: Any, i: int, j: int) -> Any:
-    if metric.layout != m.RECTANGLE and i == j:
-        return 0.0
-    if metric.layout >= m.SYMMETRIC:
-        i, j = min(i, j), max(i, j)
-    skipped = (i + 1) * (i + 2) >> 1 if metric.layout == m.CONDENSED else 0
-    entry = metric.values[i * metric.row_stride + j * metric.column_stride - skipped - metric.origin]
-    return entry * metric.scale if entry > 0 else 0.0
-
-
-@fill.of(m.Lookup)
-def _(metric: Any, rows: Any, at: int, columns: Any, d: int, begin: int, end: int, tile: Any) -> None:
-    if metric.layout == m.DIRECTED and metric.row_stride == 1:  # the lanes lie along a line of the matrix
-        for j in range(begin, end):
-            place, line = (j - begin) * LANES, columns[j] * metric.column_stride - metric.origin
-            for lane in range(LANES):
-                tile[place + lane] = metric.values[line + rows[at + lane]]
-            entries = maximum(load(tile, place), 0) * metric.scale
-            store(tile, place, select(load(rows, at) == columns[j], 0, entries))
-        return
-    for lane in range(LANES):
-        for j in range(begin, end):
-            tile[(j - begin) * LANES + lane] = _look_up(metric, int(rows[at + lane]), int(columns[j]))
-
-
-@fill_paired.of(m.Lookup)
-def _(metric: Any, rows: Any, columns: Any, d: int, out: Any, place: int) -> None:
-    for lane in range(LANES):
-        out[place + lane] = _look_up(metric, int(rows[lane]), int(columns[lane]))

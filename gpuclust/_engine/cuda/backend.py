@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import pairwise
+from itertools import combinations_with_replacement, pairwise
 from typing import Any
 
 import numpy as np
@@ -181,6 +182,12 @@ class CudaBackend(Backend):
         bits, sign = self.to_host(patterns), np.uint64(2**63)
         bits[::2] = ~bits[::2]
         return Extent(*np.where(bits & sign, bits ^ sign, ~bits).view(np.float64))
+
+    def is_symmetric(self, matrix: Array, slack: float, share: float) -> bool:
+        side = math.isqrt(self.block_length(4 * matrix.itemsize))
+        spans = [slice(start, start + side) for start in range(0, len(matrix), side)]
+        blocks = ((matrix[i, j], matrix[j, i].T) for i, j in combinations_with_replacement(spans, 2))
+        return all(bool((abs(a - b) <= slack + share * abs(a)).all()) for a, b in blocks)
 
     def group_counts(self, groups: Array, n_groups: int) -> Array:
         # Without weights CuPy keeps a histogram per thread block, which takes gigabytes for many groups.
