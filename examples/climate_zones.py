@@ -9,6 +9,7 @@ import argparse
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy.optimize import linear_sum_assignment
 
 from gpuclust import metrics
 from gpuclust.uncertain import KMedoidsKL, UKMeans, UncertainObjects
@@ -104,7 +105,10 @@ def find_zones(args):
 
     by_shape = KMedoidsKL(args.clusters, approximate=args.approximate).fit(objects)
     by_means = UKMeans(args.clusters, n_init=10, random_state=0).fit(objects)
-    zones = pd.DataFrame({"K-Medoids-KL": by_shape.labels_, "UK-means": by_means.labels_}, index=stations.index)
+    shared = np.zeros((args.clusters, args.clusters))
+    np.add.at(shared, (by_means.labels_, by_shape.labels_), 1)
+    renamed = linear_sum_assignment(shared, maximize=True)[1]  # so that like zones get one colour in both maps
+    zones = pd.DataFrame({"K-Medoids-KL": by_shape.labels_, "UK-means": renamed[by_means.labels_]}, stations.index)
 
     days = records.groupby(zones.loc[records.index, "K-Medoids-KL"].to_numpy())
     summary = days.agg(["mean", "std"]).round(2).rename_axis("zone")

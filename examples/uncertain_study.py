@@ -59,12 +59,12 @@ def draw(varied, scores, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the objects and samples; at least 0.1")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the objects and samples; at least 0.2")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", default="uncertain_study.png", help="the picture to write")
     args = parser.parse_args()
-    if not args.scale >= 0.1:
-        parser.error("--scale must be at least 0.1")
+    if not args.scale >= 0.2:
+        parser.error("--scale must be at least 0.2")
 
     def scaled(factor, size):
         return round(size * args.scale) if factor in ("objects", "samples") else size

@@ -258,8 +258,9 @@ def run_example(name, monkeypatch, capsys, *args):
     return capsys.readouterr().out
 
 
+@pytest.mark.filterwarnings("ignore:The objects do not diverge")  # some have only five samples
 def test_the_study_covers_forty_data_sets(monkeypatch, capsys, tmp_path):
-    printed = run_example("uncertain_study.py", monkeypatch, capsys, "--scale", 0.1, "--out", tmp_path / "study.png")
+    printed = run_example("uncertain_study.py", monkeypatch, capsys, "--scale", 0.2, "--out", tmp_path / "study.png")
     assert len(re.findall(r"^(continuous|discrete) +\w+ +\d+( +\d\.\d\d/\d\.\d\d){7}$", printed, re.MULTILINE)) == 40
     assert (tmp_path / "study.png").stat().st_size > 10_000
 

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust import _progress
+from gpuclust._engine import clouds
 from gpuclust._space import (
     Arrays,
     Source,
@@ -84,11 +85,13 @@ class UKMeans(UncertainClusterer):
         check_integer("n_clusters", self.n_clusters, 1, len(objects), "the number of objects")
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             xp, weights = arrays.xp, read_weights(arrays, sample_weight, len(objects), whole=False)
-            kmeans = KMeans(**self.get_params(deep=False)).fit(objects.means, sample_weight=weights)
-            spreads = xp.sum(objects.variances, axis=1)
+            owners = clouds.owners_of(arrays.backend, objects.offsets)
+            means, variances = map(arrays.asarray, clouds.moments(arrays.backend, objects._clouds(arrays), owners)[:2])
+            kmeans = KMeans(**self.get_params(deep=False)).fit(means, sample_weight=weights)
+            spreads = xp.sum(variances, axis=1)
             self.inertia_ = kmeans.inertia_ + float(xp.sum(spreads if weights is None else spreads * weights))
         self.cluster_centers_, self.labels_, self.n_iter_ = kmeans.cluster_centers_, kmeans.labels_, kmeans.n_iter_
-        self._kmeans = kmeans.set_params(init="k-means++", random_state=None, n_jobs=None)  # it only predicts now
+        self._kmeans = kmeans.set_params(init="k-means++", random_state=None, n_jobs=None, verbose=0)  # it only predicts now
         self._keep(objects, None, 1)
         return self
 
