@@ -76,7 +76,7 @@ def main():
         results = [column() for column in columns.values()]
     print("| |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
     for name in results[0]:
-        print(f"| {name} |", " | ".join("/".join(f"{value:.2f}" for value in cells[name]) for cells in results), "|")
+        print(f"| {name} |", " | ".join("/".join(f"{value:z.2f}" for value in cells[name]) for cells in results), "|")
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ class DensityClusterer(UncertainClusterer):
 
             for name in ("eps_", "core_sample_indices_", "xi_", "cluster_hierarchy_"):
                 self.__dict__.pop(name, None)
-            vars(self).update(fitted)
+            self.__dict__.update(fitted)
             self.labels_, self.n_clusters_, self.core_distances_ = labels, int(xp.max(labels)) + 1, reaches.cores
             self._kept, self._radius = kept, eps
             self._keep_measures(arrays, objects, kept)

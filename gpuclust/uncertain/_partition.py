@@ -204,7 +204,7 @@ class KMedoidsKL(ByDivergence):
                 )
             self.labels_, self.medoid_indices_, self.n_clusters_ = labels, medoids, k
             self.inertia_, self.n_iter_, self.scores_ = cost, n_iter, scores
-            vars(self).update(learned)
+            self.__dict__.update(learned)
             self._keep(objects, medoids, k)
         return self
 
