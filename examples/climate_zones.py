@@ -5,6 +5,7 @@ second one with a row per station. Without a file, the stations are generated. I
 """
 
 import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,11 @@ def generated(n):
 
 
 def read_table(path, id_column):
-    table = pd.read_csv(path, dtype={id_column: str}, index_col=False).dropna(how="all")
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            table = pd.read_csv(path, dtype={id_column: str}, index_col=False, skipinitialspace=True).dropna(how="all")
+    except pd.errors.ParserWarning as error:
+        raise ValueError(f"{path} has more fields in its rows than in its header, split at commas.") from error
     if columns(table, [id_column], path)[id_column].isna().any():
         raise ValueError(f"{path} has rows without a {id_column}.")
     return table.set_index(table.pop(id_column).str.strip())
@@ -47,9 +52,9 @@ def columns(table, names, path):
 def numbers(table, names, path):
     given = columns(table, names, path)
     values = given.apply(pd.to_numeric, errors="coerce")
-    for row, column in np.argwhere((values.isna() & given.notna()).to_numpy()):
+    for row, column in np.argwhere(~np.isfinite(values.to_numpy(float)) & given.notna().to_numpy()):
         place = f"{names[column]!r} of station {given.index[row]}"
-        raise ValueError(f"{path}: {place} is {given.iat[row, column]!r}, not a number. See --features.")
+        raise ValueError(f"{path}: {place} is '{given.iat[row, column]}', not a finite number. See --features.")
     return values
 
 

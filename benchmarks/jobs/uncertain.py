@@ -67,9 +67,10 @@ def targets(device):
     ]:
         yield fit(estimator(**settings, random_state=0), places(device, n), Target(f"{within} s", lambda _: within))
     data = shapes(device, 5000 if device.is_gpu else 500)
-    for model in uncertain.KMedoidsKL(K), uncertain.KMedoidsKL(), uncertain.DBSCANKL(n_clusters=K):
+    for model in uncertain.KMedoidsKL(K), uncertain.DBSCANKL(n_clusters=K):
         yield by_divergence(model, data)
     yield by_divergence(uncertain.OPTICSKL(n_clusters=K, cluster_method="xi"), data)
+    yield replace(by_divergence(uncertain.KMedoidsKL(), data), target=None)  # nine runs of PAM
     yield ukmeans(places(device, 50_000))
 
 

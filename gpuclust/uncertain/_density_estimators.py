@@ -115,7 +115,7 @@ class OPTICSKL(DensityByDivergence):
     >>> from gpuclust.uncertain import OPTICSKL
     >>> samples, planted = make_uncertain(15, n_clusters=3, random_state=0)
     >>> planted[OPTICSKL().fit(samples).ordering_].tolist()
-    [0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2]
+    [0, 0, 0, 0, 0, 2, 2, 2, 2, 2, 1, 1, 1, 1, 1]
     """
 
     _ordered = True

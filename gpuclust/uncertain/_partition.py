@@ -85,18 +85,29 @@ class UKMeans(UncertainClusterer):
         check_integer("n_clusters", self.n_clusters, 1, len(objects), "the number of objects")
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             xp, weights = arrays.xp, read_weights(arrays, sample_weight, len(objects), whole=False)
-            owners = clouds.owners_of(arrays.backend, objects.offsets)
-            means, variances = map(arrays.asarray, clouds.moments(arrays.backend, objects._clouds(arrays), owners)[:2])
+            means, spreads = _means_and_spreads(arrays, objects)
             kmeans = KMeans(**self.get_params(deep=False)).fit(means, sample_weight=weights)
-            spreads = xp.sum(variances, axis=1)
             self.inertia_ = kmeans.inertia_ + float(xp.sum(spreads if weights is None else spreads * weights))
         self.cluster_centers_, self.labels_, self.n_iter_ = kmeans.cluster_centers_, kmeans.labels_, kmeans.n_iter_
-        self._kmeans = kmeans.set_params(init="k-means++", random_state=None, n_jobs=None, verbose=0)  # it only predicts now
+        self._kmeans = kmeans.set_params(
+            init="k-means++", random_state=None, n_jobs=None, verbose=0
+        )  # it only predicts now
         self._keep(objects, None, 1)
         return self
 
     def _label(self, arrays: Arrays, objects: UncertainObjects) -> Any:
-        return self._kmeans.predict(objects.means)
+        return self._kmeans.predict(_means_and_spreads(arrays, objects)[0])
+
+
+def _means_and_spreads(arrays: Arrays, objects: UncertainObjects) -> tuple[Any, Any]:
+    """A spread is the sum of an object's variances, which unlike those takes no copy of the samples."""
+    backend, n = arrays.backend, len(objects)
+    (samples, weights, bounds), owners = objects._clouds(arrays), clouds.owners_of(backend, objects.offsets)
+    firsts = samples.take(backend.np.asarray(bounds[:-1]), axis=0).astype(np.float64)
+    shifts = backend.group_totals(samples, owners, n, weights, firsts, bounds)
+    squares = backend.sq_residuals(samples, owners, firsts, shifts)
+    spreads = backend.group_totals(squares[:, None], owners, n, weights, None, bounds)
+    return backend.leave(firsts + shifts), backend.leave(spreads[:, 0])
 
 
 class KMedoidsKL(ByDivergence):
