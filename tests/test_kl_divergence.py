@@ -285,7 +285,7 @@ def test_a_matrix_that_cannot_fit_is_refused_with_its_size(route):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_ctrl_c_ends_a_call_that_would_take_minutes():
-    X, threads = clouds(2, 400_000, 3), threading.active_count()
+    X, threads = clouds(2, 400_000, 3), set(threading.enumerate())
     kl_divergence(X[:, :5])
     timer = threading.Timer(0.5, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT))
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -296,7 +296,9 @@ def test_ctrl_c_ends_a_call_that_would_take_minutes():
     finally:
         signal.signal(signal.SIGINT, handler)
         timer.join()
-    assert threading.active_count() == threads
+    for thread in set(threading.enumerate()) - threads:  # one that was just starting finishes its task unawaited
+        thread.join(10)
+    assert set(threading.enumerate()) == threads
 
 
 @pytest.mark.parametrize(

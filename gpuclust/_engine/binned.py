@@ -79,7 +79,7 @@ def _lay_out(backend: Backend, nodes: np.ndarray, used: np.ndarray) -> tuple[Gri
     used = used.reshape(-1, g)
     lines = np.flatnonzero(used.any(axis=1))
     spans = np.stack([used[lines].argmax(axis=1), g - used[lines, ::-1].argmax(axis=1)], axis=1)
-    order = np.lexsort((spans[:, 1], spans[:, 0] // NODE_RUN))
+    order = np.lexsort((spans[:, 1], spans[:, 0] * 16 // g))
     lines, spans = lines[order], spans[order]
     slots = np.full(used.shape, -1, np.int32)
     slots[lines] = np.where(used[lines], used[lines].cumsum().reshape(-1, g) - 1, -1)

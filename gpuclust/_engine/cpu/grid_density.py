@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._engine.cpu.backend import _aligned
-from gpuclust._engine.cpu.functions import exp2, log2
+from gpuclust._engine.cpu.functions import add_halving, exp2, log2
 from gpuclust._engine.cpu.jit import inline, kernel, marshal, subroutine
 from gpuclust._engine.cpu.lanes import LANES, fma, load, narrow, select, splat, store
 from gpuclust._engine.estimates import LINE_GROUP, N_TERMS, NODE_RUN, NORM, STRETCH, TAIL, Estimates, GridDensity
@@ -29,9 +29,9 @@ class Work(NamedTuple):
 
 
 @inline
-def _factor(exponent: Any) -> Any:
-    """Cut off so that no product of two is subnormal, which is slow."""
-    return select(exponent > -60, exp2(exponent), 0.0)
+def _factor(square: Any) -> Any:
+    """2 ** -square, cut off so that no product of two is subnormal, which is slow."""
+    return select(square < 60, add_halving(splat(square, 0), square), 0.0)
 
 
 @inline
@@ -65,7 +65,7 @@ def _add_batch(points: Any, first: int, count: int, d: int, job: Any, work: Any)
     for b in range(count):
         for node in range(0, job.n_nodes, LANES):
             gap = load(work.axis, node) - points[(first + b) * (d + 1) + d - 1]
-            store(work.axis_factors, b * work.stride + node, _factor(0.0 - gap * gap))
+            store(work.axis_factors, b * work.stride + node, _factor(gap * gap))
     for line in range(0, job.n_lines, LANES):
         for b in range(count):
             point = (first + b) * (d + 1)
@@ -73,7 +73,7 @@ def _add_batch(points: Any, first: int, count: int, d: int, job: Any, work: Any)
             for k in range(d - 1):
                 gap = load(work.lines, k * job.n_lines + line) - points[point + k]
                 square = fma(gap, gap, square)
-            store(work.line_factors, b * LANES, _factor(0.0 - square))
+            store(work.line_factors, b * LANES, _factor(square))
         begin, end = _span(job, line)
         for node in range(begin, end, NODE_RUN):
             _add_run(work, count, node, line * work.stride + node * LANES)
