@@ -1,6 +1,6 @@
 """Exact clustering and cluster validation on NumPy and CuPy arrays, without a distance matrix."""
 
-from gpuclust import distance, hierarchy, metrics, selection, uncertain
+from gpuclust import distance, hierarchy, metrics, plot, selection, uncertain
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
@@ -23,6 +23,7 @@ __all__ = [
     "distance",
     "hierarchy",
     "metrics",
+    "plot",
     "select_n_clusters",
     "selection",
     "set_config",

@@ -1,0 +1,8 @@
+"""Pictures of clusterings. Each function takes ``ax=`` and returns the Axes; matplotlib is imported at the first call."""
+
+from gpuclust.plot._bars import reachability, silhouette
+from gpuclust.plot._clusters import clusters
+from gpuclust.plot._curves import decision_graph, ranked_gamma, selection
+from gpuclust.plot._dendrogram import dendrogram
+
+__all__ = ["clusters", "decision_graph", "dendrogram", "ranked_gamma", "reachability", "selection", "silhouette"]

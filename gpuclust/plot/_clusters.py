@@ -1,0 +1,141 @@
+"""Rows or uncertain objects in two dimensions, coloured by cluster."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpuclust._space import Arrays, arrays_for, on_host
+from gpuclust._space.rows import read_rows
+from gpuclust.plot import _canvas as canvas
+from gpuclust.uncertain import UncertainObjects
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_MEANS = 100  # more marks than this would cover the rows
+_CENTRES = {"center_indices_": "centre", "medoid_indices_": "medoid", "cluster_centers_": "centre"}
+
+
+def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None) -> Axes:
+    """Every row as a point in the colour of its cluster, with noise grey and the centres marked.
+
+    Rows of more than two features are projected on their first two principal components, so clusters that overlap in
+    the picture may still lie apart. Of a large table, a fixed sample of the rows chooses those directions.
+
+    Parameters
+    ----------
+    X : array or data frame of shape (n, d), UncertainObjects, or array of shape (n, s, d)
+        An uncertain object is drawn as its mean, above its samples.
+    labels : array of shape (n,), or a model that was fitted on X
+        Any numbers or strings; -1 is noise.
+    centers : bool, or array of shape (k, d), or k row numbers
+        By default the centres or medoids of a model, or else the means of up to 100 clusters. False marks none.
+    ax : matplotlib.axes.Axes, optional
+        By default that of a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from gpuclust import KMedoids, plot
+    >>> X = [[0, 0], [1, 0], [0, 1], [7, 7], [8, 7], [7, 9]]
+    >>> plot.clusters(X, KMedoids(2).fit(X)).figure.savefig("clusters.png")
+    """
+    canvas.check_axes(ax)
+    centre_name = "centre"
+    if hasattr(labels, "fit"):
+        model, (labels,) = labels, canvas.fitted(labels, "clusterer", "labels_")
+        if centers is True and (kept := [name for name in _CENTRES if getattr(model, name, None) is not None]):
+            centers, centre_name = getattr(model, kept[0]), _CENTRES[kept[0]]
+    objects = _objects(X)
+    table, columns = (X, getattr(X, "columns", None)) if objects is None else (objects.samples, objects.feature_names)
+    with arrays_for(table) as arrays:
+        rows = arrays.backend.leave(read_rows(arrays, table, "X").data)
+        groups = canvas.read_groups(labels, rows.shape[0] if objects is None else len(objects))
+        view = _View(arrays, rows, columns)
+        samples = points = view.places(rows)
+        if objects is not None:
+            points = view.places(objects.means)
+        marks = None if isinstance(centers, bool | np.bool_) else _given_centres(arrays, view, centers, points)
+    if marks is None and centers and len(groups.shades) <= MAX_MEANS:
+        totals = np.column_stack([np.bincount(groups.codes, column) for column in points.T])
+        marks, centre_name = (totals / np.bincount(groups.codes)[:, None])[groups.shades != canvas.NOISE], "mean"
+
+    ax = canvas.axes(ax, *view.titles)
+    if objects is None:
+        canvas.draw_points(ax, _in_plane(points, groups.codes), groups)
+    else:
+        owners = groups._replace(codes=np.repeat(groups.codes, objects.counts))
+        canvas.draw_points(ax, _in_plane(samples, owners.codes), owners, alpha=0.35, markersize=2.5)
+        outline = {"markeredgecolor": canvas.INK, "markeredgewidth": 0.6 if len(points) <= canvas.MAX_SHAPES else 0.3}
+        canvas.draw_points(ax, _in_plane(points, groups.codes), groups, **outline)
+    handles = canvas.colour_key(groups)
+    if points.shape[1] == 1:
+        named = range(0, len(groups.shades), -(-len(groups.shades) // canvas.MAX_NAMES))
+        ax.set_yticks(named, map(groups.name, named), parse_math=False)
+    if marks is not None and len(marks):
+        handles.append(canvas.mark_centres(ax, _in_plane(marks, np.full(len(marks), -1)), centre_name))
+    canvas.legend(ax, handles)
+    return ax
+
+
+def _objects(X: Any) -> UncertainObjects | None:
+    if isinstance(X, UncertainObjects):
+        return X
+    is_list = isinstance(X, list | tuple) and len(X) > 0
+    return UncertainObjects(X) if (np.ndim(X[0]) + 1 if is_list else getattr(X, "ndim", 2)) == 3 else None
+
+
+class _View:
+    """The one or two directions along which rows are drawn, and their titles."""
+
+    def __init__(self, arrays: Arrays, rows: Any, columns: Any) -> None:
+        self.arrays, (n, d) = arrays, rows.shape
+        self.n_features, self.directions = d, None
+        if d <= 2:
+            names = range(d) if columns is None else columns
+            self.titles = [*(name if isinstance(name, str) else f"feature {name}" for name in names), "cluster"][:2]
+            return
+        from sklearn.utils.extmath import randomized_svd
+
+        size = min(max(2**20 // d, 1000), n)
+        drawn = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
+        sample = arrays.to_host(arrays.take(rows, arrays.asarray(drawn))).astype(np.float64)
+        self.origin = sample.mean(axis=0)
+        sample -= self.origin
+        sample /= np.abs(sample).max() or 1
+        _, lengths, directions = randomized_svd(sample, 2, random_state=0, transpose=False)
+        self.directions = np.pad(directions, [(0, 2 - len(lengths)), (0, 0)]).T  # one row has one direction
+        shares = np.append(lengths, 0)[:2] ** 2 / (np.square(sample).sum() or 1)
+        self.titles = [f"principal component {i} ({share:.0%} of the variance)" for i, share in enumerate(shares, 1)]
+
+    def places(self, rows: Any) -> np.ndarray:
+        """On the host. Wide rows stay on their device."""
+        arrays, xp = self.arrays, self.arrays.xp
+        if self.directions is None:
+            return arrays.to_host(rows)
+        origin, directions = arrays.asarray(self.origin), arrays.asarray(self.directions)
+        step, n = arrays.backend.block_length(16 * self.n_features), rows.shape[0]
+        blocks = (rows[begin : min(begin + step, n), :] for begin in range(0, n, step))
+        return arrays.to_host(xp.concat([(xp.astype(block, xp.float64) - origin) @ directions for block in blocks]))
+
+
+def _given_centres(arrays: Arrays, view: _View, centers: Any, points: np.ndarray) -> np.ndarray:
+    given = np.asarray(on_host(centers))
+    if given.ndim == 1 and given.dtype.kind in "iu" and ((given >= 0) & (given < len(points))).all():
+        return points[given]
+    if given.ndim != 2 or given.shape[1] != view.n_features:
+        raise ValueError(
+            f"centers must be True, False, row numbers from 0 to {len(points) - 1}, or points of {view.n_features} "
+            f"features; got {given.dtype} values of shape {given.shape}."
+        )
+    return view.places(arrays.backend.leave(read_rows(arrays, given, "centers").data))
+
+
+def _in_plane(points: np.ndarray, strips: np.ndarray) -> np.ndarray:
+    """With one feature, each cluster has a strip of its own, and the centres one beneath them."""
+    return points if points.shape[1] == 2 else np.column_stack([points, strips])
