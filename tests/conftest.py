@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -15,6 +16,15 @@ from gpuclust._engine import backend as backends
 from gpuclust._engine.cpu.backend import CpuBackend
 from gpuclust._engine.cuda.backend import CudaBackend
 from tests.emulator import HostRuntime
+
+os.environ["MPLBACKEND"] = "agg"  # no test opens a window
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 def unavailable(reason):

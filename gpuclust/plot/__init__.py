@@ -1,4 +1,4 @@
-"""Pictures of clusterings. Each function takes ``ax=`` and returns the Axes; matplotlib is imported at the first call."""
+"""Pictures of clusterings. Each function takes ``ax=`` and returns the Axes; matplotlib loads on first use."""
 
 from gpuclust.plot._bars import reachability, silhouette
 from gpuclust.plot._clusters import clusters

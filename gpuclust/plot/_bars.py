@@ -116,7 +116,9 @@ def silhouette(
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = Source(arrays, X, metric, options, directed=True)
         partition = read_partition(source, labels, sample_weight, noise, sample=(sample_size, random_state))
-        values = silhouettes(partition, mean_distances(partition)) if values is None else _given(source, partition, values)
+        values = (
+            silhouettes(partition, mean_distances(partition)) if values is None else _given(source, partition, values)
+        )
         mean = partition.weighted_sum(values) / partition.total
         values, rows, weights = map(on_host, (values, partition.rows, partition.weights))
     groups = canvas.read_groups(labels)

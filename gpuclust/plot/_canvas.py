@@ -117,7 +117,7 @@ def draw_points(ax: Axes, points: np.ndarray, groups: Groups, **style: Any) -> N
     order = np.argsort(turns)
     order = order[_stable_order(groups.row_shades[order])]
     shades = groups.row_shades[order]
-    depths = np.frexp((np.arange(len(order)) - np.searchsorted(shades, shades)) // 32)[1] // 2  # each 4 times as full
+    depths = np.frexp((np.arange(len(order)) - np.searchsorted(shades, shades)) // 2)[1] // 2  # each 4 times as full
     layers = np.where(shades == NOISE, 0, depths.max() + 1 - depths) * len(COLOURS) + shades
     size = float(np.interp(np.log10(len(points)), [2, 5], [6, 3.5]))  # a lone outlier stays visible
     style = {"marker": "o", "markersize": size, "markeredgewidth": 0, "rasterized": len(points) > MAX_SHAPES} | style

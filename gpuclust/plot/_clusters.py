@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._space import Arrays, arrays_for, on_host
-from gpuclust._space.rows import read_rows
+from gpuclust._space import arrays_for, on_host
 from gpuclust.plot import _canvas as canvas
+from gpuclust.plot._view import View
 from gpuclust.uncertain import UncertainObjects
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
 
     Parameters
     ----------
-    X : array or data frame of shape (n, d), UncertainObjects, or array of shape (n, s, d)
+    X : array, data frame or SciPy sparse matrix of shape (n, d), UncertainObjects, or array of shape (n, s, d)
         An uncertain object is drawn as its mean, above its samples.
     labels : array of shape (n,), or a model that was fitted on X
         Any numbers or strings; -1 is noise.
@@ -54,13 +54,10 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     objects = _objects(X)
     table, columns = (X, getattr(X, "columns", None)) if objects is None else (objects.samples, objects.feature_names)
     with arrays_for(table) as arrays:
-        rows = arrays.backend.leave(read_rows(arrays, table, "X").data)
-        groups = canvas.read_groups(labels, rows.shape[0] if objects is None else len(objects))
-        view = _View(arrays, rows, columns)
-        samples = points = view.places(rows)
-        if objects is not None:
-            points = view.places(objects.means)
-        marks = None if isinstance(centers, bool | np.bool_) else _given_centres(arrays, view, centers, points)
+        view = View(arrays, table, columns)
+        points = view.points if objects is None else view.places(objects.means, "X")
+        groups = canvas.read_groups(labels, len(points))
+        marks = None if isinstance(centers, bool | np.bool_) else _given_centres(view, centers, points)
     if marks is None and centers and len(groups.shades) <= MAX_MEANS:
         totals = np.column_stack([np.bincount(groups.codes, column) for column in points.T])
         marks, centre_name = (totals / np.bincount(groups.codes)[:, None])[groups.shades != canvas.NOISE], "mean"
@@ -70,7 +67,7 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
         canvas.draw_points(ax, _in_plane(points, groups.codes), groups)
     else:
         owners = groups._replace(codes=np.repeat(groups.codes, objects.counts))
-        canvas.draw_points(ax, _in_plane(samples, owners.codes), owners, alpha=0.35, markersize=2.5)
+        canvas.draw_points(ax, _in_plane(view.points, owners.codes), owners, alpha=0.35, markersize=2.5)
         outline = {"markeredgecolor": canvas.INK, "markeredgewidth": 0.6 if len(points) <= canvas.MAX_SHAPES else 0.3}
         canvas.draw_points(ax, _in_plane(points, groups.codes), groups, **outline)
     handles = canvas.colour_key(groups)
@@ -90,41 +87,7 @@ def _objects(X: Any) -> UncertainObjects | None:
     return UncertainObjects(X) if (np.ndim(X[0]) + 1 if is_list else getattr(X, "ndim", 2)) == 3 else None
 
 
-class _View:
-    """The one or two directions along which rows are drawn, and their titles."""
-
-    def __init__(self, arrays: Arrays, rows: Any, columns: Any) -> None:
-        self.arrays, (n, d) = arrays, rows.shape
-        self.n_features, self.directions = d, None
-        if d <= 2:
-            names = range(d) if columns is None else columns
-            self.titles = [*(name if isinstance(name, str) else f"feature {name}" for name in names), "cluster"][:2]
-            return
-        from sklearn.utils.extmath import randomized_svd
-
-        size = min(max(2**20 // d, 1000), n)
-        drawn = np.sort(np.random.default_rng(0).choice(n, size, replace=False))
-        sample = arrays.to_host(arrays.take(rows, arrays.asarray(drawn))).astype(np.float64)
-        self.origin = sample.mean(axis=0)
-        sample -= self.origin
-        sample /= np.abs(sample).max() or 1
-        _, lengths, directions = randomized_svd(sample, 2, random_state=0, transpose=False)
-        self.directions = np.pad(directions, [(0, 2 - len(lengths)), (0, 0)]).T  # one row has one direction
-        shares = np.append(lengths, 0)[:2] ** 2 / (np.square(sample).sum() or 1)
-        self.titles = [f"principal component {i} ({share:.0%} of the variance)" for i, share in enumerate(shares, 1)]
-
-    def places(self, rows: Any) -> np.ndarray:
-        """On the host. Wide rows stay on their device."""
-        arrays, xp = self.arrays, self.arrays.xp
-        if self.directions is None:
-            return arrays.to_host(rows)
-        origin, directions = arrays.asarray(self.origin), arrays.asarray(self.directions)
-        step, n = arrays.backend.block_length(16 * self.n_features), rows.shape[0]
-        blocks = (rows[begin : min(begin + step, n), :] for begin in range(0, n, step))
-        return arrays.to_host(xp.concat([(xp.astype(block, xp.float64) - origin) @ directions for block in blocks]))
-
-
-def _given_centres(arrays: Arrays, view: _View, centers: Any, points: np.ndarray) -> np.ndarray:
+def _given_centres(view: View, centers: Any, points: np.ndarray) -> np.ndarray:
     given = np.asarray(on_host(centers))
     if given.ndim == 1 and given.dtype.kind in "iu" and ((given >= 0) & (given < len(points))).all():
         return points[given]
@@ -133,7 +96,7 @@ def _given_centres(arrays: Arrays, view: _View, centers: Any, points: np.ndarray
             f"centers must be True, False, row numbers from 0 to {len(points) - 1}, or points of {view.n_features} "
             f"features; got {given.dtype} values of shape {given.shape}."
         )
-    return view.places(arrays.backend.leave(read_rows(arrays, given, "centers").data))
+    return view.places(given, "centers")
 
 
 def _in_plane(points: np.ndarray, strips: np.ndarray) -> np.ndarray:
