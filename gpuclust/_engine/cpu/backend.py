@@ -24,6 +24,8 @@ from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
+from gpuclust._engine.cpu.sparse_product import sparse_product
+from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric
 from gpuclust._engine.structs import Array
@@ -66,6 +68,7 @@ class CpuBackend(Backend):
     name = "machine"
     pace = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=6e-9, few_clusters=1024, bounded_features=24)
     block_bytes = 2**22
+    piece_length = 1024
 
     def to_host(self, array: Array) -> Array:
         return array
@@ -191,6 +194,19 @@ class CpuBackend(Backend):
         struct = marshal(totals, totals.table.dtype)
         self._in_ranges(lambda begin, end: total_links(struct, begin, end), totals.n_lines, totals.stride)
 
+    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
+        from gpuclust._engine.cpu.log_density import log_density  # which imports this module
+
+        log_density(self.map, rows, columns, job, starts, bounds)
+
+    def grid_density(self, columns: Estimates, job: GridDensity) -> None:
+        from gpuclust._engine.cpu.grid_density import grid_density  # which imports this module
+
+        grid_density(columns, job)
+
+    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None:
+        sparse_product(rows, lists, job)
+
     def extent(self, data: Array) -> Extent:
         n, d = data.shape
         width = ceil_div(128, d) * d  # several narrow rows to a line, so that the loop vectorises
@@ -207,7 +223,13 @@ class CpuBackend(Backend):
         return np.bincount(groups, minlength=n_groups).astype(np.float64)
 
     def group_totals(
-        self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
+        self,
+        values: Array,
+        groups: Array,
+        n_groups: int,
+        weights: Array = None,
+        origins: Array = None,
+        bounds: Any = None,
     ) -> Array:
         n, width = values.shape
         origins = np.zeros((n_groups, width)) if origins is None else origins
@@ -218,7 +240,8 @@ class CpuBackend(Backend):
             passes.group_totals(values, begin, end, width, groups, *scales, origins, totals)
             return totals
 
-        return part(0, n) if n_groups * width > 2**15 else np.sum(self._in_ranges(part, n, width), axis=0)
+        whole = bounds is not None or n_groups * width > 2**15
+        return part(0, n) if whole else np.sum(self._in_ranges(part, n, width), axis=0)
 
     def sq_residuals(self, values: Array, groups: Array, origins: Array, shifts: Array) -> Array:
         (n, width), out = values.shape, np.empty(len(values))

@@ -14,9 +14,11 @@ import numpy as np
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, RowSums, Tiling
+from gpuclust._engine.cuda import estimates
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.centres import CudaSteps
 from gpuclust._engine.cuda.launch import Runtime, launch
+from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
 from gpuclust._engine.structs import Array
@@ -36,6 +38,7 @@ class CudaBackend(Backend):
     name = "GPU"
     pace = Pace(round=7e-4, slot=2e-10, pair=1e-13, turn=2e-5, entry=1e-9, few_clusters=256, bounded_features=4)
     block_bytes = 2**29
+    piece_length = 64
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -173,6 +176,15 @@ class CudaBackend(Backend):
     def total_links(self, totals: LinkTotals) -> None:
         self._launch("links.cu", "total_links", totals.n_lines * totals.n_clusters, totals, T=totals.table.dtype)
 
+    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
+        estimates.log_density(self.runtime, rows, columns, job, starts, bounds)
+
+    def grid_density(self, columns: Estimates, job: GridDensity) -> None:
+        estimates.grid_density(self.runtime, columns, job)
+
+    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None:
+        estimates.sparse_product(self.runtime, rows, lists, job)
+
     def extent(self, data: Array) -> Extent:
         n, d = data.shape
         lanes = max(1, min(n // 16, 2**16 // d))
@@ -188,9 +200,15 @@ class CudaBackend(Backend):
         return self.np.bincount(groups, weights, minlength=n_groups).astype(np.float64)
 
     def group_totals(
-        self, values: Array, groups: Array, n_groups: int, weights: Array = None, origins: Array = None
+        self,
+        values: Array,
+        groups: Array,
+        n_groups: int,
+        weights: Array = None,
+        origins: Array = None,
+        bounds: Any = None,
     ) -> Array:
-        order, bounds = sort_by_group(self, groups, n_groups)
+        order, bounds = sort_by_group(self, groups, n_groups) if bounds is None else (None, bounds)
         width = values.shape[1]
         while True:  # each round leaves one total per run of a group's rows
             last = np.diff(bounds).max() <= RUN
