@@ -12,7 +12,16 @@ _PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "array-api-compat")
 
 
 def show_versions() -> None:
-    """Print the versions, threads and GPUs that gpuclust would use. Add the output to a bug report."""
+    """Print the versions, threads and GPUs that gpuclust would use. Add the output to a bug report.
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> gpuclust.show_versions()  # doctest: +ELLIPSIS +NORMALIZE_WHITESPACE
+    gpuclust: ...
+    threads: ...
+    cupy: ...
+    """
     lines = {"gpuclust": __version__, "python": platform.python_version(), "platform": platform.platform()}
     lines |= {name: metadata.version(name) for name in _PACKAGES}
     lines |= {"threads": str(n_threads())} | _gpu_lines()

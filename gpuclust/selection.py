@@ -48,6 +48,13 @@ class Selection:
         Every candidate, in rising order, and its score.
     score : str
         The name of the index.
+
+    Examples
+    --------
+    >>> from gpuclust import DensityPeaks, select_n_clusters
+    >>> result = select_n_clusters(DensityPeaks(cutoff=2), [[0], [1], [4], [5], [11], [13]], [2, 3])
+    >>> result.n_clusters, round(result.scores[3], 2), result.estimator.n_clusters_
+    (3, 0.74, 3)
     """
 
     n_clusters: int

@@ -94,7 +94,9 @@ def share(colours, colour, atol=0.02):
 
 
 def on_device(backend, model):
-    return SimpleNamespace(**{k: backend.asarray(v) if isinstance(v, np.ndarray) else v for k, v in vars(model).items()})
+    return SimpleNamespace(
+        **{k: backend.asarray(v) if isinstance(v, np.ndarray) else v for k, v in vars(model).items()}
+    )
 
 
 @pytest.fixture(scope="module")
