@@ -167,7 +167,7 @@ def _draw_bars(
         seen = slice(np.searchsorted(ends, low), np.searchsorted(starts, high))
         slots = ((np.maximum(starts[seen], low) - low) * (SLOTS / (high - low))).astype(np.int64)
         left, right, value, shade = _merged(slots, starts[seen], ends[seen], values[seen], shades[seen])
-        corners = np.stack([[left, left, right, right], [0 * value, value, value, 0 * value]]).T
+        corners: Any = np.stack([[left, left, right, right], [0 * value, value, value, 0 * value]]).T
         bars.set_verts(corners[:, :, ::-1] if horizontal else corners)
         bars.set_color(colours[shade])
         bars.set_rasterized(len(shade) > canvas.MAX_SHAPES)

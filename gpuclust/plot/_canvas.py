@@ -40,7 +40,7 @@ class Groups(NamedTuple):
     def row_shades(self) -> np.ndarray:
         return self.shades[self.codes]
 
-    def name(self, code: int) -> str:
+    def name(self, code: int | np.integer) -> str:
         return "noise" if self.shades[code] == NOISE else str(self.names[code])
 
 
@@ -120,7 +120,7 @@ def draw_points(ax: Axes, points: np.ndarray, groups: Groups, **style: Any) -> N
     depths = np.frexp((np.arange(len(order)) - np.searchsorted(shades, shades)) // 2)[1] // 2  # each 4 times as full
     layers = np.where(shades == NOISE, 0, depths.max() + 1 - depths) * len(COLOURS) + shades
     size = float(np.interp(np.log10(len(points)), [2, 5], [6, 3.5]))  # a lone outlier stays visible
-    style = {"marker": "o", "markersize": size, "markeredgewidth": 0, "rasterized": len(points) > MAX_SHAPES} | style
+    style = {"marker": "o", "markersize": size, "markeredgewidth": 0, "rasterized": len(points) > MAX_SHAPES, **style}
     counts = np.bincount(layers)
     for layer, rows in enumerate(np.split(order[_stable_order(layers)], np.cumsum(counts)[:-1])):
         if len(rows):

@@ -18,7 +18,8 @@ class View:
     """The ``points`` of X on the host, and the ``titles`` of their axes. Up to two features are kept as they are."""
 
     def __init__(self, arrays: Arrays, X: Any, columns: Any) -> None:
-        self.arrays, self.directions = arrays, None
+        self.arrays = arrays
+        self.directions: np.ndarray | None = None
         if scipy.sparse.issparse(X) and X.ndim == 2 and min(X.shape) > 2:
             self._project_sparse(scipy.sparse.csr_array(X, dtype=np.float64))
             return
