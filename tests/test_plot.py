@@ -350,6 +350,7 @@ def test_a_large_plot_opens_a_labelled_figure_that_makes_a_small_svg_file(name):
         (lambda: plot.dendrogram(chain(5), [2, 3]), ValueError, "n_clusters"),
         (lambda: plot.dendrogram(chain(5), names="abc"), ValueError, "names"),
         (lambda: plot.dendrogram(gpuclust.DivisiveClustering(compute_full_tree=False).fit(X)), ValueError, "full_tree"),
+        (lambda: plot.silhouette(X, gpuclust.KMeans()), ValueError, "pass its labels_"),
         (lambda: plot.silhouette(X, LABELS, values=[0.5]), ValueError, "values"),
         (lambda: plot.silhouette(X, LABELS, values=np.full(90, np.nan)), ValueError, "from -1 to 1"),
     ],

@@ -19,6 +19,8 @@ class Labels(NamedTuple):
 
 def read_labels(arrays: Arrays, labels: Any, name: str, length: int | None = None) -> Labels:
     """Labels are names: any numbers, strings or other hashable values, but none missing."""
+    if hasattr(labels, "fit"):
+        raise ValueError(f"{name} is an estimator; fit it, and pass its labels_.")
     if device_backend(labels) is None:
         if np.ma.is_masked(labels):
             raise _missing_label(name)
