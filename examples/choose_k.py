@@ -1,6 +1,7 @@
 """Let four validity indices choose the number of clusters of a table, and draw their scores. They need not agree."""
 
 import argparse
+import warnings
 
 from matplotlib import pyplot
 from sklearn.datasets import load_wine
@@ -15,7 +16,8 @@ def read_table(path, columns, separator, decimal):
     """The chosen columns, which must be numbers without gaps."""
     import pandas as pd
 
-    table = pd.read_csv(path, usecols=columns, sep=separator, decimal=decimal, index_col=False).dropna(how="all")
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):  # it would drop surplus fields
+        table = pd.read_csv(path, usecols=columns, sep=separator, decimal=decimal, index_col=False).dropna(how="all")
     if text := list(table.select_dtypes(exclude=["number", "bool"])):
         raise ValueError(f"the columns {text} are not numeric; see --columns, --separator and --decimal")
     if gaps := list(table.columns[table.isna().any()]):
@@ -45,6 +47,8 @@ def main():
         results = [select_n_clusters(model, X, candidates, score=index) for index in INDICES]
     except (OSError, ValueError) as error:
         parser.error(str(error))
+    except Warning:
+        parser.error(f"{options.csv} has more fields than its header; see --separator and --decimal")
 
     figure, grid = pyplot.subplots(3, 2, figsize=(11, 10), layout="constrained")
     for result, ax in zip(results, grid.flat, strict=False):

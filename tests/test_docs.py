@@ -135,3 +135,6 @@ def test_the_indices_choose_k_for_a_csv_file(run, capsys):
     with pytest.raises(SystemExit):
         run(command)
     assert "['name'] are not numeric" in capsys.readouterr().err
+    with pytest.raises(SystemExit):
+        run("python examples/choose_k.py table.csv")
+    assert "more fields than its header" in capsys.readouterr().err
