@@ -171,10 +171,10 @@ def test_rows_without_spread_or_a_second_feature_are_drawn(rows, ax):
     assert dots(ax)[0].shape == (len(rows), 2) and np.isfinite(dots(ax)[0]).all()
 
 
-def test_a_model_brings_its_own_centres(peaks):
-    means = sklearn.cluster.KMeans(3, max_iter=1, random_state=0).fit(X)
-    assert_array_equal(line(plot.clusters(X, peaks, ax=new_axes()), "centre"), X[peaks.center_indices_])
-    assert_array_equal(line(plot.clusters(X, means, ax=new_axes()), "centre"), means.cluster_centers_)
+def test_a_models_centres_follow_the_rows_into_other_units(peaks):
+    assert_array_equal(line(plot.clusters(9 * X, peaks, ax=new_axes()), "centre"), 9 * X[peaks.center_indices_])
+    means = sklearn.cluster.KMeans(3, tol=0, random_state=0).fit(X)
+    assert_allclose(line(plot.clusters(9 * X, means, ax=new_axes()), "mean"), 9 * means.cluster_centers_)
     assert_array_equal(line(plot.clusters(X, peaks, centers=[4, 7], ax=new_axes()), "centre"), X[[4, 7]])
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_MEANS = 100  # more marks than this would cover the rows
-_CENTRES = {"center_indices_": "centre", "medoid_indices_": "medoid", "cluster_centers_": "centre"}
+_CENTRES = {"center_indices_": "centre", "medoid_indices_": "medoid"}  # row numbers hold in any view of X
 
 
 def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None) -> Axes:
@@ -28,10 +28,11 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     ----------
     X : array, data frame or SciPy sparse matrix of shape (n, d), UncertainObjects, or array of shape (n, s, d)
         An uncertain object is drawn as its mean, above its samples.
-    labels : array of shape (n,), or a model that was fitted on X
+    labels : array of shape (n,), or a model that was fitted on these rows
         Any numbers or strings; -1 is noise.
     centers : bool, or array of shape (k, d), or k row numbers
-        By default the centres or medoids of a model, or else the means of up to 100 clusters. False marks none.
+        By default the rows that a model took as centres or medoids, or else the means of up to 100 clusters. False
+        marks none.
     ax : matplotlib.axes.Axes, optional
         By default that of a new figure.
 
