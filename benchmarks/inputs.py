@@ -1,11 +1,13 @@
 """Seeded inputs, built on first use and kept. Rows are in random order, so the first m are a fair sample."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, load_sample_image
 
@@ -107,24 +109,53 @@ def iris(device):
     return Input(device, "iris", 150, 4, "float64", make)
 
 
+def _gaussian(rng, n, d):
+    return _with_labels(rng.normal(size=(n, d)))
+
+
+def _photo(rng, n, d):
+    """Real data of any width: patches of a photograph, a few pixels each."""
+    photo, side = load_sample_image("china.jpg"), math.ceil(math.sqrt(d / 3))
+    patches = sliding_window_view(photo, (side, side), axis=(0, 1))
+    places = rng.choice(size := patches.shape[0] * patches.shape[1], n, replace=n > size)
+    return _with_labels(patches[divmod(places, patches.shape[1])].reshape(n, -1)[:, :d])
+
+
+def _duplicates(rng, n, d):
+    X, labels = _blobs(rng, max(n // 20, 50), d, 10)
+    rows = rng.integers(len(X), size=n)
+    return X[rows], labels[rows]
+
+
+def _skewed(rng, n, d):
+    """Each cluster has half the rows of the one before, and a spread of its own."""
+    labels = np.minimum(rng.geometric(0.5, n) - 1, int(math.log2(n)) - 4)
+    k = labels.max() + 1
+    return rng.uniform(-10, 10, (k, d))[labels] + rng.normal(size=(n, d)) * rng.uniform(0.2, 2, (k, 1))[labels], labels
+
+
+def _offset(rng, n, d):
+    X, labels = _blobs(rng, n, d, 10)
+    return X + 10_000, labels
+
+
+KINDS = {
+    "one Gaussian": _gaussian,
+    "photo pixels": _photo,
+    "duplicates": _duplicates,
+    "skewed sizes": _skewed,
+    "offset 1e4": _offset,
+}
+
+
+@cache
+def of_kind(device, kind, n, d, dtype="float32"):
+    return Input(device, kind, n, d, dtype, lambda rng: KINDS[kind](rng, n, d))
+
+
 @cache
 def untuned(device, n):
     """Triples of input, metric and its options that do not flatter pruning, or that leave the fused metrics."""
-
-    def gaussian(rng):
-        return _with_labels(rng.normal(size=(n, 16)))
-
-    def photo(rng):
-        return _with_labels(rng.permutation(load_sample_image("china.jpg").reshape(-1, 3))[:n])
-
-    def duplicates(rng):
-        X, labels = _blobs(rng, n // 20, 16, 10)
-        rows = rng.integers(len(X), size=n)
-        return X[rows], labels[rows]
-
-    def offset(rng):
-        X, labels = _blobs(rng, n, 16, 10)
-        return X + 10_000, labels
 
     def bits(rng):
         labels = rng.integers(10, size=n)
@@ -132,10 +163,10 @@ def untuned(device, n):
 
     plain = blobs(device, n, 16)
     euclidean = [
-        Input(device, "one Gaussian", n, 16, "float32", gaussian),
-        Input(device, "photo pixels", n, 3, "float32", photo),
-        Input(device, "duplicates", n, 16, "float32", duplicates),
-        Input(device, "offset 1e4", n, 16, "float32", offset),
+        of_kind(device, "one Gaussian", n, 16),
+        of_kind(device, "photo pixels", n, 3),
+        of_kind(device, "duplicates", n, 16),
+        of_kind(device, "offset 1e4", n, 16),
         blobs(device, n, 16, k=100),
         blobs(device, n, 16, k=1000),
     ]

@@ -54,6 +54,13 @@ class Report:
         counts = Counter(outcome.verdict for outcome in self.outcomes)
         verdicts = ", ".join(f"{count} {verdict}" for verdict, count in counts.most_common())
         print(f"\n{verdicts}; {time.perf_counter() - self.start:.0f} s in all", flush=True)
+        if ratios := self._ratios_to_peers():
+            print(f"Of {len(ratios)} jobs over 5 ms, the median is {_ratio(ratios[len(ratios) // 2][0])}. The worst:")
+            print(*(f"{_ratio(ratio):>8}  {title}" for ratio, title in ratios[:15]), sep="\n", flush=True)
+
+    def _ratios_to_peers(self):
+        timed = [found for found in self.outcomes if found.seconds > 5e-3 and found.fastest_rival[0] in found.job.peers]
+        return sorted((found.fastest_rival[1] / found.seconds, found.job.title) for found in timed)
 
     def _row(self, cells):
         print("  ".join(map(format, cells, self.formats)).rstrip(), flush=True)

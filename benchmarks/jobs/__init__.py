@@ -3,12 +3,13 @@
 - `targets`: the speed and memory targets, on blobs.
 - `untuned`: the same calls on data and metrics that they were not tuned for, where the target is 2x.
 - `everywhere`: small calls, memory under a budget, growth with the rows, and start-up.
+- `grid`: every call across sizes, widths, precisions, metrics and kinds of data.
 """
 
 import importlib
 import pkgutil
 
-SUITES = ["targets", "untuned", "everywhere"]
+SUITES = ["targets", "untuned", "everywhere", "grid"]
 
 
 def collect(suite, device):
