@@ -252,7 +252,6 @@ def test_only_divergence_finds_the_generated_shapes(discrete):
 
 
 def run_example(name, monkeypatch, capsys, *args):
-    pytest.importorskip("matplotlib").use("Agg")
     monkeypatch.setattr(sys, "argv", [name, *map(str, args)])
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     return capsys.readouterr().out
