@@ -22,6 +22,55 @@ struct Chebyshev {
   INLINE T finish(T top) const { return top; }
 };
 
+// How a pruned sweep measures the way to a box, and what raw distances the pairs that far apart may have.
+template <class Norm>
+struct Bounds : Norm {
+  INLINE T at_least(T near) const { return near; }
+  INLINE T at_most(T far) const { return far; }
+};
+
+// The squared angle between unit vectors, in float64. A chord with the square x spans an angle with the square
+//   S(x) = sum over k of 2 x^k / (k^2 C(2k, k)),
+// of which 24 terms reach full precision up to x = 1, and 6 up to 2^-7. Beyond 60 degrees the angle is measured from a
+// right angle, and beyond 120 from the antipode, where |a - b| no longer tells angles apart. The terms are positive
+// and each range is clamped, so the result is monotone even as rounded, which pruning needs.
+struct Arc {
+  struct State {
+    T apart, opposed;
+  };
+  INLINE void add(State& s, T a, T b, int) const {
+    s.apart = fma(a - b, a - b, s.apart);
+    s.opposed = fma(a + b, a + b, s.opposed);
+  }
+  __device__ static constexpr double coefficient(int k) {
+    int64 choices = 1;
+    for (int i = 1; i <= k; ++i) choices = choices * (k + i) / i;
+    return 2 / double(choices * k * k);
+  }
+  template <int LAST, int K = 1>
+  static INLINE T series(T x) {
+    constexpr T own = coefficient(K);
+    if constexpr (K == LAST) return own;
+    else return fma(series<LAST, K + 1>(x), x, own);
+  }
+  INLINE T finish(State s) const {
+    if (s.apart <= T(0x1p-7)) return series<6>(s.apart) * s.apart;
+    const T pi = 3.141592653589793, third = pi / 3, lean = s.apart - 2;
+    const T x = s.apart <= 1 ? s.apart : s.apart <= 3 ? lean * lean : s.opposed, square = series<24>(x) * x;
+    if (s.apart <= 1) return fmin(square, third * third);
+    const T rest = sqrt(square), middle = fmin(fmax(fma(T(lean < 0 ? -0.5 : 0.5), rest, pi / 2), third), 2 * third);
+    const T angle = s.apart <= 3 ? middle : fmax(pi - rest, 2 * third);
+    return angle * angle;
+  }
+};
+
+// The two squared chords add up to 4, but for rounding.
+template <>
+struct Bounds<Arc> : SquaredEuclidean {
+  INLINE T at_least(T near) const { return Arc{}.finish({near, T(4 + 0x1p-46) - near}); }
+  INLINE T at_most(T far) const { return Arc{}.finish({far, fmax(T(4 - 0x1p-46) - far, T(0))}); }
+};
+
 // 0 / 0 is 0. The cap stands in for infinity, and can still be summed.
 INLINE T ratio(T above, T below) { return above > 0 ? fmin(above / below, T(0x1p60)) : T(0); }
 
@@ -84,6 +133,36 @@ struct JensenShannon {
     sum = fma(both, term, sum);
   }
   INLINE T finish(T sum) const { return sum / 4; }
+};
+
+// NaN is a gap, and fails every comparison here. The run that feature k is in is the same for the whole warp.
+struct Gower {
+  const STORED* weights;
+  const STORED* scales;
+  T total;
+  T top;
+  T undefined;
+  int nominal;
+  int numeric_with_gaps;
+  int nominal_with_gaps;
+  int asymmetric;
+  struct State {
+    T terms, usable;
+  };
+  INLINE void add(State& s, T a, T b, int k) const {
+    const T gap = fabs(a - b), w = weights[k], scale = scales[k];
+    if (k < nominal) {
+      s.terms = fma(scale, gap, s.terms);
+    } else if (k < numeric_with_gaps) {
+      if (a != b) s.terms += w;
+    } else if (k < nominal_with_gaps) {
+      if (gap >= 0) s.terms = fma(scale, gap, s.terms), s.usable += w;
+    } else {
+      if (gap > 0) s.terms += w;
+      if (a + b > (k < asymmetric ? -infinity() : T(0))) s.usable += w;
+    }
+  }
+  INLINE T finish(State s) const { return s.usable + total > 0 ? fmin(s.terms / (s.usable + total), top) : undefined; }
 };
 
 // A coordinate is a word of up to 32 features that share one weight.

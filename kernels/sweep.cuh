@@ -125,14 +125,16 @@ struct Sweep {
   // Rounding is monotone, so the distances to a box's nearest and farthest points bound those computed to its rows.
   INLINE bool opens(int node, int begin, int end) {
     T near[R] = {}, far[R] = {};
+    const Bounds<Metric> norm{};
     const T* box = plan.boxes + 2 * int64(node) * d;
     each_feature([&](int k, const Pack<R, T>& a) {
       const Pack<2, T> side = load<2>(box + 2 * k);
       EACH (r, R) {
-        metric.add(near[r], a.at[r], fmin(fmax(a.at[r], side.at[0]), side.at[1]), k);
-        if constexpr (Fold::swallows) metric.add(far[r], fmax(a.at[r] - side.at[0], side.at[1] - a.at[r]), T(0), k);
+        norm.add(near[r], a.at[r], fmin(fmax(a.at[r], side.at[0]), side.at[1]), k);
+        if constexpr (Fold::swallows) norm.add(far[r], fmax(a.at[r] - side.at[0], side.at[1] - a.at[r]), T(0), k);
       }
     });
+    EACH (r, R) near[r] = norm.at_least(near[r]), far[r] = norm.at_most(far[r]);
     bool open = false;
     if constexpr (Fold::swallows) {
       bool whole = begin >= task.begin && end <= task.end;

@@ -183,11 +183,13 @@ class Backend(ABC):
 
 
 def _find_cuda(array: Any) -> Backend | None:
-    if not array_api_compat.is_cupy_array(array):
-        return None
+    return card_backend(array.device.id) if array_api_compat.is_cupy_array(array) else None
+
+
+def card_backend(number: int) -> Backend:
     from gpuclust._engine.cuda.backend import cupy_backend
 
-    return cupy_backend(array.device.id)
+    return cupy_backend(number)
 
 
 FINDERS: list[Callable[[Any], Backend | None]] = [_find_cuda]

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.contract import TREE_LEAF
-from gpuclust._engine.metrics import DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric
+from gpuclust._engine.metrics import BOXED, DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric
 from gpuclust._engine.structs import Array
 
 
@@ -54,6 +54,10 @@ class Items:
     @property
     def is_norm(self) -> bool:
         return isinstance(self.metric, NORMS)
+
+    @property
+    def is_boxed(self) -> bool:
+        return isinstance(self.metric, BOXED)
 
     @property
     def is_symmetric(self) -> bool:

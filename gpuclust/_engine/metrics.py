@@ -24,6 +24,13 @@ class Chebyshev(NamedTuple):
 
 
 NORMS = (SquaredEuclidean, Manhattan, Chebyshev)
+
+
+class Arc(NamedTuple):
+    """The squared angle between unit vectors in three dimensions."""
+
+
+BOXED = (*NORMS, Arc)
 """The metrics for which a box bounds the distance, so that sweeps can prune."""
 
 
@@ -46,6 +53,24 @@ class Hamming(NamedTuple):
 
 class JensenShannon(NamedTuple):
     """The divergence, of rows that sum to one."""
+
+
+class Gower(NamedTuple):
+    """The weighted mean of the terms of the features that a pair can use; NaN is a gap.
+
+    Features come in five runs: numeric and nominal ones without gaps, which weigh ``total``, both with gaps, and
+    asymmetric ones. The integers say where each run after the first begins.
+    """
+
+    weights: Array
+    scales: Array  # of a numeric feature: its weight over its range
+    total: Real
+    top: Real  # no distance exceeds it, not even by rounding
+    undefined: Real  # the distance of a pair that can use no feature
+    nominal: int
+    numeric_with_gaps: int
+    nominal_with_gaps: int
+    asymmetric: int
 
 
 DICE, JACCARD, KULSINSKI, MATCHING, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, YULE = range(8)

@@ -89,7 +89,7 @@ def inverse(items: Items, permutation: Array) -> Array:
 
 
 def can_prune(n_rows: int, columns: Items) -> bool:
-    return columns.is_norm and columns.backend.ordering_pays(n_rows, len(columns), columns.n_features)
+    return columns.is_boxed and columns.backend.ordering_pays(n_rows, len(columns), columns.n_features)
 
 
 def within(items: Items, *, prune: bool = True, upper: bool = False) -> Pairs:

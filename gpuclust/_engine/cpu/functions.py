@@ -1,4 +1,4 @@
-"""Exponential and logarithm on lanes, good to a few ulp. The C library's would run one lane at a time."""
+"""Exponential, logarithm and angle on lanes, good to a few ulp. The C library's would run one lane at a time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from gpuclust._engine.cpu.jit import inline
-from gpuclust._engine.cpu.lanes import fma, is_single, maximum, minimum, reinterpret, select, splat
+from gpuclust._engine.cpu.lanes import bits, fma, is_single, maximum, minimum, reinterpret, select, splat, sqrt
 
 LN2 = math.log(2)
 _EXP = tuple(LN2**k / math.factorial(k) for k in range(12))
@@ -17,6 +17,7 @@ _SHORT, _LONG = (
     tuple(Chebyshev.interpolate(np.exp2, degree, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist())
     for degree in (5, 9)
 )
+_ARC = tuple(2 / (k * k * math.comb(2 * k, k)) for k in range(1, 25))
 
 
 @inline
@@ -60,3 +61,25 @@ def log2(x: Any) -> Any:
         series = fma(series, s * s, 2 / LN2 / (2 * k + 1))
     rounder = splat(x, 1.5 * (1 << mantissa))
     return fma(s, series, reinterpret(reinterpret(rounder) + exponent) - rounder)
+
+
+@inline
+def _arc_series(x: Any, n_terms: int) -> Any:
+    series = splat(x, _ARC[n_terms - 1])
+    for k in range(n_terms - 2, -1, -1):
+        series = fma(series, x, _ARC[k])
+    return series * x
+
+
+@inline
+def squared_angle(apart: Any, opposed: Any) -> Any:
+    """From the float64 ``|a - b| ** 2`` and ``|a + b| ** 2`` of unit vectors; ``kernels/metrics.cuh`` derives it."""
+    short = _arc_series(apart, 6)
+    if not bits(apart > 2.0**-7):
+        return short
+    lean = apart - 2.0
+    series = _arc_series(select(apart <= 1, apart, select(apart <= 3, lean * lean, opposed)), 24)
+    angle, third = sqrt(series), math.pi / 3
+    middle = minimum(maximum(fma(select(lean < 0, splat(lean, -0.5), 0.5), angle, math.pi / 2), third), 2 * third)
+    angle = select(apart <= 3, middle, maximum(math.pi - angle, 2 * third))
+    return select(apart <= 2.0**-7, short, select(apart <= 1, minimum(series, third * third), angle * angle))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from gpuclust._engine import metrics as m
-from gpuclust._engine.cpu.functions import LN2, exp2, log2
+from gpuclust._engine.cpu.functions import LN2, exp2, log2, squared_angle
 from gpuclust._engine.cpu.jit import inline, method
 from gpuclust._engine.cpu.lanes import (
     LANES,
@@ -36,6 +37,23 @@ def add(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
 @method
 def finish(metric: Any, state: Any) -> Any:
     return state
+
+
+@method
+def add_to_bound(metric: Any, bound: Any, a: Any, b: Any, k: int) -> Any:
+    """The same as ``add``, in the norm that measures the way to a box."""
+    return add(metric, bound, a, b, k)
+
+
+@method
+def at_least(metric: Any, near: Any) -> Any:
+    """The lowest raw distance of a pair that is at least ``near`` apart in that norm."""
+    return near
+
+
+@method
+def at_most(metric: Any, far: Any) -> Any:
+    return far
 
 
 @method
@@ -86,7 +104,7 @@ def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return maximum(state, absolute(a - b))
 
 
-@start.of(m.Minkowski, m.BrayCurtis)
+@start.of(m.Minkowski, m.BrayCurtis, m.Arc, m.Gower)
 def _(metric: Any, zero: Any) -> Any:
     return zero, zero
 
@@ -142,6 +160,51 @@ def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
 @finish.of(m.JensenShannon)
 def _(metric: Any, state: Any) -> Any:
     return state * 0.25
+
+
+@add.of(m.Arc)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    return fma(a - b, a - b, state[0]), fma(a + b, a + b, state[1])
+
+
+@finish.of(m.Arc)
+def _(metric: Any, state: Any) -> Any:
+    return squared_angle(state[0], state[1])
+
+
+@add_to_bound.of(m.Arc)
+def _(metric: Any, bound: Any, a: Any, b: Any, k: int) -> Any:
+    return fma(a - b, a - b, bound)
+
+
+@at_least.of(m.Arc)
+def _(metric: Any, near: Any) -> Any:
+    return squared_angle(near, (4 + 2.0**-46) - near)  # the two squared chords add up to 4, but for rounding
+
+
+@at_most.of(m.Arc)
+def _(metric: Any, far: Any) -> Any:
+    return squared_angle(far, maximum((4 - 2.0**-46) - far, 0.0))
+
+
+@add.of(m.Gower)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    (terms, total), w = state, metric.weights[k]
+    if k < metric.nominal:
+        return fma(metric.scales[k], absolute(a - b), terms), total
+    if k < metric.numeric_with_gaps:
+        return select(a != b, terms + w, terms), total
+    if k < metric.nominal_with_gaps:
+        gap = absolute(a - b)
+        return select(gap >= 0, fma(metric.scales[k], gap, terms), terms), select(gap >= 0, total + w, total)
+    gap, usable = absolute(a - b), a + b > (-math.inf if k < metric.asymmetric else 0.0)
+    return select(gap > 0, terms + w, terms), select(usable, total + w, total)
+
+
+@finish.of(m.Gower)
+def _(metric: Any, state: Any) -> Any:
+    total = state[1] + metric.total
+    return select(total > 0, minimum(state[0] / total, metric.top), metric.undefined)
 
 
 @start.of(m.Boolean)

@@ -19,8 +19,8 @@ from gpuclust._engine.cpu.lanes import (
     splat,
     store,
 )
-from gpuclust._engine.cpu.metrics import add, fill, fill_paired
-from gpuclust._engine.metrics import NORMS
+from gpuclust._engine.cpu.metrics import add_to_bound, at_least, at_most, fill, fill_paired
+from gpuclust._engine.metrics import BOXED
 
 
 @kernel
@@ -115,7 +115,7 @@ def _opens(
     return True
 
 
-@_opens.of(*NORMS)
+@_opens.of(*BOXED)
 def _(
     metric: Any,
     plan: Plan,
@@ -132,12 +132,12 @@ def _(
     for k in range(plan.n_features):
         a, side = load(plan.rows, at + k * LANES), 2 * (node * plan.n_features + k)
         low, high = plan.boxes[side], plan.boxes[side + 1]
-        near = add(metric, near, a, minimum(maximum(a, low), high), k)
+        near = add_to_bound(metric, near, a, minimum(maximum(a, low), high), k)
         if r.swallows(reducer):
-            far = add(metric, far, maximum(a - low, high - a), zero, k)
-    wanted = bits(r.wants(reducer, scratch, row, node, near))
+            far = add_to_bound(metric, far, maximum(a - low, high - a), zero, k)
+    wanted = bits(r.wants(reducer, scratch, row, node, at_least(metric, near)))
     if wanted and r.swallows(reducer):
-        covered, own = far <= r.covers(reducer, scratch), _own_columns(plan, row)
+        covered, own = at_most(metric, far) <= r.covers(reducer, scratch), _own_columns(plan, row)
         if plan.omit != OMIT_NOTHING:
             covered = covered & ((own < begin) if plan.omit == OMIT_LOWER else (own < begin) | (own >= end))
         if wanted == bits(covered):

@@ -22,7 +22,7 @@ from gpuclust._engine.cuda.centres import CudaSteps
 from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import NORMS, Metric
+from gpuclust._engine.metrics import BOXED, NORMS, Metric
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div, cut_runs, pass_stage
 from gpuclust._engine.vectors import sort_by_group
@@ -93,7 +93,7 @@ class CudaBackend(Backend):
             "R": tiling.group_size // shapes.WARP,
             "C": tiling.step,
             "BLOCKS": tiling.blocks,
-            "D": plan.n_features if is_norm and plan.n_features <= 16 else 0,
+            "D": plan.n_features if isinstance(metric, BOXED) and plan.n_features <= 16 else 0,
             "HELD": shapes.held_neighbors(reducer.k) if isinstance(reducer, KNearest) else 0,
         }
         files = (_header(type(reducer)), "fold.cu")

@@ -64,6 +64,8 @@ def tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
     rows, step, leaf, blocks = OTHER_METRIC_SHAPE
     if items.is_norm:
         rows, step, leaf, blocks = SHAPES.get((reducer, pruned, items.n_features <= FEW_FEATURES), OTHER_NORM_SHAPE)
+    elif pruned:
+        leaf = 32
     if items.dtype.itemsize == 8:  # twice the registers per value
         rows, step = max(rows // 2, 1), min(step, 8)
     if k > 16:
