@@ -8,7 +8,7 @@ from importlib import metadata
 from gpuclust._config import n_threads
 from gpuclust._version import __version__
 
-_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "array-api-compat")
+_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "array-api-compat", "narwhals")
 
 
 def show_versions() -> None:

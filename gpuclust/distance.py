@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpuclust._space import Source, arrays_for, check_integer
+from gpuclust._space import Source, arrays_for, check_integer, in_callers_type
 
 __all__ = ["nearest_neighbors", "pairwise_distances"]
 
 
+@in_callers_type
 def pairwise_distances(
     X: Any, Y: Any = None, metric: str | Callable[..., Any] = "euclidean", *, n_jobs: int | None = None, **options: Any
 ) -> Any:
@@ -22,17 +23,18 @@ def pairwise_distances(
     Y : array of shape (m, d), optional
         By default X itself, and then the diagonal is exactly zero.
     metric : str or callable
-        Any metric of ``scipy.spatial.distance``, one of scikit-learn's aliases, ``"precomputed"``, or a symmetric
-        function of two rows.
+        Any metric of ``scipy.spatial.distance``, one of scikit-learn's aliases, ``"gower"``, ``"haversine"``,
+        ``"precomputed"``, or a symmetric function of two rows.
     n_jobs : int, optional
         CPU threads; by default all.
     **options
-        The metric's own: ``w``, ``p``, ``V`` or ``VI``, or those of a callable.
+        The metric's own: ``w``, ``p``, ``V`` or ``VI``; Gower's ``types`` and ``weights``; haversine's ``degrees``
+        and ``radius``; or those of a callable.
 
     Returns
     -------
     array of shape (n, m)
-        On the input's device; float32 for float32 input and float64 otherwise.
+        Of the input's type and on its device; float32 for float32 input and float64 otherwise.
 
     Raises
     ------
@@ -46,10 +48,11 @@ def pairwise_distances(
     [[4.0], [3.0]]
     """
     with arrays_for(X, Y, n_jobs=n_jobs) as arrays:
-        rows, columns = Source(arrays, X, metric, options, Y=Y, directed=True).spaces()
+        rows, columns = Source(arrays, X, metric, options, Y=Y, directed=True).spaces(undefined=True)
         return rows.distances(columns)
 
 
+@in_callers_type
 def nearest_neighbors(
     X: Any,
     Y: Any = None,

@@ -12,6 +12,7 @@ from gpuclust._space.checks import (
 )
 from gpuclust._space.source import Source
 from gpuclust._space.space import Space
+from gpuclust._space.tensors import in_callers_type
 from gpuclust._space.vectors import Labels, read_labels, read_weights
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "check_integer",
     "check_number",
     "check_radius",
+    "in_callers_type",
     "on_host",
     "read_labels",
     "read_random_state",

@@ -15,29 +15,27 @@ from gpuclust._config import config_context, n_cores
 from gpuclust._engine import backend as backends
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import Backend
+from gpuclust._space.columns import NotNumericError, frame_as_numbers, is_frame
+from gpuclust._space.tensors import common_backend, imported
 
 
 def on_host(value: Any) -> Any:
-    """A device array as a NumPy array; anything else as it is."""
+    """A device array or a tensor as a NumPy array; anything else as it is."""
+    value = imported(value)
     backend = backends.device_backend(value)
     return value if backend is None else backend.to_host(backend.enter(value))
 
 
 @contextmanager
 def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Iterator[Arrays]:
-    """Runs a call on the device of the first device array among the inputs, or on the host."""
+    """Runs a call on the device of the device arrays among the inputs, or on the host."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
     threads = n_jobs if n_jobs is None or n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1)
-    found = (backend for value in inputs if (backend := backends.device_backend(value)) is not None)
-    backend = next(found, None) or backends.host_backend()
+    backend = common_backend(inputs) or backends.host_backend()
     settings = nullcontext() if threads is None else config_context(n_threads=threads)
     with backend.activated(), settings, _progress.showing(verbose):
         yield Arrays(backend)
-
-
-class NotNumericError(ValueError, TypeError):
-    """scikit-learn expects a TypeError for some of these."""
 
 
 class Arrays:
@@ -49,13 +47,18 @@ class Arrays:
 
     def native(self, value: Any, name: str) -> Any:
         """Any input as a native array of real numbers or booleans on this device, copied only if need be."""
-        if backends.device_backend(value) is self.backend:
+        if backends.device_backend(value := imported(value)) is self.backend:
             array = self.backend.enter(value)
         else:
             array = _numeric(on_host(value), name)
         if array.dtype.kind == "c":
             raise ValueError(f"Complex data not supported: {name} has type {array.dtype}.")
-        return self.backend.np.asarray(array)
+        return self.backend.np.asarray(array, np.float32 if _is_bfloat16(array) else None)
+
+    def check_beside(self, value: Any) -> None:
+        """Refuses an array that is on another device. Vectors may cross from and to the host."""
+        if self.backend is not backends.host_backend():
+            common_backend([value], self.backend)
 
     def asarray(self, value: Any) -> Any:
         """A copy or view, on this device, of an array from any."""
@@ -115,16 +118,23 @@ class Arrays:
         return [None if a is None else self.backend.np.ascontiguousarray(self.backend.enter(a)) for a in arrays]
 
 
+def _is_bfloat16(array: Any) -> bool:
+    return array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+
+
 def _numeric(value: Any, name: str) -> np.ndarray:
+    if is_frame(value):
+        return frame_as_numbers(value, name)
     if scipy.sparse.issparse(value):
         raise NotNumericError(f"{name} is sparse, and only dense input is supported; pass {name}.toarray().")
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; drop or fill the missing values first.")
+    hint = " For a table with text, dates or gaps, use metric='gower'." * (name in ("X", "Y"))
     try:
         array = np.asarray(value)
         array = array.astype(np.float64) if array.dtype == object else array
     except (TypeError, ValueError) as error:
-        raise NotNumericError(f"{name} must be a rectangular array of numbers without gaps: {error}") from error
-    if array.dtype.kind not in "biufc":
-        raise NotNumericError(f"{name} must hold numbers, not values of type {array.dtype}.")
+        raise NotNumericError(f"{name} must be a rectangular array of numbers without gaps: {error}.{hint}") from error
+    if array.dtype.kind not in "biufc" and not _is_bfloat16(array):
+        raise NotNumericError(f"{name} must hold numbers, not values of type {array.dtype}.{hint}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

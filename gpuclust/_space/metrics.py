@@ -11,7 +11,7 @@ import numpy as np
 from gpuclust._engine import metrics as m
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.items import Items
-from gpuclust._space import transforms
+from gpuclust._space import gower, sphere, transforms
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import check_number
 from gpuclust._space.rows import SAFE_EXPONENTS, Rows, choose_scale, merged
@@ -36,6 +36,8 @@ _BOOLEAN = {
 }
 OPTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys([*_NORMS, *_BOOLEAN, "braycurtis", "canberra", "correlation", "cosine", "hamming"], ("w",)),
+    "gower": ("types", "weights"),
+    "haversine": ("degrees", "radius"),
     "jensenshannon": (),
     "mahalanobis": ("VI",),
     "minkowski": ("p", "w"),
@@ -103,6 +105,10 @@ def build(
     name, options = named
     dtype = np.result_type(*(table.data.dtype for table in tables))
     data, w = [table.data for table in tables], options.get("w")
+    if name == "gower":
+        return gower.build(backend, options, data, weights, affine)
+    if name == "haversine":
+        return sphere.build(backend, options, data), None
     if w is not None and not w.all():
         data, w = [table[:, backend.np.asarray(np.flatnonzero(w))] for table in data], w[w > 0]
     if name in _BOOLEAN:

@@ -11,6 +11,7 @@ import numpy as np
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.contract import MAX_ROWS
 from gpuclust._space.arrays import Arrays
+from gpuclust._space.columns import column_names
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -28,7 +29,7 @@ def precision_of(array: Any) -> np.dtype:
 
 
 def check_table(array: Any, name: str) -> None:
-    if array.ndim != 2:
+    if len(array.shape) != 2:
         raise ValueError(
             f"{name} must be 2-D, with a row per item; got shape {array.shape}. "
             "Reshape your data: .reshape(-1, 1) makes one feature, and .reshape(1, -1) one row."
@@ -40,11 +41,21 @@ def check_table(array: Any, name: str) -> None:
         raise ValueError(f"{name} has {len(array):,} rows, and the limit is {MAX_ROWS:,}.")
 
 
-def finite_extent(backend: Backend, data: Any, name: str) -> Extent:
+def check_widths(widths: Sequence[int]) -> int:
+    """The number of features of X, which Y must share."""
+    if widths[0] != widths[-1]:
+        raise ValueError(f"X has {widths[0]} features, but Y has {widths[-1]}.")
+    return widths[0]
+
+
+def finite_extent(backend: Backend, data: Any, name: str, given: Any = None) -> Extent:
+    """If the data were ``given`` as a frame, an error names the column."""
     extent = backend.extent(data)
-    if not (np.isfinite(extent.low).all() and np.isfinite(extent.high).all()):
-        kind = "NaN" if bool(backend.np.isnan(data.max())) else "inf"
-        raise ValueError(f"{name} must be finite, but it contains {kind}. Drop those rows or fill the values in.")
+    for column in np.flatnonzero(~(np.isfinite(extent.low) & np.isfinite(extent.high))).tolist():
+        kind, names = "NaN" if bool(backend.np.isnan(data[:, column]).any()) else "inf", column_names(given)
+        place = "it" if names is None else f"column {names[column]!r}"
+        hint = " Only metric='gower' takes gaps." if names and kind == "NaN" else ""
+        raise ValueError(f"{name} must be finite, but {place} contains {kind}. Drop those rows or fill them in.{hint}")
     return extent
 
 
@@ -52,7 +63,7 @@ def read_rows(arrays: Arrays, X: Any, name: str) -> Rows:
     data = arrays.native(X, name)
     check_table(data, name)
     data = arrays.backend.np.ascontiguousarray(data, dtype=precision_of(data))
-    return Rows(data, finite_extent(arrays.backend, data, name))
+    return Rows(data, finite_extent(arrays.backend, data, name, X))
 
 
 def merged(extents: Sequence[Extent]) -> Extent:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuclust._engine.items import Items
-from gpuclust._space import matrix, metrics
+from gpuclust._space import gower, matrix, metrics, sphere
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import warn
-from gpuclust._space.rows import Rows, read_rows
+from gpuclust._space.coding import Coding, decode, is_identity
+from gpuclust._space.columns import check_column_order
+from gpuclust._space.rows import Rows, check_widths, read_rows
 from gpuclust._space.space import Space
 from gpuclust._space.transforms import Affine
 
-EUCLIDEAN_AFTER_A_MAP = ("correlation", "cosine", "euclidean", "mahalanobis", "seuclidean", "sqeuclidean")
+EUCLIDEAN_AFTER_A_MAP = ("correlation", "cosine", "euclidean", "haversine", "mahalanobis", "seuclidean", "sqeuclidean")
 
 
 class Source:
@@ -38,6 +41,8 @@ class Source:
         self.arrays = arrays
         self.affine: Affine | None = None
         """What the metric learned from the rows, once a space is built. Set it beforehand to reuse another's."""
+        self.coding: Coding | None = None
+        """Under Gower, how the cells became the numbers that ``rows`` gives."""
         self._function = partial(metric, **(options or {})) if callable(metric) else None
         self._named = metrics.Named("callable", {}) if callable(metric) else metrics.resolve(metric, options or {})
         self._tables: list[Rows] = []
@@ -48,12 +53,19 @@ class Source:
             self.lengths = [len(items) for items in self._matrix]
             self.dtype, self.n_features = self._matrix[0].dtype, self.lengths[-1]
             return
-        self._tables = [read_rows(arrays, X, "X")] + ([] if Y is None else [read_rows(arrays, Y, "Y")])
+        given = {"X": X} if Y is None else {"X": X, "Y": Y}
+        if Y is not None:
+            check_column_order(X, Y)
+        if self.metric == "gower":
+            self._tables, self.coding, settled = gower.read(arrays, given, self._named.options)
+            self._named = self._named._replace(options=settled)
+        else:
+            self._tables = [read_rows(arrays, table, name) for name, table in given.items()]
         self.lengths = [len(table.data) for table in self._tables]
         self.dtype = np.result_type(*(table.data.dtype for table in self._tables))
-        self.n_features = self._tables[0].data.shape[1]
-        if (other := self._tables[-1].data.shape[1]) != self.n_features:
-            raise ValueError(f"X has {self.n_features} features, but Y has {other}.")
+        self.n_features = check_widths([table.data.shape[1] for table in self._tables])
+        if self.metric == "haversine":
+            self._named = self._named._replace(options=sphere.read_options(self._named.options, self._tables))
         self._named = metrics.read_options(arrays, self._named, self.n_features)
 
     def __len__(self) -> int:
@@ -67,6 +79,24 @@ class Source:
     @property
     def has_coordinates(self) -> bool:
         return self.metric in EUCLIDEAN_AFTER_A_MAP
+
+    @property
+    def settled_options(self) -> dict[str, Any]:
+        """The options that were read from the table, or that refer to its columns by name, in a form for ``rows``."""
+        return self._named.options if self.metric == "gower" else {}
+
+    def as_given(self, rows: Any) -> Any:
+        """Some of ``rows`` as the caller knows them: those of a mixed table as a host array of objects."""
+        if self.coding is None or is_identity(self.coding):
+            return rows
+        return decode(self.arrays.to_host(rows), self.coding)
+
+    def means(self, space: Space, rows: Any, average: Callable[[Any], Any]) -> Any:
+        """``average(rows)``, for the rows of one of these spaces; but places on a sphere are averaged as directions."""
+        if self.metric != "haversine":
+            return average(rows)
+        backend = self.arrays.backend
+        return backend.leave(sphere.positions(backend, backend.enter(average(space.coordinates)), self._named.options))
 
     def rows(self, subset: Any = None) -> Any:
         """A copy of the validated X, or of some of its rows, that a model can keep; None for a precomputed matrix."""
@@ -86,21 +116,25 @@ class Source:
     def space(self, subset: Any = None, weights: Any = None) -> Space:
         """The space of X, or of some of its rows. Their weights enter the variances that a metric estimates."""
         backend, tables, items = self.arrays.backend, self._tables, self._matrix
-        if subset is not None:
-            indices = backend.enter(subset)
+        indices = None if subset is None else backend.enter(subset)
+        if indices is not None:
             items = [part.take(indices) for part in items]
             tables = [Rows(table.data.take(indices, axis=0), table.extent) for table in tables]
-        return self._build(tables, items, None if weights is None else backend.enter(weights))[0]
+        return self._build(tables, items, None if weights is None else backend.enter(weights), indices)[0]
 
-    def spaces(self) -> tuple[Space, Space | None]:
-        """The spaces of X and Y, which can be measured against each other."""
-        first, *rest = self._build(self._tables, self._matrix, None)
+    def spaces(self, *, undefined: bool = False) -> tuple[Space, Space | None]:
+        """The spaces of X and Y, which can be measured against each other. ``undefined`` lets a distance be NaN."""
+        first, *rest = self._build(self._tables, self._matrix, None, undefined=undefined)
         return first, rest[0] if rest else None
 
-    def _build(self, tables: list[Rows], items: list[Items], weights: Any) -> list[Space]:
+    def _build(
+        self, tables: list[Rows], items: list[Items], weights: Any, subset: Any = None, *, undefined: bool = False
+    ) -> list[Space]:
         backend = self.arrays.backend
         if self._function is not None:
             items = matrix.called(backend, self._function, [table.data for table in tables])
         elif tables:
             items, self.affine = metrics.build(backend, self._named, tables, weights, self.affine)
+        if self.metric == "gower":
+            items = gower.settle_undefined(items, subset, allowed=undefined)
         return [Space(self.arrays, part, self.dtype) for part in items]

@@ -11,7 +11,10 @@ from gpuclust._engine.backend import Backend
 from gpuclust._engine.sweep import cut_runs
 
 Affine = tuple[np.ndarray, np.ndarray, np.ndarray | None]
-"""Origin, scale per feature and an optional matrix, on the host. A model keeps them, to treat new rows alike."""
+"""Origin, scale per feature and an optional matrix, on the host. A model keeps them, to treat new rows alike.
+
+Under Gower, the lowest and highest value per feature and None.
+"""
 
 
 def apply_affine(backend: Backend, data: Any, affine: Affine) -> Any:

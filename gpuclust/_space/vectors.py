@@ -9,6 +9,8 @@ import numpy as np
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import device_backend
 from gpuclust._space.arrays import Arrays
+from gpuclust._space.columns import is_missing
+from gpuclust._space.tensors import imported
 
 
 class Labels(NamedTuple):
@@ -21,7 +23,8 @@ def read_labels(arrays: Arrays, labels: Any, name: str, length: int | None = Non
     """Labels are names: any numbers, strings or other hashable values, but none missing."""
     if hasattr(labels, "fit"):
         raise ValueError(f"{name} is an estimator; fit it, and pass its labels_.")
-    if device_backend(labels) is None:
+    arrays.check_beside(labels)
+    if device_backend(labels := imported(labels)) is None:
         if np.ma.is_masked(labels):
             raise _missing_label(name)
         given, labels = labels, np.asarray(labels)
@@ -45,9 +48,8 @@ def _numbered(labels: np.ndarray, name: str) -> np.ndarray:
     """Numbers in order of appearance, with -1 kept."""
     values = labels.tolist()
     numbers = {label: number for number, label in enumerate(dict.fromkeys(values))}
-    for label in numbers:
-        if label is None or not isinstance(same := label == label, bool | np.bool_) or not same:  # NaN, NaT and NA
-            raise _missing_label(name)
+    if any(map(is_missing, numbers)):
+        raise _missing_label(name)
     if -1 in numbers:
         numbers[-1] = -1
     return np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
@@ -61,6 +63,7 @@ def read_weights(arrays: Arrays, sample_weight: Any, length: int, *, whole: bool
     """Float64 weights, or None if there are none or all are 1. A method that counts rows needs ``whole`` ones."""
     if sample_weight is None:
         return None
+    arrays.check_beside(sample_weight)
     weights = arrays.native(sample_weight, "sample_weight")
     _check_vector(weights, "sample_weight", length)
     weights = weights.astype(np.float64)

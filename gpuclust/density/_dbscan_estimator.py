@@ -113,7 +113,7 @@ class DBSCAN(NeighborClusterer):
         n_core = found.core.shape[0]
         if source.metric != "precomputed":
             self._remember(X, source, found.core if n_core else arrays.arange(0, 1))  # new rows are checked against it
-            self.components_ = self._rows[:n_core, :]
+            self.components_ = source.as_given(self._rows[:n_core, :])
             return found
         if (matrix := arrays.asarray(X)).ndim == 2:
             self.components_ = arrays.take(matrix, found.core)

@@ -137,7 +137,8 @@ class DensityPeaks(Clusterer):
             self.rho_, self.delta_, self.parent_ = graph
             self.gamma_, self.cutoff_ = gamma, cutoff
             self._kept, self._total, self._has_halo = kept, total, bool(self.halo)
-            self._matrix = X if self.halo and source.metric == "precomputed" else None  # for the halo of a later cut
+            of_matrix = self.halo and source.metric == "precomputed"
+            self._matrix = arrays.asarray(X) if of_matrix else None  # for the halo of a later cut
             self._set_clusters(arrays, centers, space if self.halo else None)
             self._remember(X, source)
         return self

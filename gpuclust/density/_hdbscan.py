@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuclust._space import (
     Arrays,
+    Source,
     Space,
     arrays_for,
     check_choice,
@@ -124,6 +125,8 @@ class HDBSCAN(ReachabilityClusterer):
         check_choice("store_centers", self.store_centers, (None, "centroid", "medoid", "both"))
         if self.store_centers and self.metric == "precomputed":
             raise ValueError("store_centers needs the rows, which metric='precomputed' does not give.")
+        if self.store_centers in ("centroid", "both") and str(self.metric).lower() == "gower":
+            raise ValueError("The rows of a mixed table have no mean; with metric='gower' use store_centers='medoid'.")
         with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             given = self._input(arrays, X, sample_weight)
             name = "min_samples" + ", by default min_cluster_size," * (self.min_samples is None)
@@ -140,15 +143,14 @@ class HDBSCAN(ReachabilityClusterer):
                 probabilities = np.zeros(given.n_rows)
                 probabilities[given.kept] = strengths
             centers = {}
-            if self.store_centers and isinstance(data, Space):
+            if self.store_centers and isinstance(data, Space) and isinstance(source := given.source, Source):
                 rows = given.rows()
                 shares = strengths if given.weights is None else strengths * given.weights
                 if self.store_centers != "medoid":
-                    centers["centroids_"] = _centroids(arrays, rows, labels, shares)
+                    centers["centroids_"] = source.means(data, rows, lambda v: _centroids(arrays, v, labels, shares))
                 if self.store_centers != "centroid":
-                    centers["medoids_"] = arrays.xp.astype(
-                        arrays.take(rows, _medoids(data, labels, shares)), arrays.xp.float64
-                    )
+                    medoids = arrays.take(rows, _medoids(data, labels, shares))
+                    centers["medoids_"] = source.as_given(arrays.xp.astype(medoids, arrays.xp.float64))
             for stale in ("centroids_", "medoids_"):
                 self.__dict__.pop(stale, None)
             self.__dict__.update(centers)

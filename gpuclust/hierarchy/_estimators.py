@@ -181,7 +181,7 @@ class AgglomerativeClustering(_TreeClusterer):
                 n_components = connected_components(graph, directed=False, return_labels=False)
                 build = partial(merge_connected, method=self.linkage, graph=graph)
             options = self.metric_params or {}
-            if of_table := _takes_a_table(self.metric, options):
+            if _takes_a_table(self.metric, options):
                 source = Source(arrays, self.metric(rows.rows(), **options), "precomputed")
                 if len(source) != len(rows):
                     raise ValueError(f"The metric callable gave the distances of {len(source)} rows, not {len(rows)}.")
@@ -191,9 +191,11 @@ class AgglomerativeClustering(_TreeClusterer):
             self.distances_ = arrays.xp.asarray(self._tree[:, 2], copy=True)
             self.n_leaves_, self.n_connected_components_ = len(source), n_components
             self._remember(X, rows)
-            if of_table:
-                self._metric = partial(_of_two_rows, self.metric)
         return self
+
+    def _metric_of_two_rows(self) -> Any:
+        of_table = _takes_a_table(self._metric, self._metric_params)
+        return partial(_of_two_rows, self._metric) if of_table else self._metric
 
     def _graph(self, source: Source, kept: Any) -> Any:
         if self.linkage in CENTRE_METHODS and source.metric == "precomputed":

@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import optimal_leaf_ordering
 from scipy.spatial.distance import squareform
 
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, Source, arrays_for, check_flag, read_weights
+from gpuclust._space import Arrays, Source, arrays_for, check_flag, in_callers_type, read_weights
 from gpuclust._space.metrics import resolve
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._merges import all_merges, builder_for
@@ -18,7 +18,7 @@ from gpuclust.hierarchy._merges import all_merges, builder_for
 
 def read_source(arrays: Arrays, X: Any, metric: Any, options: dict[str, Any]) -> Source:
     """As in SciPy, a 1-D input is a condensed matrix whatever the metric."""
-    shape = X.shape if hasattr(X, "shape") else arrays.native(X, "X").shape
+    shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
     if shape == (0,):
         raise ValueError("X is empty.")
     if len(shape) == 1 and not callable(metric):
@@ -28,6 +28,7 @@ def read_source(arrays: Arrays, X: Any, metric: Any, options: dict[str, Any]) ->
     return source
 
 
+@in_callers_type
 def linkage(
     X: Any,
     method: str = "single",
@@ -83,6 +84,7 @@ def linkage(
         return arrays.asarray(Z)
 
 
+@in_callers_type
 def diana(
     X: Any,
     metric: str | Callable[..., Any] = "euclidean",
@@ -119,6 +121,7 @@ def diana(
         return arrays.asarray(sequential.dendrogram.linkage_matrix(*all_merges(source, weights, divide_all)))
 
 
+@in_callers_type
 def minimum_spanning_tree(
     X: Any, metric: str | Callable[..., Any] = "euclidean", *, n_jobs: int | None = None, **options: Any
 ) -> tuple[Any, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, arrays_for, check_integer, check_number, on_host, warn
+from gpuclust._space import Arrays, arrays_for, check_integer, check_number, in_callers_type, on_host, warn
 from gpuclust.hierarchy._linkage import read_source
 
 
@@ -29,6 +29,7 @@ def read_tree(arrays: Arrays, Z: Any) -> tuple[np.ndarray, np.ndarray]:
     return children, heights
 
 
+@in_callers_type
 def cut(Z: Any, n_clusters: Any = None, height: Any = None) -> Any:
     """Flat clusters from a linkage matrix, by count or by height.
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from gpuclust._space import Source, arrays_for, check_choice
+from gpuclust._space import Source, arrays_for, check_choice, in_callers_type
 from gpuclust.metrics._centroids import Centroids
 from gpuclust.metrics._mean_distances import MeanDistances, largest_mean_spread, mean_distances, silhouettes
 from gpuclust.metrics._partition import Partition, ratio, read_partition
@@ -60,6 +60,7 @@ def silhouette_score(
         return _mean_silhouette(partition, mean_distances(partition))
 
 
+@in_callers_type
 def silhouette_samples(
     X: Any,
     labels: Any,

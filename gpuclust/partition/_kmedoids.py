@@ -138,7 +138,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
                 warn(f"{problem}, so some medoids coincide.", ConvergenceWarning)
 
             self.medoid_indices_, self.labels_, self.inertia_, self.n_iter_ = medoids, labels, cost, n_iter
-            self.cluster_centers_, self._n_features_out = source.rows(medoids), k
+            self.cluster_centers_, self._n_features_out = source.as_given(source.rows(medoids)), k
             self._remember(X, source, medoids)
         return self
 

@@ -1,0 +1,212 @@
+"""Data frames and other tables of mixed cells, read column by column on the host."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+NUMBERS, TEXT = "numbers", "text"
+DATES, INSTANTS, DURATIONS = "dates", "dates with a time zone", "durations"
+_ORIGINS: dict[str, Any] = {
+    DATES: dt.datetime(1970, 1, 1),
+    INSTANTS: dt.datetime(1970, 1, 1, tzinfo=dt.UTC),
+    DURATIONS: dt.timedelta(0),
+}
+_TICK = dt.timedelta(microseconds=1)
+
+
+class NotNumericError(ValueError, TypeError):
+    """scikit-learn expects a TypeError for some of these."""
+
+
+class Column(NamedTuple):
+    title: str  # for messages
+    kind: str | None  # what Gower takes it for unless told; None if the cells do not say
+    units: tuple[str, ...]  # what the cells are; none if all are gaps
+    values: np.ndarray  # floats, with NaN for a gap: numbers, microseconds, or positions among the levels
+    levels: list[Any] | None = None  # of types from the standard library
+
+    @property
+    def holds(self) -> str:
+        return " and ".join(self.units)
+
+    @property
+    def is_measurable(self) -> bool:
+        return len(self.units) <= 1 and TEXT not in self.units
+
+    def measures(self) -> np.ndarray:
+        """The values of a measurable column as numbers or microseconds."""
+        if self.levels is None or not self.units:
+            return self.values
+        origin = _ORIGINS.get(self.holds)
+        return looked_up([float(v) if origin is None else (v - origin) / _TICK for v in self.levels], self.values)
+
+    def listed(self) -> Column:
+        """The same column, with levels."""
+        return self if self.levels is not None else _from_cells(self.title, cells(self.values, self.holds).tolist())
+
+
+def looked_up(table: list[Any], positions: np.ndarray, gap: Any = math.nan, dtype: type = float) -> np.ndarray:
+    return np.array([*table, gap], dtype).take(np.where(np.isnan(positions), -1, positions).astype(np.intp))
+
+
+def cells(measures: np.ndarray, unit: str) -> np.ndarray:
+    """The objects that some measures stand for, and None for a gap."""
+    values = measures.tolist()
+    if (origin := _ORIGINS.get(unit)) is not None:
+        values = [value if math.isnan(value) else origin + round(value) * _TICK for value in values]
+    return np.where(np.isnan(measures), np.array(None), np.array(values, object))
+
+
+def is_missing(cell: Any) -> bool:
+    return cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same  # NaN, NaT and NA
+
+
+def is_frame(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return False
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise NotNumericError("A lazy frame holds no rows yet; pass the result of its collect().")
+    return nw.dependencies.is_into_dataframe(X)
+
+
+def column_names(X: Any) -> list[Any] | None:
+    if nw.dependencies.is_pandas_like_dataframe(X):  # narwhals refuses repeated names
+        return list(X.columns)
+    return nw.from_native(X, eager_only=True).columns if is_frame(X) else None
+
+
+def check_column_order(X: Any, Y: Any) -> None:
+    """Columns are matched by position, which cannot be meant if two frames have the same ones in another order."""
+    first, second = column_names(X), column_names(Y)
+    if first and second and first != second and set(first) == set(second):
+        raise ValueError("X and Y have the same columns in different orders; put them in one order.")
+
+
+def precision_of_columns(dtypes: Iterable[Any]) -> type:
+    return np.float32 if all(dtype in (np.float32, np.float16) for dtype in dtypes) else np.float64
+
+
+def frame_as_numbers(X: Any, name: str) -> np.ndarray:
+    """A matrix with NaN for the gaps."""
+    if nw.dependencies.is_pandas_dataframe(X):
+        dtypes = set(X.dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):  # often without a copy
+            return X.to_numpy(precision_of_columns(dtypes))
+    columns = frame_columns(X, name)
+    for column in columns:
+        if column.holds not in (NUMBERS, ""):
+            raise NotNumericError(
+                f"{column.title} holds {column.holds}, but {name} must hold numbers. Drop or encode the column, or "
+                "use metric='gower' with a method that takes a metric, such as KMedoids."
+            )
+    return stacked([column.measures() for column in columns], len(X))
+
+
+def stacked(vectors: list[np.ndarray], length: int) -> np.ndarray:
+    return np.array(vectors, precision_of_columns(v.dtype for v in vectors)).reshape(len(vectors), length).T
+
+
+def frame_columns(X: Any, name: str) -> list[Column]:
+    labels = column_names(X) or []
+    X = X.set_axis(range(len(labels)), axis=1) if nw.dependencies.is_pandas_like_dataframe(X) else X
+    found = zip(labels, nw.from_native(X, eager_only=True).iter_columns(), strict=True)
+    return [_from_series(f"Column {label!r} of {name}", series) for label, series in found]
+
+
+def array_columns(array: np.ndarray, name: str) -> list[Column]:
+    """Those of a 2-D array of any type, which may be masked."""
+    columns = []
+    for position, vector in enumerate(array.T):
+        title = f"Column {position} of {name}"
+        if vector.dtype.kind in "Mm":
+            columns.append(_from_times(title, np.ma.filled(vector, vector.dtype.type("NaT", "s")), zoned=False))
+        elif vector.dtype.kind == "f":
+            columns.append(_from_numbers(title, np.ma.filled(vector, np.nan)))
+        else:  # in an array of strings, NumPy may have turned numbers into text
+            column = _from_cells(title, vector.tolist())
+            columns.append(column._replace(kind=None) if vector.dtype.kind in "US" else column)
+    return columns
+
+
+def _from_series(title: str, series: Any) -> Column:
+    dtype = series.dtype
+    if dtype.is_float():
+        return _from_numbers(title, series.to_numpy())
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        column = _from_numbers(title, series.cast(nw.Float64).to_numpy())
+        if dtype == nw.Boolean:
+            return column._replace(kind="nominal", levels=[False, True])
+        if not (abs(column.values) >= 2**53).any():  # beyond that, floats would confuse identifiers
+            return column
+    if dtype.is_temporal() and (times := series.to_numpy()).dtype.kind in "Mm":
+        return _from_times(title, times, zoned=getattr(dtype, "time_zone", None) is not None)
+    if dtype not in (nw.Categorical, nw.Enum):
+        return _from_cells(title, series.to_list())
+    order = _order(series)
+    return _from_cells(title, series.to_list(), order or ())._replace(kind="ordinal" if order else "nominal")
+
+
+def _order(series: Any) -> list[Any] | None:
+    """The levels of an ordered category."""
+    if series.dtype == nw.Enum:
+        return list(series.dtype.categories)
+    if series.implementation.is_pandas_like() and hasattr(series.to_native().dtype, "pyarrow_dtype"):
+        series = nw.from_native(series.alias("only").to_frame().to_arrow(), eager_only=True)["only"]
+    ordered = series.implementation.is_pyarrow() and nw.is_ordered_categorical(series)
+    return series.cat.get_categories().to_list() if ordered else None
+
+
+def _from_numbers(title: str, values: np.ndarray, unit: str = NUMBERS) -> Column:
+    return Column(title, "numeric", () if np.isnan(values).all() else (unit,), values)
+
+
+def _from_times(title: str, times: np.ndarray, *, zoned: bool) -> Column:
+    times = times - np.datetime64(0, "s") if (dated := times.dtype.kind == "M") else times
+    return _from_numbers(title, times / np.timedelta64(1, "us"), INSTANTS if zoned else DATES if dated else DURATIONS)
+
+
+def _from_cells(title: str, found: list[Any], order: Iterable[Any] = ()) -> Column:
+    """Looks at each distinct cell once."""
+    try:
+        positions = dict.fromkeys([*order, *found], math.nan)
+    except TypeError as error:
+        raise NotNumericError(f"{title} must hold single values, but has an {error}.") from error
+    levels: dict[Any, int] = {}
+    traits = set()
+    for cell in positions:
+        if not is_missing(cell):
+            level, *trait = _level(cell)
+            positions[cell] = levels.setdefault(level, len(levels))
+            traits.add(tuple(trait))
+    units, kinds = ({trait[i] for trait in traits} for i in range(2))
+    kind = None if len(units) > 1 or None in kinds else "nominal" if kinds == {"nominal"} else "numeric"
+    values = np.fromiter(map(positions.__getitem__, found), float, len(found))
+    return Column(title, kind, tuple(sorted(units)), values, list(levels))
+
+
+def _level(cell: Any) -> tuple[Any, str, str | None]:
+    """The cell in a type of the standard library, its unit, and what Gower takes it for."""
+    if isinstance(cell, str):
+        return str(cell), TEXT, "nominal"
+    if isinstance(cell, np.generic):
+        cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
+    if isinstance(cell, Real | Decimal):
+        return cell, NUMBERS, "nominal" if isinstance(cell, bool) else "numeric"
+    if isinstance(cell, dt.time):
+        cell = dt.datetime.combine(_ORIGINS[DATES], cell, None) - _ORIGINS[DATES]
+    elif type(cell) is dt.date:
+        cell = dt.datetime.combine(cell, dt.time())
+    if isinstance(cell, dt.datetime | dt.timedelta):
+        unit = DURATIONS if isinstance(cell, dt.timedelta) else DATES if cell.tzinfo is None else INSTANTS
+        return _ORIGINS[unit] + (cell - _ORIGINS[unit]) // _TICK * _TICK, unit, "numeric"
+    if isinstance(cell, complex):
+        raise ValueError(f"Complex data not supported: a table holds {cell}.")
+    return str(cell), TEXT, None
