@@ -63,15 +63,19 @@ def _reference():
     return json.loads(path.read_text(encoding="utf-8")) if path.exists() else None
 
 
-def reference_cases(algorithm):
-    """The cases computed with R for one algorithm, as pytest parameters. Gower cases are left out."""
+def reference_cases(algorithm, *, gower=False):
+    """The cases computed with R for one algorithm, as pytest parameters: those under Gower, or the others."""
     if _reference() is None:
         return [pytest.param(None, id="absent", marks=pytest.mark.skip(reason=_absent("reference/reference.json")))]
     return [
         pytest.param(case, id=case["id"])
         for case in _reference()["cases"]
-        if case["algorithm"] == algorithm and case["params"].get("metric") != "gower"
+        if case["algorithm"] == algorithm and (case["params"].get("metric") == "gower") == gower
     ]
+
+
+def reference_types(case):
+    return _reference()["datasets"][case["dataset"]]["types"]
 
 
 def reference_data(case):

@@ -1,8 +1,9 @@
 """The examples, the docstrings and every code block of the README and the manual run."""
 
 import doctest
-import importlib
+import importlib.util
 import inspect
+import os
 import pkgutil
 import re
 import runpy
@@ -69,8 +70,12 @@ def run(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_docstring_examples_give_what_they_show(name):
-    failed, attempted = doctest.testmod(importlib.import_module(name))
+def test_docstring_examples_give_what_they_show(name, monkeypatch):
+    module = importlib.import_module(name)
+    for value in vars(module).values():  # estimators give their package as their module, so doctest would skip them
+        if isinstance(value, type) and getattr(value.__init__, "__module__", None) == name:
+            monkeypatch.setattr(value, "__module__", name)
+    failed, attempted = doctest.testmod(module)
     assert attempted and not failed
 
 
@@ -84,6 +89,8 @@ def test_every_public_name_has_an_example_that_is_run(name):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run_in_order(page):
     names, texts = {}, [text for text in blocks(page, "python") if "import cupy" not in text or has_gpu()]
+    if not (os.environ.get("CI") or importlib.util.find_spec("torch")):
+        texts = [text for text in texts if "import torch" not in text]
     if not texts:
         pytest.skip("there is no GPU with CuPy")
     for text in texts:
