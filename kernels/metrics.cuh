@@ -135,7 +135,7 @@ struct JensenShannon {
   INLINE T finish(T sum) const { return sum / 4; }
 };
 
-// NaN is a gap, and fails every comparison here. The run that feature k is in is the same for the whole warp.
+// NaN is a gap, and fails every comparison here.
 struct Gower {
   const STORED* weights;
   const STORED* scales;
@@ -149,21 +149,37 @@ struct Gower {
   struct State {
     T terms, usable;
   };
-  INLINE void add(State& s, T a, T b, int k) const {
-    const T gap = fabs(a - b), w = weights[k], scale = scales[k];
+  template <class Use>
+  INLINE void with_step(int k, Use use) const {
+    const T w = weights[k], scale = scales[k], least = k < asymmetric ? -infinity() : T(0);
     if (k < nominal) {
-      s.terms = fma(scale, gap, s.terms);
+      use([=](State& s, T a, T b) { s.terms = fma(scale, fabs(a - b), s.terms); });
     } else if (k < numeric_with_gaps) {
-      if (a != b) s.terms += w;
+      use([=](State& s, T a, T b) { s.terms += a != b ? w : T(0); });
     } else if (k < nominal_with_gaps) {
-      if (gap >= 0) s.terms = fma(scale, gap, s.terms), s.usable += w;
+      use([=](State& s, T a, T b) {
+        const T gap = fabs(a - b);
+        s.terms = gap >= 0 ? fma(scale, gap, s.terms) : s.terms, s.usable += gap >= 0 ? w : T(0);
+      });
     } else {
-      if (gap > 0) s.terms += w;
-      if (a + b > (k < asymmetric ? -infinity() : T(0))) s.usable += w;
+      use([=](State& s, T a, T b) { s.terms += fabs(a - b) > 0 ? w : T(0), s.usable += a + b > least ? w : T(0); });
     }
+  }
+  INLINE void add(State& s, T a, T b, int k) const {
+    with_step(k, [&](auto step) { step(s, a, b); });
   }
   INLINE T finish(State s) const { return s.usable + total > 0 ? fmin(s.terms / (s.usable + total), top) : undefined; }
 };
+
+// Hands `use` the step for feature k, so that a metric which chooses among several does so once for a whole tile.
+template <class Metric, class Use>
+INLINE void with_step(const Metric& metric, int k, Use use) {
+  use([&](auto& state, auto a, auto b) { metric.add(state, a, b, k); });
+}
+template <class Use>
+INLINE void with_step(const Gower& metric, int k, Use use) {
+  metric.with_step(k, use);
+}
 
 // A coordinate is a word of up to 32 features that share one weight.
 struct Boolean {

@@ -87,8 +87,10 @@ struct Sweep {
     const Coordinate* columns = plan.columns + int64(j) * d;
     each_feature([&](int k, const Pack<R, Coordinate>& a) {
       const Pack<C, Coordinate> b = load<C>(columns + k * C);
-      EACH (r, R)
-        EACH (c, C) metric.add(state[r][c], a.at[r], b.at[c], k);
+      with_step(metric, k, [&](auto add) {
+        EACH (r, R)
+          EACH (c, C) add(state[r][c], a.at[r], b.at[c]);
+      });
     });
     T raw[R][C];
     EACH (r, R)

@@ -180,13 +180,13 @@ def _from_cells(title: str, found: list[Any], order: Iterable[Any] = ()) -> Colu
     except TypeError as error:
         raise NotNumericError(f"{title} must hold single values, but has an {error}.") from error
     levels: dict[Any, int] = {}
-    traits = set()
+    units, kinds = set(), set()
     for cell in positions:
         if not is_missing(cell):
-            level, *trait = _level(cell)
+            level, unit, kind = _level(cell)
             positions[cell] = levels.setdefault(level, len(levels))
-            traits.add(tuple(trait))
-    units, kinds = ({trait[i] for trait in traits} for i in range(2))
+            units.add(unit)
+            kinds.add(kind)
     kind = None if len(units) > 1 or None in kinds else "nominal" if kinds == {"nominal"} else "numeric"
     values = np.fromiter(map(positions.__getitem__, found), float, len(found))
     return Column(title, kind, tuple(sorted(units)), values, list(levels))

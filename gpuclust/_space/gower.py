@@ -31,7 +31,9 @@ FARTHEST = 2.0**40
 def read(arrays: Arrays, given: dict[str, Any], options: dict[str, Any]) -> tuple[list[Rows], Coding, dict[str, Any]]:
     """The named tables as numbers with NaN for the gaps, their coding, and a type and a weight per column."""
     mixed = any(map(_is_mixed, given.values()))
-    tables = [_columns(table, name) if mixed else _array(arrays, table, name) for name, table in given.items()]
+    tables: list[Any] = [
+        _columns(table, name) if mixed else _array(arrays, table, name) for name, table in given.items()
+    ]
     d = check_widths([len(table) if mixed else table.shape[1] for table in tables])
     names = next(filter(None, map(column_names, given.values())), None) or list(range(d))
     types, weights = (_per_column(option, options.get(option), names) for option in ("types", "weights"))
