@@ -45,6 +45,8 @@ def main():
         table = pd.read_csv(
             args.path, sep=args.sep, decimal=args.decimal, encoding=args.encoding, skipinitialspace=True
         )
+        if missing := [name for name in args.drop + args.dates if name not in table]:
+            parser.error(f"the header has {list(table)}, not {missing}; check the names and --sep")
         table = table.drop(columns=args.drop).dropna(how="all").dropna(how="all", axis=1)
         table = table.assign(**{name: pd.to_datetime(table[name], format="ISO8601") for name in args.dates})
     if table.shape[1] < 2:

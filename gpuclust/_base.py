@@ -19,9 +19,9 @@ _METHODS_OF_THE_FIT = ("cut", "dbscan_clustering")
 
 
 def name_publicly(namespace: dict[str, Any]) -> None:
-    """Makes pickles name the estimators that a package exports by that package, so that their modules may move."""
+    """Makes pickles name the classes that a package exports by that package, so that their modules may move."""
     for value in map(namespace.get, namespace["__all__"]):
-        if isinstance(value, type) and issubclass(value, Clusterer):
+        if isinstance(value, type):
             value.__module__ = namespace["__name__"]
 
 

@@ -72,8 +72,9 @@ def run(monkeypatch, capsys):
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples_give_what_they_show(name, monkeypatch):
     module = importlib.import_module(name)
-    for value in vars(module).values():  # estimators give their package as their module, so doctest would skip them
-        if isinstance(value, type) and getattr(value.__init__, "__module__", None) == name:
+    source = Path(module.__file__).read_text(encoding="utf-8")
+    for value in vars(module).values():  # public classes give their package as their module, so doctest would skip them
+        if isinstance(value, type) and re.search(rf"^class {value.__name__}\b", source, re.MULTILINE):
             monkeypatch.setattr(value, "__module__", name)
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed

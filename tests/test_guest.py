@@ -89,7 +89,8 @@ def test_ctrl_c_ends_a_call_that_would_take_minutes_and_the_next_one_works():
 
 
 def test_importing_loads_no_heavy_optional_package():
-    code = "import sys, gpuclust; print(sorted({'cupy', 'numba', 'matplotlib', 'dask'} & set(sys.modules)))"
+    heavy = {"cupy", "numba", "matplotlib", "dask", "torch", "jax"}
+    code = f"import sys, gpuclust; print(sorted({heavy} & set(sys.modules)))"
     root = Path(__file__).parents[1]
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=root).strip() == "[]"
 

@@ -79,6 +79,10 @@ def test_a_selection_names_only_public_classes():
     assert_array_equal(loaded.estimator.predict(X), chosen.estimator.labels_)
 
 
+def test_uncertain_objects_name_their_package():
+    assert reopened(gpuclust.uncertain.UncertainObjects([[0, 1], [2, 4]]))[1] == {"gpuclust.uncertain.UncertainObjects"}
+
+
 def test_unusual_input_leaves_nothing_private_behind():
     model = gpuclust.AgglomerativeClustering(3, linkage="single", metric=manhattan_distances).fit(X[:12])
     loaded, names = reopened(model)

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import gpuclust
-from gpuclust import DBSCAN, DensityPeaks, KMeans, KMedoids, hierarchy, metrics
+from gpuclust import DBSCAN, DensityPeaks, KMeans, KMedoids, hierarchy, metrics, uncertain
 from gpuclust._engine import backend as backends
 from gpuclust._space import arrays_for, tensors
 from gpuclust.distance import nearest_neighbors, pairwise_distances
@@ -94,6 +94,8 @@ def test_functions_return_the_callers_type(library):
     library.assert_holds(hierarchy.cut(hierarchy.linkage(rows), 3), hierarchy.cut(Z, 3))
     library.assert_holds(KMedoids(3).fit_transform(rows), KMedoids(3).fit_transform(X))
     library.assert_holds(DBSCAN(1e-6).fit(rows).components_, X[:0])
+    clouds = X.reshape(6, 10, 2)
+    library.assert_holds(uncertain.kl_divergence(library.xp.asarray(clouds)), uncertain.kl_divergence(clouds))
     assert metrics.evaluate(rows, labels) == metrics.evaluate(X, LABELS)
     assert metrics.adjusted_rand_score(labels, LABELS) == 1
     chosen, plain = (gpuclust.select_n_clusters(DensityPeaks(), data, [2, 3, 4]) for data in (rows, X))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._space import Arrays, arrays_for, check_flag, check_number, warn
+from gpuclust._space import Arrays, arrays_for, check_flag, check_number, in_callers_type, warn
 from gpuclust._space.divergence import Settings, compare_both_ways, learn_and_compare
 from gpuclust.uncertain._objects import UncertainObjects, as_objects, check_comparable
 
@@ -19,6 +19,7 @@ class Divergences(NamedTuple):
     error: float  # the measured median error of the approximation; 0.0 if exact
 
 
+@in_callers_type
 def kl_divergence(
     objects: Any,
     others: Any = None,
