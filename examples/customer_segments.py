@@ -35,7 +35,7 @@ def main():
     parser.add_argument("--rows", type=int, default=20_000, help="of the generated table")
     parser.add_argument("--drop", nargs="+", default=[], help="columns to leave out, such as names and identifiers")
     parser.add_argument("--dates", nargs="+", default=[], help="columns of dates, written as 2024-12-31")
-    parser.add_argument("--sep", default=",")
+    parser.add_argument("--separator", default=",")
     parser.add_argument("--decimal", default=".")
     parser.add_argument("--encoding", default="utf-8")
     args = parser.parse_args()
@@ -43,14 +43,16 @@ def main():
         table = generated(args.rows)
     else:
         table = pd.read_csv(
-            args.path, sep=args.sep, decimal=args.decimal, encoding=args.encoding, skipinitialspace=True
+            args.path, sep=args.separator, decimal=args.decimal, encoding=args.encoding, skipinitialspace=True
         )
         if missing := [name for name in args.drop + args.dates if name not in table]:
-            parser.error(f"the header has {list(table)}, not {missing}; check the names and --sep")
+            parser.error(f"the header has {list(table)}, not {missing}; check the names and --separator")
         table = table.drop(columns=args.drop).dropna(how="all").dropna(how="all", axis=1)
         table = table.assign(**{name: pd.to_datetime(table[name], format="ISO8601") for name in args.dates})
     if table.shape[1] < 2:
-        parser.error(f"only the column {table.columns[0]!r} was read; check --sep, and that the header comes first")
+        parser.error(
+            f"only the column {table.columns[0]!r} was read; check --separator, and that the header comes first"
+        )
     for name, column in table.select_dtypes(exclude=["number", "datetime"]).items():
         if column.nunique() > max(len(table) / 2, 20):  # as categories, they would tell nothing
             parser.error(

@@ -26,7 +26,7 @@ def main():
     parser.add_argument("--columns", nargs=2, default=["latitude", "longitude"], help="their names; in degrees")
     parser.add_argument("--metres", type=float, default=100, help="the radius of a neighbourhood")
     parser.add_argument("--points", type=int, default=20, help="how many in a neighbourhood make it hot")
-    parser.add_argument("--sep", default=",")
+    parser.add_argument("--separator", default=",")
     parser.add_argument("--decimal", default=".")
     parser.add_argument("--encoding", default="utf-8")
     args = parser.parse_args()
@@ -34,10 +34,10 @@ def main():
         table = generated(args.rows)
     else:
         table = pd.read_csv(
-            args.path, sep=args.sep, decimal=args.decimal, encoding=args.encoding, skipinitialspace=True
+            args.path, sep=args.separator, decimal=args.decimal, encoding=args.encoding, skipinitialspace=True
         )
     if not set(args.columns) <= set(table):
-        parser.error(f"the header has {list(table)}, not {args.columns}; check --columns and --sep")
+        parser.error(f"the header has {list(table)}, not {args.columns}; check --columns and --separator")
     points = table[args.columns].dropna()
 
     options = {"metric": "haversine", "metric_params": IN_METRES}

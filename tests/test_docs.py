@@ -34,6 +34,11 @@ def blocks(page, language=None):
     return found if language is None else [text for kind, text in found if kind == language]
 
 
+def defines(module, item):
+    source = Path(importlib.util.find_spec(module).origin).read_text(encoding="utf-8")
+    return bool(re.search(rf"^(class|def) {item.__name__}\b", source, re.MULTILINE))
+
+
 def commands_left_to_the_tests():
     """Those of the shell blocks that need no GPU or cluster, and that CI does not run itself."""
     in_ci = [line.strip() for line in (ROOT / ".ci" / "run").read_text(encoding="utf-8").splitlines()]
@@ -72,9 +77,8 @@ def run(monkeypatch, capsys):
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples_give_what_they_show(name, monkeypatch):
     module = importlib.import_module(name)
-    source = Path(module.__file__).read_text(encoding="utf-8")
     for value in vars(module).values():  # public classes give their package as their module, so doctest would skip them
-        if isinstance(value, type) and re.search(rf"^class {value.__name__}\b", source, re.MULTILINE):
+        if isinstance(value, type) and defines(name, value):
             monkeypatch.setattr(value, "__module__", name)
     failed, attempted = doctest.testmod(module)
     assert attempted and not failed
@@ -84,7 +88,7 @@ def test_docstring_examples_give_what_they_show(name, monkeypatch):
 def test_every_public_name_has_an_example_that_is_run(name):
     examples = doctest.DocTestParser().get_examples(inspect.getdoc(PUBLIC[name]) or "")
     assert examples and not any(doctest.SKIP in example.options for example in examples)
-    assert PUBLIC[name].__module__ in MODULES
+    assert any(defines(module, PUBLIC[name]) for module in MODULES)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)

@@ -26,8 +26,8 @@ def test_customer_segments(run, tmp_path):
     example, path = load("customer_segments.py"), tmp_path / "customers.csv"
     assert "4 segments" in run(example, "--rows", 200)
     example["generated"](200).to_csv(path, index=False, sep=";")
-    assert "4 segments" in run(example, path, "--sep", ";", "--dates", "joined")
-    for incomplete in [path], [path, "--sep", ";"]:
+    assert "4 segments" in run(example, path, "--separator", ";", "--dates", "joined")
+    for incomplete in [path], [path, "--separator", ";"]:
         with pytest.raises(SystemExit):
             run(example, *incomplete)
 
