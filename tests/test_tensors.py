@@ -146,6 +146,9 @@ def test_views_and_tensors_with_a_gradient(torch):
 
 def test_jax_keeps_double_precision_only_if_it_is_enabled(jax):
     assert DensityPeaks(3).fit(jax.numpy.asarray(X)).rho_.dtype == np.float32
+    long_tree = np.broadcast_to([0, 2.0**24 + 1, 1, 2], (2**23 + 1, 4))
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        tensors.exported(long_tree, jax.numpy.ones(1))
     with jax.enable_x64():
         assert_array_equal(np.asarray(hierarchy.linkage(jax.numpy.asarray(X))), hierarchy.linkage(X), strict=True)
 

@@ -83,7 +83,14 @@ def exported(value: Any, like: Any) -> Any:
             return sys.modules["torch"].from_dlpack(backend.np.ascontiguousarray(value))
         jax = sys.modules["jax"]
         narrowed = backend.np.ascontiguousarray(value, jax.dtypes.canonicalize_dtype(value.dtype))  # without x64
+        if narrowed.dtype != value.dtype and _is_long_linkage(value):
+            raise ValueError(f"float32 cannot hold the ids in a tree of {len(value) + 1:,} rows; set jax_enable_x64.")
         return jax.dlpack.from_dlpack(narrowed, device=like.device)
+
+
+def _is_long_linkage(array: Any) -> bool:
+    """The last merge of a linkage matrix always takes the cluster that the one before made."""
+    return array.shape[1:] == (4,) and len(array) > 2**23 and float(array[-1, :2].max()) == 2 * len(array) - 1
 
 
 def tables_imported(names: list[str], args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
