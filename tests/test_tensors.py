@@ -20,7 +20,8 @@ from gpuclust._space import arrays_for, tensors
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests.conftest import StrictBackend, has_gpu
 from tests.datasets import blobs
-from tests.test_pickles import MODELS, fitted_arrays
+from tests.test_pickles import MODELS, fitted_arrays, reopened
+from tests.test_uncertain_estimators import each_estimator as each_uncertain_estimator
 
 X, LABELS = blobs(60, 2, dtype=np.float32)
 
@@ -100,6 +101,18 @@ def test_functions_return_the_callers_type(library):
     assert metrics.adjusted_rand_score(labels, LABELS) == 1
     chosen, plain = (gpuclust.select_n_clusters(DensityPeaks(), data, [2, 3, 4]) for data in (rows, X))
     library.assert_holds(chosen.estimator.labels_, plain.estimator.labels_)
+
+
+@each_uncertain_estimator
+def test_the_estimators_for_uncertain_objects_do_the_same(library, estimator):
+    samples, groups = blobs(120, 2, dtype=np.float32)
+    clouds = samples[np.argsort(groups)].reshape(24, 5, 2)
+    model, plain = clone(estimator).fit(library.xp.asarray(clouds)), clone(estimator).fit(clouds)
+    library.assert_holds(model.labels_, plain.labels_)
+    library.assert_holds(model.predict(library.xp.asarray(clouds)), plain.predict(clouds))
+    loaded, names = reopened(model)
+    assert all(name.startswith("gpuclust.") and "._" not in name for name in names)
+    assert_array_equal(loaded.predict(clouds), plain.predict(clouds))
 
 
 def test_tensors_in_parameters_do_not_reach_a_pickle(library):
