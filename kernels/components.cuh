@@ -16,6 +16,7 @@ struct Components {
       EACH (r, R) mine[r] = task.row(r) < task.end_row ? self.parents[task.row(r)] : -1;
     }
     INLINE T absent() const { return infinity(); }
+    INLINE bool doubts(int, int, T low, T high) const { return low <= self.radius && high > self.radius; }
 
     INLINE bool wants(int r, int node, T near) {
       if (near > self.radius || mine[r] < 0) return false;

@@ -15,6 +15,7 @@ struct Farthest {
       EACH (r, R) tag[r] = self.tags[task.row(r)];
     }
     INLINE T absent() const { return 0; }
+    INLINE bool doubts(int r, int j, T, T high) const { return high > top[r] && self.tags[j] == tag[r]; }
 
     INLINE void take(int j, T (&raw)[R][C]) {
       const Pack<C, int> tags = load<C>(self.tags + j);

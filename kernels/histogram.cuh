@@ -25,6 +25,7 @@ struct Histogram {
     }
     INLINE T absent() const { return infinity(); }
     INLINE bool wants(int, int, T near) const { return near <= self.high; }
+    INLINE bool doubts(int, int, T low, T high) const { return low <= self.high && high >= self.low; }
     INLINE bool covers(T far) const { return far < self.low; }
     INLINE void swallow(int r, int begin, int end) {
       below += row_weight[r] * (weighted ? self.cumulative[end] - self.cumulative[begin] : end - begin);

@@ -87,6 +87,7 @@ struct KNearest {
     INLINE bool wants(int r, int node, T near) const {
       return Neighbor{near, self.key_ranges[2 * node]} < lists[r].worst();
     }
+    INLINE bool doubts(int r, int, T low, T) const { return low <= lists[r].worst().raw; }
 
     // Nearest first, so that lanes insert together whichever column each needs, and one copy of the insertion serves.
     INLINE void take(int j, T (&raw)[R][C]) {

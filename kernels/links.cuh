@@ -17,6 +17,7 @@ struct Links {
 
     INLINE Fold(const Links& self, const Plan& plan, const Task& task) : self(self), plan(plan), task(task) {}
     INLINE T absent() const { return 0; }
+    INLINE bool doubts(int, int, T low, T high) const { return !fit_for_roots(low, high); }
 
     INLINE void take(int j, T (&raw)[R][C]) {
       const Pack<C, T> shares = load<C>(self.shares + j);

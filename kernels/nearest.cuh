@@ -44,6 +44,18 @@ struct Nearest {
       return beats(r, near, self.key_ranges[2 * node]);
     }
 
+    INLINE bool doubts(int r, int j, T low, T high) const {
+      bool close = low <= best[r];
+      if constexpr (flat) close &= high > best[r] && self.keys[j] < best_key[r];
+      if constexpr (rule == LOWER_KEY) close &= self.keys[j] < tag[r];
+      if constexpr (rule >= OTHER_TAG) close &= self.column_tags[j] != tag[r];
+      if constexpr (rule == MUTUAL) {
+        const T cores = fmax(core[r], self.column_cores[j]);
+        close &= cores <= best[r] && cores < high;
+      }
+      return close;
+    }
+
     INLINE void take(int j, T (&raw)[R][C]) {
       bool close = false;
       EACH (r, R) close |= lowest(raw[r]) <= best[r];

@@ -23,6 +23,11 @@ struct Partners {
       return limit[r].admits(near, self.inverse_ranges[2 * node + 1]);
     }
 
+    // Any lower bound admits the right partner. A loose one would admit too many others.
+    INLINE bool doubts(int r, int j, T low, T high) const {
+      return high > low * T(1 + 1.0 / 32) && limit[r].admits(low, self.clusters.inverses[j]);
+    }
+
     // Costs are rarely needed, so the best so far waits in memory and leaves the registers to the tile.
     INLINE void consider(int r, int other) {
       const Clusters& clusters = self.clusters;

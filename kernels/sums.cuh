@@ -12,6 +12,11 @@ INLINE T term_of(T raw, T parameter) {
   return quick_exp2(TERM == TERM_DECAY ? -scaled : -scaled * scaled);
 }
 
+// Products serve counts and roots.
+INLINE bool term_in_doubt(T low, T high, T parameter) {
+  return TERM == TERM_COUNT ? low <= parameter && high > parameter : !fit_for_roots(low, high);
+}
+
 struct RunningSums : FoldDefaults {
   T recent[R] = {};
   double total[R] = {};
@@ -37,6 +42,7 @@ struct RowSums {
     INLINE Fold(const RowSums& self, const Plan&, const Task& task) : self(self), task(task) {}
 
     INLINE bool wants(int r, int, T near) const { return term_of(near, self.parameter) * self.slack > total[r]; }
+    INLINE bool doubts(int, int, T low, T high) const { return term_in_doubt(low, high, self.parameter); }
     INLINE bool covers(T far) const { return far <= self.parameter; }
     INLINE void swallow(int r, int begin, int end) { total[r] += self.cumulative[end] - self.cumulative[begin]; }
 
@@ -77,6 +83,7 @@ struct MirroredSums {
       EACH (r, R) row_weight[r] = task.row(r) < task.end_row ? self.weights[task.row(r)] : T(0);
     }
     INLINE bool wants(int, int, T near) const { return near <= self.reach; }
+    INLINE bool doubts(int, int, T low, T high) const { return term_in_doubt(low, high, self.parameter); }
 
     INLINE void take(int j, T (&raw)[R][C]) {
       const Pack<C, T> weights = load<C>(self.weights + j);

@@ -2,7 +2,11 @@
 // lane, lane + 32, ... of the group and takes the columns C at a time, with the R x C distances in registers.
 // The dense sweep visits every column of the slice; the pruned one walks the box tree, nearer child first.
 // Settings: METRIC, COORDINATE (T, or int for Boolean and Lookup), R, C, D (the features, or 0 if not fixed).
+// Under the metric Products, both take their tiles from tensor cores, and measure only what the reducer doubts.
 #include "metrics.cuh"
+#ifdef SPLIT
+#include "products.cuh"
+#endif
 
 using Metric = METRIC;
 using Coordinate = COORDINATE;
@@ -44,11 +48,15 @@ struct Task {
 //   absent():             the raw distance that stands for a pair which must not count,
 //   take(j, raw):         raw[r][c] is from row r to column j + c,
 //   wants(r, node, near): may a column under `node`, at least `near` away, change row r?
+// For products it needs doubts(r, j, low, high): must column j be measured, or can any value between these stand in?
 struct FoldDefaults {
   static constexpr bool swallows = false;  // if so: covers(far), and swallow(r, begin, end) for a box taken whole
   INLINE void flush() {}                   // after at most a leaf of columns
   INLINE void finish() {}
 };
+
+// Whether a sum of roots may keep the product's value: it is then within 6e-6, three fifths of what is promised.
+INLINE bool fit_for_roots(T low, T high) { return high - low <= T(4 * 6e-6) * low; }
 
 template <class Fold>
 struct Sweep {
@@ -82,9 +90,8 @@ struct Sweep {
     }
   }
 
-  INLINE void tile(int j, bool at_edge) {
+  INLINE void measure(const Coordinate* columns, T (&raw)[R][C]) const {
     typename Metric::State state[R][C] = {};
-    const Coordinate* columns = plan.columns + int64(j) * d;
     each_feature([&](int k, const Pack<R, Coordinate>& a) {
       const Pack<C, Coordinate> b = load<C>(columns + k * C);
       with_step(metric, k, [&](auto add) {
@@ -92,9 +99,32 @@ struct Sweep {
           EACH (c, C) add(state[r][c], a.at[r], b.at[c]);
       });
     });
-    T raw[R][C];
     EACH (r, R)
       EACH (c, C) raw[r][c] = metric.finish(state[r][c]);
+  }
+
+#ifdef SPLIT
+  // A pass of `resolve` costs about an eighth of a whole tile. After a tile with too many doubts, products pause for
+  // longer each time. Both counts are the same in all lanes.
+  static constexpr int MAX_PASSES = SPLIT ? 4 : 6, MAX_PAUSE = 15;
+  int pause = 0, pause_left = 0;
+
+  INLINE bool screened(int j, const T* columns, T (&raw)[R][C]) {
+    if (any_lane(pause_left > 0)) return --pause_left, false;
+    ProductTiles tiles{metric, d, task.first_row, task.end_row};
+    tiles.screen(j, raw, [&](int r, int column, T low, T high) { return fold.doubts(r, column, low, high); });
+    pause = pause_left = any_lane(tiles.passes() > MAX_PASSES) ? min(2 * pause + 1, int(MAX_PAUSE)) : 0;
+    if (!pause) tiles.resolve(group_rows, columns, C, raw);
+    return !pause;
+  }
+#else
+  INLINE bool screened(int, const Coordinate*, T (&)[R][C]) const { return false; }
+#endif
+
+  INLINE void tile(int j, bool at_edge) {
+    const Coordinate* columns = plan.columns + int64(j) * d;
+    T raw[R][C];
+    if (!screened(j, columns, raw)) measure(columns, raw);
     if (at_edge)
       EACH (r, R)
         EACH (c, C) {

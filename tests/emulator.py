@@ -57,6 +57,7 @@ class HostRuntime:
     np = np
     xp = array_api_compat.numpy
     device = "cpu"
+    has_tensor_cores = True
 
     def __init__(self, cache):
         self.cache = Path(cache)

@@ -20,6 +20,7 @@ from gpuclust._engine.structs import Array
 if TYPE_CHECKING:
     from gpuclust._engine.centres import Steps
     from gpuclust._engine.items import Items
+    from gpuclust._engine.sweep import Sweep
     from gpuclust._engine.worlds import Worlds
 
 
@@ -95,6 +96,10 @@ class Backend(ABC):
     @abstractmethod
     def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
         """Rows and columns as ``fold`` reads them."""
+
+    @abstractmethod
+    def fastest_form(self, sweep: Sweep, reducer: Any) -> Metric:
+        """The metric of the sweep's items, or for wide rows one of its forms in ``products``."""
 
     @abstractmethod
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype) -> None:

@@ -5,6 +5,7 @@ A round on a GPU is shorter than a visit to the host, so the steps keep their st
 - Rows are packed once into groups. Where it pays, a group holds rows that lie close together, and a round skips the
   centres that are farther from the group's box than a known centre is from each of its rows. Rounding is monotone,
   so the labels are those of a search through all centres.
+- Wide rows that do not lie in clumps skip centres by the bounds of ``products`` instead.
 - The CPU also skips rows whose label cannot have changed: see ``Margins`` in ``cpu/lloyd.py``.
 - The clusters' totals are integers of as many words as the data needs to be added without any rounding. So only the
   rows that change cluster touch them, in any order, and the means have the same bits on every device.
@@ -22,6 +23,8 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.items import Items
+from gpuclust._engine.products import WIDE, is_wide
+from gpuclust._engine.sampling import is_clumped
 from gpuclust._engine.structs import Array, Doubles, Int32s, Int64s, Reals
 from gpuclust._engine.sweep import ceil_div, cut_runs
 from gpuclust._engine.vectors import distinct_rows, sort_by_group
@@ -112,6 +115,11 @@ class Steps(Protocol):
         """Moves some rows to other clusters, and averages again as round 0."""
 
     def seed(self, groups: Groups, state: Seeding, n_seeds: int) -> None: ...
+
+
+def products_pay(groups: Groups, state: Lloyd) -> bool:
+    """Whether wide rows should be assigned through products. A single round does not repay the codes."""
+    return not groups.ordered and groups.n_features in WIDE and state.n_clusters >= 64 and state.n_words > 0
 
 
 class Means(NamedTuple):
@@ -213,7 +221,7 @@ def _refill(items: Items, steps: Steps, groups: Groups, state: Lloyd) -> bool:
 def _cells(items: Items, steps: Steps, n_clusters: int) -> tuple[Array, Array] | None:
     """An order and its cuts into groups, by the nearest of some evenly spaced rows; None if it would not pay."""
     xp, n = items.backend.np, len(items)
-    if not steps.pruning_pays(n, n_clusters):
+    if not steps.pruning_pays(n, n_clusters) or (is_wide(items) and not is_clumped(items)):
         return None
     n_cells = max(min(n_clusters - 1, n // (GROUPS_PER_CELL * steps.group_size)), 2)
     labels, _ = assign(items, items.data[:: ceil_div(n, n_cells)])

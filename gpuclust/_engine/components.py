@@ -10,12 +10,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gpuclust._engine.contract import NO_KEY, OMIT_OWN, TERM_COUNT, Components, RowSums
+from gpuclust._engine.contract import NO_KEY, OMIT_LOWER, OMIT_OWN, TERM_COUNT, Components, RowSums
 from gpuclust._engine.density import DIGIT
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Blocks
 from gpuclust._engine.nearest import lowest_key
+from gpuclust._engine.products import is_wide
 from gpuclust._engine.structs import Array
+from gpuclust._engine.sums import Term, can_mirror, mirrored_sums
 from gpuclust._engine.sweep import Pairs, Sweep, within
 
 FEW_FEATURES = 4
@@ -107,6 +109,10 @@ def _count(pairs: Pairs, rows: Array, weights: Array, limit: float, enough: floa
     It is a lower bound if the others' share is ``enough``, or if ``reach`` leaves out some columns.
     """
     n = len(pairs.rows)
+    unaided = reach == n and pairs.tree is None and is_wide(pairs.rows) and can_mirror(pairs.rows)
+    if unaided and 2 * len(rows) > n and enough < math.inf:
+        upper = pairs._replace(omit=OMIT_LOWER)  # nothing stops such counts early, so half of all pairs is less work
+        return (mirrored_sums(upper, weights, Term(TERM_COUNT, limit))[0][0] + weights.astype(np.float64)).take(rows)
     some = Pairs(pairs.rows if len(rows) == n else pairs.rows.take(rows), pairs.columns, OMIT_OWN, rows, pairs.tree)
     sweep = Sweep(RowSums, some, max_slices=max(1, 2**20 // len(rows)))
     xp, padded = sweep.np, sweep.padded(weights, sweep.dtype)

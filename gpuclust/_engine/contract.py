@@ -58,12 +58,16 @@ class Plan(NamedTuple):
 
 
 class Distances(NamedTuple):
-    """``out[column][row]``: the raw distance or its root, times both factors. An omitted pair is 0."""
+    """``out[column][row]``: the raw distance or its root, times both factors. An omitted pair is 0.
+
+    If ``mirrored``, the sweep is ``OMIT_LOWER``, and each pair also goes to ``out[row][column]``.
+    """
 
     out: Reals
     factor: Real
     second_factor: Real
     root: Flag
+    mirrored: Flag = 0
 
 
 ANY, LOWER_KEY, OTHER_TAG, MUTUAL = range(4)

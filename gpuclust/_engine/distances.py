@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
-from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_NOTHING, Distances
+from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, Distances
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup
+from gpuclust._engine.products import is_wide
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep
 
@@ -14,11 +15,13 @@ from gpuclust._engine.sweep import Pairs, Sweep
 def distances(rows: Items, columns: Items | None = None) -> Array:
     """True distances, (rows, columns). Without ``columns``, among the rows, with a zero diagonal."""
     omit = OMIT_DIAGONAL if columns is None else OMIT_NOTHING
+    if columns is None and is_wide(rows):  # a second store then costs less than a second distance
+        omit = OMIT_LOWER
     columns = rows if columns is None else columns
     # A sweep's rows lie side by side in its lanes, so they must be the result's columns.
     sweep = Sweep(Distances, Pairs(transposed(columns), rows, omit))
     out = sweep.np.empty((len(rows), len(columns)), rows.dtype)
-    sweep.run(Distances(out, *rows.factors, root=int(rows.root)))
+    sweep.run(Distances(out, *rows.factors, root=int(rows.root), mirrored=int(omit == OMIT_LOWER)))
     return out
 
 

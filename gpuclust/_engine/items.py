@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -76,6 +77,12 @@ class Items:
     @cached_property
     def tree(self) -> Tree:
         return Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
+
+    def remember(self, name: str, make: Callable[[], Any]) -> Any:
+        """What ``make`` derives from these items, worked out once."""
+        if name not in vars(self):
+            vars(self)[name] = make()
+        return vars(self)[name]
 
     def finish(self, raw: Array) -> Array:
         """True distances from raw ones, native or NumPy, with the bits that the ``Distances`` reducer gives."""

@@ -8,6 +8,9 @@ from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Blocks
 from gpuclust._engine.structs import Array
 
+CLUMP = 256
+"""Items in two leaves of a tree over wide rows."""
+
 
 def scramble(words: Array) -> Array:
     """A bijection of uint64 values that spreads every bit; it overwrites its argument."""
@@ -30,3 +33,17 @@ def sample_distances(items: Items, weights: Array, count: int) -> Array:
         draws = xp.searchsorted(ends, draws, side="right")
     first, second = draws[:count], draws[count:]
     return items.paired(first, second)[first != second]
+
+
+def is_clumped(items: Items) -> bool:
+    """Whether a few hundred neighbours lie much closer together than items in general, so that boxes can part them.
+
+    Among many features that is the exception, and a tree that skips nothing slows every sweep that walks it.
+    """
+
+    def probe() -> bool:
+        sample = np.sort(items.backend.to_host(sample_distances(items, None, 512 + len(items) // 16)))
+        near, far = (int(share * len(sample)) for share in (min(CLUMP / len(items), 0.08), 0.6))
+        return len(sample) > 0 and bool(4 * sample[near] <= sample[far])
+
+    return items.remember("is_clumped", probe)

@@ -15,6 +15,8 @@ from gpuclust import _progress
 from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, OMIT_OWN, Plan
 from gpuclust._engine.items import Items, Tree, tree_size_for
 from gpuclust._engine.metrics import RECTANGLE, Blocks, Lookup
+from gpuclust._engine.products import is_wide
+from gpuclust._engine.sampling import is_clumped
 from gpuclust._engine.structs import Array
 
 MAX_SLICE_WORK = 2**23
@@ -89,7 +91,8 @@ def inverse(items: Items, permutation: Array) -> Array:
 
 
 def can_prune(n_rows: int, columns: Items) -> bool:
-    return columns.is_boxed and columns.backend.ordering_pays(n_rows, len(columns), columns.n_features)
+    pays = columns.is_boxed and columns.backend.ordering_pays(n_rows, len(columns), columns.n_features)
+    return pays and (not is_wide(columns) or is_clumped(columns))
 
 
 def within(items: Items, *, prune: bool = True, upper: bool = False) -> Pairs:
@@ -197,7 +200,7 @@ class Sweep:
         if isinstance(metric, Blocks):
             self._run_blocks(metric, plan, reducer)
         else:
-            self.backend.fold(metric, plan, reducer, self.tiling, self.dtype)
+            self.backend.fold(self.backend.fastest_form(self, reducer), plan, reducer, self.tiling, self.dtype)
 
     def _run_blocks(self, metric: Blocks, plan: Plan, reducer: Any) -> None:
         """The block sweep: fills the distances of a few row groups at a time, and folds them from there."""

@@ -26,12 +26,14 @@ from gpuclust._engine.cpu.lookup import agrees_with_transpose
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.cpu.sparse_product import sparse_product
+from gpuclust._engine.cpu.wide import TEAM, team_size, wide_tiling
 from gpuclust._engine.cpu.worlds import packed_objects, world_reaches
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric
+from gpuclust._engine.products import Products, WideEuclidean, is_wide
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import ceil_div, pass_stage
+from gpuclust._engine.sweep import Sweep, ceil_div, pass_stage
 from gpuclust._engine.worlds import Worlds
 
 INLINE_WORK = 2**23
@@ -92,6 +94,8 @@ class CpuBackend(Backend):
         return min(n_rows, n_columns) >= 1024
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
+        if is_wide(items):
+            return wide_tiling(reducer)
         leaf = 32 if pruned and items.n_features <= 4 and reducer is not MirroredSums else 64
         if reducer is MirroredSums:  # a tall group spreads the cost of the atomic add to each column
             return Tiling(256, leaf, 512)
@@ -104,22 +108,40 @@ class CpuBackend(Backend):
     def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
         (n, d), n_groups = rows.shape, len(row_bounds) - 1
         packed = _aligned(n_groups * tiling.group_size * d, rows.dtype)
-        sweep.pack(rows, n, d, row_bounds, n_groups, tiling.group_size, packed)
+        size = tiling.group_size
+
+        def part(begin: int, end: int) -> None:
+            sweep.pack(rows, n, d, row_bounds[begin:], end - begin, size, packed[begin * size * d :])
+
+        self._in_ranges(part, n_groups, size * d)
         return packed, columns
+
+    def fastest_form(self, sweep: Sweep, reducer: Any) -> Metric:
+        from gpuclust._engine.cpu.coder import fastest_form  # which imports this module
+
+        return fastest_form(sweep, reducer)
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: Any) -> None:
         n_tasks = plan.n_groups * (len(plan.column_bounds) - 1)
-        work = plan.n_rows * plan.n_columns * (plan.n_features + 4) * (1 if isinstance(metric, NORMS) else 8)
-        run = max(1, n_tasks * 2**20 // work)
+        is_wide_form = isinstance(metric, WideEuclidean | Products)
+        work = (
+            plan.n_rows
+            * plan.n_columns
+            * (plan.n_features + 4)
+            * (1 if is_wide_form or isinstance(metric, NORMS) else 8)
+        )
+        team = team_size(plan, n_tasks // n_threads(), dtype.itemsize) if is_wide_form else 1
+        run = max(team, n_tasks * 2**20 // work)
         structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
         counter = _aligned(1, np.int64)
 
         def worker(_: int) -> None:
             tile, pool = (plan.leaf_size + 4) * LANES, 2 * reducer.k * LANES if isinstance(reducer, KNearest) else 0
             sizes: Any = (tile, dtype), (tile, dtype), (2 * plan.group_size, "f8"), (LANES, dtype), (LANES, "i4")
-            sizes += (LANES, "i8"), (pool, dtype), (pool, "i4")
-            scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
-            sweep.fold(*structs, scratch, counter, n_tasks, run)
+            sizes += (LANES, "i8"), (pool, dtype), (pool, "i4"), (plan.leaf_size + LANES, "i4"), (8 * LANES, "i4")
+            own = [marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype) for _ in range(team)]
+            scratches = tuple(own * (TEAM // team) if is_wide_form else own)  # its length is part of its type
+            sweep.fold(*structs, scratches, counter, n_tasks, run, team)
 
         if work < INLINE_WORK:
             worker(0)

@@ -6,17 +6,24 @@ import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpuclust import _progress
 from gpuclust._config import n_threads
-from gpuclust._engine.centres import SETTLED, Groups, Lloyd, Seeding
+from gpuclust._engine.centres import SETTLED, Groups, Lloyd, Seeding, products_pay
+from gpuclust._engine.contract import Tiling
 from gpuclust._engine.cpu import lloyd, seeding
+from gpuclust._engine.cpu.assignment import Own
 from gpuclust._engine.cpu.backend import CPU, INLINE_WORK, _aligned
+from gpuclust._engine.cpu.coder import CODER, packed
 from gpuclust._engine.cpu.jit import Pointer, marshal
 from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.products import STEP
+from gpuclust._engine.metrics import Metric, SquaredEuclidean
+from gpuclust._engine.products import WIDE, Coded, WideEuclidean
 from gpuclust._engine.structs import Array
 
 BRIEF_WORK = 2**32
@@ -88,12 +95,34 @@ class CpuSteps:
         with _crew(groups.n_groups, work, [()] * _threads_for(work)) as share:
             share(lloyd.pack, self.data, order, bounds, marshal(groups, self.dtype))
 
-    def _own(self, state: Lloyd, copy: int, n_groups: int) -> lloyd.Own:
-        labels, candidates, doubts = (
-            _aligned(size, np.int32) for size in (LANES, state.stride + 3, n_groups * lloyd.GROUP)
+    def _own(self, state: Lloyd, copy: int, n_groups: int) -> Own:
+        own = Own(
+            copy=copy,
+            labels=_aligned(LANES, np.int32),
+            candidates=_aligned(state.stride + LANES, np.int32),
+            doubts=_aligned(n_groups * lloyd.GROUP, np.int32),
+            raw=_aligned(4 * state.stride, self.dtype),
+            rests=_aligned(self.n_features + 1, np.float64),
+            tile=_aligned(state.stride * LANES, self.dtype) if self.n_features in WIDE else None,
+            contenders=_aligned(state.stride, np.int32) if self.n_features in WIDE else None,
+            dots=_aligned(STEP * LANES, np.int32) if self.n_features in WIDE else None,
         )
-        raw, rests = _aligned(4 * state.stride, self.dtype), _aligned(self.n_features + 1, np.float64)
-        return marshal(lloyd.Own(copy, labels, candidates, doubts, raw, rests), self.dtype)
+        return marshal(own, self.dtype)
+
+    @cached_property
+    def _coded(self) -> Coded:
+        """With the codes of the rows packed as their values are."""
+        coded, n = Coded(CODER, self.data), len(self.data)
+        bounds = np.arange(0, n + lloyd.GROUP, lloyd.GROUP, dtype=np.int32)
+        coded.codes = packed(coded.codes, bounds, Tiling(lloyd.GROUP, 0, 0))
+        return coded
+
+    def _form(self, groups: Groups, state: Lloyd) -> Metric:
+        """The metric for the present centres."""
+        if not products_pay(groups, state):
+            return WideEuclidean() if self.n_features in WIDE and state.n_clusters > 16 else SquaredEuclidean()
+        coded = self._coded
+        return marshal(coded.products(coded.codes, CODER.encode(state.centres, coded.coding)), self.dtype)
 
     def _margins(self, groups: Groups, state: Lloyd, kept: bool) -> lloyd.Margins:
         limits, d, n_groups = np.finfo(self.dtype), self.n_features, groups.n_groups * kept
@@ -114,13 +143,13 @@ class CpuSteps:
         own = [(self._own(state, copy, _run_length(groups.n_groups, work)),) for copy in range(state.n_copies)]
         kept = count > 2 and self.margins_pay(state.n_clusters)
         margins = self._margins(groups, state, kept)
-        groups, state = marshal(groups, self.dtype), marshal(state, self.dtype)
+        structs = marshal(groups, self.dtype), marshal(state, self.dtype)
         with _crew(groups.n_groups, work, own) as share:
             for number in range(count):
-                self.reached = number
+                self.reached, metric = number, self._form(groups, state)
                 for trusted in (True, False) if kept and number else (False,):
-                    share(lloyd.assign, groups, state, margins, trusted)
-                    if not state.n_words or lloyd.average(state, margins, d, number, trusted):
+                    share(lloyd.assign, metric, *structs, margins, trusted)
+                    if not state.n_words or lloyd.average(structs[1], margins, d, number, trusted):
                         break
                 if progress[number, 0] <= SETTLED or progress[number, 1]:
                     break

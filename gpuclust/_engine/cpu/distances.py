@@ -19,9 +19,14 @@ def _(self: Distances, plan: Any, task: Task, scratch: Scratch, row: int, begin:
     for j in range(begin, end):
         raw = load(scratch.tile, (j - begin) * LANES)
         values = (sqrt(raw) if self.root else raw) * self.factor * self.second_factor
-        if row + LANES <= task.end_row:
+        stop = min(task.end_row, j + 1) if self.mirrored else task.end_row
+        if row + LANES <= stop:
             store(self.out, j * plan.n_rows + row, values)
         else:
             store(scratch.bounds, 0, values)
-            for lane in range(task.end_row - row):
+            for lane in range(stop - row):
                 self.out[j * plan.n_rows + row + lane] = scratch.bounds[lane]
+        store(scratch.tile, (j - begin) * LANES, values)
+    for i in range(row, min(row + LANES, task.end_row) if self.mirrored else row):
+        for j in range(max(begin, i + 1), end):
+            self.out[i * plan.n_rows + j] = scratch.tile[(j - begin) * LANES + i - row]

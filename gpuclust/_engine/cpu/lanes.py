@@ -312,3 +312,24 @@ def add_atomically(_: Any, pointer: Any, offset: Any, amount: Any) -> Any:
         return builder.atomic_rmw("add", builder.gep(args[0], [args[1]]), args[2], "monotonic")
 
     return types.int64(pointer, types.intp, types.int64), emit
+
+
+@intrinsic
+def add_pair_products(_: Any, sums: Any, a: Any, b: Any) -> Any:
+    """Int32 sums plus the dot products of words that hold two int16 each. On x86 that is one or two instructions."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total, *words = _operands(context, builder, signature.args, args)
+        halves, wide = (ir.VectorType(ir.IntType(width), 2 * LANES) for width in (16, 32))
+        products = builder.mul(*(builder.sext(builder.bitcast(word, halves), wide) for word in words))
+        picks = (ir.Constant(total.type, list(range(half, 2 * LANES, 2))) for half in (0, 1))
+        return builder.add(total, builder.add(*(builder.shuffle_vector(products, products, pick) for pick in picks)))
+
+    return sums(sums, a, b), emit
+
+
+@intrinsic
+def to_real(_: Any, like: Any, x: Any) -> Any:
+    """Integer lanes in the element type of a pointer or of other lanes."""
+    lanes = Lanes(like.dtype)
+    return lanes(like, x), lambda context, builder, _, args: builder.sitofp(args[1], context.get_value_type(lanes))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._engine.centres import SETTLED, Groups, Lloyd
+from gpuclust._engine.cpu.assignment import Own, advantage, measure, search, take
 from gpuclust._engine.cpu.jit import inline, kernel
 from gpuclust._engine.cpu.lanes import (
     LANES,
@@ -32,10 +33,12 @@ from gpuclust._engine.cpu.lanes import (
     store,
     widen,
 )
+from gpuclust._engine.products import WIDE
 from gpuclust._engine.structs import Doubles, Int32s, Real, Reals
 
 GROUP = 64
 """Rows in a group: one for each bit of a word."""
+WIDE_FROM = WIDE.start
 AHEAD = 16
 """How many rows ahead a gather asks for its data."""
 ROW_OVERHEAD = 48
@@ -56,28 +59,6 @@ class Margins(NamedTuple):
     floor: float  # and of its absolute error, where squares underflow
     largest: Real  # an overflowed square stands for at least this
     kept: int
-
-
-class Own(NamedTuple):
-    """One thread's work space."""
-
-    copy: int
-    labels: Int32s  # a vector
-    candidates: Int32s  # all centres, and three more
-    doubts: Int32s  # the slots of a run of groups
-    raw: Reals  # [4][stride]
-    rests: Doubles  # a row and its weight
-
-
-@inline
-def measure(values: Any, at: int, stride: int, d: int, points: Any, p0: int, p1: int, p2: int, p3: int) -> Any:
-    """Squared distances from a vector of points, whose features lie ``stride`` apart, to four rows of ``points``."""
-    s0 = s1 = s2 = s3 = splat(values, 0)
-    for f in range(d):
-        a = load(values, at + f * stride)
-        g0, g1, g2, g3 = a - points[p0 * d + f], a - points[p1 * d + f], a - points[p2 * d + f], a - points[p3 * d + f]
-        s0, s1, s2, s3 = fma(g0, g0, s0), fma(g1, g1, s1), fma(g2, g2, s2), fma(g3, g3, s3)
-    return s0, s1, s2, s3
 
 
 @kernel
@@ -110,10 +91,12 @@ def pack(data: Any, order: Any, bounds: Any, groups: Groups, counter: Any, run: 
 
 
 @kernel
-def assign(groups: Groups, state: Lloyd, margins: Margins, trusted: bool, own: Own, counter: Any, run: int) -> None:
+def assign(
+    metric: Any, groups: Groups, state: Lloyd, margins: Margins, trusted: bool, own: Own, counter: Any, run: int
+) -> None:
     """With ``trusted`` margins, a group with few rows in doubt has only those searched, and ``raw`` goes stale."""
     d = groups.n_features
-    row_cost = ((state.n_clusters + LANES - 1) // LANES * d + ROW_OVERHEAD) * LANES
+    row_cost = ((state.n_clusters + LANES - 1) // LANES * d + ROW_OVERHEAD) * LANES * advantage(metric, state.raw)
     while True:
         first = add_atomically(counter, 0, run)
         if first >= groups.n_groups:
@@ -122,7 +105,7 @@ def assign(groups: Groups, state: Lloyd, margins: Margins, trusted: bool, own: O
         for group in range(first, min(first + run, groups.n_groups)):
             doubts = _rows_in_doubt(groups, state, margins, group) if trusted else 0
             if not trusted or count_bits(doubts) * row_cost > GROUP * (margins.n_candidates[group] + 4) * (d + 2):
-                _search_group(groups, state, margins, own, group)
+                _search_group(metric, groups, state, margins, own, group, trusted)
                 continue
             while doubts:
                 own.doubts[n_doubts] = group * GROUP + lowest_bit(doubts)
@@ -142,24 +125,18 @@ def _rows_in_doubt(groups: Groups, state: Lloyd, margins: Margins, group: int) -
 
 
 @inline
-def _search_group(groups: Groups, state: Lloyd, margins: Margins, own: Own, group: int) -> None:
+def _search_group(
+    metric: Any, groups: Groups, state: Lloyd, margins: Margins, own: Own, group: int, trusted: bool
+) -> None:
     """The lanes hold rows."""
-    d, listed = groups.n_features, own.candidates
-    count, beyond = _list_candidates(groups, state, group, listed)
+    count, beyond = _list_candidates(groups, state, group, own.candidates)
     if margins.kept:
         margins.n_candidates[group] = count
     for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
         if groups.rows[slot] < 0:
             break
         found = splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, beyond)
-        for c in range(0, count, 4):
-            c0, c1, c2, c3 = listed[c], listed[c + 1], listed[c + 2], listed[c + 3]
-            s0, s1, s2, s3 = measure(groups.values, slot * d, LANES, d, state.centres, c0, c1, c2, c3)
-            found = _take(found, c0, s0)
-            found = _take(found, c1, s1) if c + 1 < count else found
-            found = _take(found, c2, s2) if c + 2 < count else found
-            found = _take(found, c3, s3) if c + 3 < count else found
-        label, best, second = found
+        label, best, second = search(metric, groups, state, own, slot, count, found, trusted)
         store(state.raw, slot, best)
         if margins.kept:
             store(margins.left, slot, _margin(margins, best, second))
@@ -190,7 +167,7 @@ def _search_rows(groups: Groups, state: Lloyd, margins: Margins, own: Own, count
         for r in range(min(4, count - i)):
             found = splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, np.inf)
             for first in range(0, k, LANES):
-                found = _take(found, lane_numbers() + first, load(own.raw, r * state.stride + first))
+                found = take(found, lane_numbers() + first, load(own.raw, r * state.stride + first))
             labels, best, second = found
             nearest, slot = lowest(best), doubts[i + r]
             label = lowest(select(best == nearest, labels, k))
@@ -198,13 +175,6 @@ def _search_rows(groups: Groups, state: Lloyd, margins: Margins, own: Own, count
             margins.left[slot] = lowest(_margin(margins, splat(best, nearest), splat(best, runner_up)))
             if label != state.labels[slot]:
                 _move(groups, state, own, slot, label)
-
-
-@inline
-def _take(found: Any, centre: Any, raw: Any) -> Any:
-    """The label, its raw distance and the next lowest, after one more centre."""
-    label, best, second = found
-    return select(raw < best, centre, label), minimum(raw, best), minimum(maximum(raw, best), second)
 
 
 @inline
@@ -218,6 +188,8 @@ def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> t
     """Lists the centres that may be nearest to a row of the group, rising: how many, and a bound on the others."""
     d, k, known, count = groups.n_features, state.n_clusters, state.labels[group * GROUP], 0
     beyond = splat(state.raw, np.inf)
+    if groups.ordered and known < 0 and d >= WIDE_FROM:  # any centre gives a reach, and a near one a short reach
+        known = _nearest_to_first_row(groups, state, group)
     if groups.ordered and known >= 0:
         farthest = splat(state.raw, 0)
         for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
@@ -244,8 +216,21 @@ def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> t
         for first in range(0, k, LANES):
             store(listed, first, lane_numbers() + first)
         count = k
-    listed[count] = listed[count + 1] = listed[count + 2] = listed[count - 1]
+    store(listed, count, listed[count - 1])
     return count, lowest(beyond)
+
+
+@inline
+def _nearest_to_first_row(groups: Groups, state: Lloyd, group: int) -> int:
+    d, k = groups.n_features, state.n_clusters
+    found = splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, np.inf)
+    for first in range(0, k, LANES):
+        raw = splat(state.raw, 0)
+        for f in range(d):
+            gap = load(state.transposed, f * state.stride + first) - groups.values[group * GROUP * d + f * LANES]
+            raw = fma(gap, gap, raw)
+        found = take(found, lane_numbers() + first, select(lane_numbers() < k - first, raw, np.inf))
+    return lowest(select(found[1] == lowest(found[1]), found[0], k))
 
 
 @inline

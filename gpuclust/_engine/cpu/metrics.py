@@ -21,6 +21,7 @@ from gpuclust._engine.cpu.lanes import (
     splat,
     store,
 )
+from gpuclust._engine.products import Products, WideEuclidean
 
 
 @method
@@ -89,7 +90,7 @@ def _ratio(above: Any, below: Any) -> Any:
     return select(above > 0, minimum(above / below, 2.0**60), 0.0)
 
 
-@add.of(m.SquaredEuclidean)
+@add.of(m.SquaredEuclidean, WideEuclidean, Products)
 def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return fma(a - b, a - b, state)
 

@@ -22,6 +22,8 @@ class Scratch(NamedTuple):
     tally: Int64s  # [lane], zero at first
     pool: Reals  # room for 2k neighbours of each lane
     pool_keys: Int32s
+    listed: Int32s  # a leaf of columns, and a vector more
+    dots: Int32s  # a register tile of products
 
 
 class Task(NamedTuple):

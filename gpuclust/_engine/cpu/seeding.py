@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.centres import Groups, Seeding
+from gpuclust._engine.cpu.assignment import measure
 from gpuclust._engine.cpu.jit import inline, kernel
 from gpuclust._engine.cpu.lanes import (
     LANES,
@@ -22,7 +23,7 @@ from gpuclust._engine.cpu.lanes import (
     total,
     widen,
 )
-from gpuclust._engine.cpu.lloyd import GROUP, measure
+from gpuclust._engine.cpu.lloyd import GROUP
 
 
 @kernel

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpuclust._engine.contract import OMIT_LOWER, OMIT_NOTHING, OMIT_OWN, Plan
+from gpuclust._engine.cpu import products
 from gpuclust._engine.cpu import reducer as r
 from gpuclust._engine.cpu.jit import inline, kernel, method
 from gpuclust._engine.cpu.lanes import (
@@ -20,34 +21,58 @@ from gpuclust._engine.cpu.lanes import (
     store,
 )
 from gpuclust._engine.cpu.metrics import add_to_bound, at_least, at_most, fill, fill_paired
+from gpuclust._engine.cpu.wide import fill_listed, list_columns
 from gpuclust._engine.metrics import BOXED
+from gpuclust._engine.products import Products, WideEuclidean
+
+MAX_PAUSE = 15
+"""Tiles that are measured directly, at most, before products that were of no use are tried again."""
 
 
 @kernel
-def fold(metric: Any, plan: Plan, reducer: Any, scratch: r.Scratch, counter: Any, n_tasks: int, run: int) -> None:
-    """Takes ``run`` tasks at a time from the shared counter until it passes ``n_tasks``."""
+def fold(
+    metric: Any, plan: Plan, reducer: Any, scratches: Any, counter: Any, n_tasks: int, run: int, team: int
+) -> None:
+    """Takes ``run`` tasks at a time from the shared counter until it passes ``n_tasks``.
+
+    A ``team`` of tasks, each with one of the ``scratches``, takes turns leaf by leaf, so that columns which do not fit
+    the cache are fetched once for all of them. No task sees any difference, unless the sweep is pruned.
+    """
+    turn = plan.leaf_size if team > 1 else plan.tree_size
     while True:
         first = add_atomically(counter, 0, run)
         if first >= n_tasks:
             return
-        for index in range(first, min(first + run, n_tasks)):
-            group, column_slice = plan.first_group + index % plan.n_groups, index // plan.n_groups
-            first_row, end_row = int(plan.row_bounds[group]), min(plan.row_bounds[group + 1], plan.n_rows)
-            begin = max(plan.column_bounds[column_slice], first_row if plan.omit == OMIT_LOWER else 0)
-            end = min(plan.column_bounds[column_slice + 1], plan.n_columns)
-            if plan.windowed:
-                begin, end = max(begin, plan.windows[2 * group]), min(end, plan.windows[2 * group + 1])
-            if begin < end:
-                task = r.Task(
-                    group, column_slice, first_row, end_row, begin, end, column_slice * plan.stride + first_row
-                )
-                r.prepare(reducer, task, scratch)
-                _walk(metric, plan, reducer, task, scratch)
-                r.conclude(reducer, plan, task, scratch)
+        for leader in range(first, min(first + run, n_tasks), team):
+            size, low, high, pause = min(team, first + run - leader, n_tasks - leader), plan.n_columns, 0, (0, 0)
+            for member in range(size):
+                task = _task(plan, leader + member)
+                if task.begin < task.end:
+                    r.prepare(reducer, task, scratches[member])
+                    low, high = min(low, task.begin), max(high, task.end)
+            for begin in range(low // turn * turn, high, turn):
+                for member in range(size):
+                    task = _task(plan, leader + member)
+                    span = max(begin, task.begin), min(begin + turn, task.end)
+                    if span[0] < span[1]:
+                        pause = _walk(metric, plan, reducer, task, scratches[member], span, pause)
+                        if span[1] == task.end:
+                            r.conclude(reducer, plan, task, scratches[member])
 
 
 @inline
-def _walk(metric: Any, plan: Plan, reducer: Any, task: r.Task, scratch: r.Scratch) -> None:
+def _task(plan: Plan, index: int) -> r.Task:
+    group, column_slice = plan.first_group + index % plan.n_groups, index // plan.n_groups
+    first_row, end_row = int(plan.row_bounds[group]), min(plan.row_bounds[group + 1], plan.n_rows)
+    begin = max(plan.column_bounds[column_slice], first_row if plan.omit == OMIT_LOWER else 0)
+    end = min(plan.column_bounds[column_slice + 1], plan.n_columns)
+    if plan.windowed:
+        begin, end = max(begin, plan.windows[2 * group]), min(end, plan.windows[2 * group + 1])
+    return r.Task(group, column_slice, first_row, end_row, begin, end, column_slice * plan.stride + first_row)
+
+
+@inline
+def _walk(metric: Any, plan: Plan, reducer: Any, task: r.Task, scratch: r.Scratch, span: Any, pause: Any) -> Any:
     """Bit b of ``pending`` says that the sibling of the ancestor b levels up is still to be seen."""
     d, middle = plan.n_features, (task.end_row - task.first_row) // 2
     packed = (task.group * plan.group_size - task.first_row) * d  # plus row * d
@@ -55,7 +80,7 @@ def _walk(metric: Any, plan: Plan, reducer: Any, task: r.Task, scratch: r.Scratc
     node, size, pending = 1, plan.tree_size, 0
     while True:
         first = node * size - plan.tree_size
-        begin, end = max(first, task.begin), min(first + size, task.end)
+        begin, end = max(first, span[0]), min(first + size, span[1])
         opened = False
         if begin < end:
             for row in range(task.first_row, task.end_row, LANES):
@@ -65,7 +90,7 @@ def _walk(metric: Any, plan: Plan, reducer: Any, task: r.Task, scratch: r.Scratc
                 opened = True
                 if size > plan.leaf_size:
                     break
-                fill(metric, plan.rows, at, plan.columns, d, begin, end, scratch.tile)
+                pause = _measure(metric, plan, reducer, task, scratch, row, at, begin, end, pause)
                 _omit(plan, row, begin, end, scratch.tile, r.absent(reducer))
                 r.take(reducer, plan, task, scratch, row, begin, end)
         if opened and size > plan.leaf_size:
@@ -77,10 +102,50 @@ def _walk(metric: Any, plan: Plan, reducer: Any, task: r.Task, scratch: r.Scratc
         if opened:
             r.flush(reducer, plan, task, scratch, begin, end)
         if pending == 0:
-            return
+            return pause
         while pending & 1 == 0:
             node, size, pending = node >> 1, 2 * size, pending >> 1
         node, pending = node ^ 1, pending ^ 1
+
+
+@method
+def _measure(
+    metric: Any,
+    plan: Plan,
+    reducer: Any,
+    task: r.Task,
+    scratch: r.Scratch,
+    row: int,
+    at: int,
+    begin: int,
+    end: int,
+    pause: tuple[int, int],
+) -> tuple[int, int]:
+    """Fills the tile. Products carry ``pause`` from each tile to the next: how much of it is left, and its length."""
+    fill(metric, plan.rows, at, plan.columns, plan.n_features, begin, end, scratch.tile)
+    return pause
+
+
+@_measure.of(WideEuclidean, Products)
+def _(
+    metric: Any,
+    plan: Plan,
+    reducer: Any,
+    task: r.Task,
+    scratch: r.Scratch,
+    row: int,
+    at: int,
+    begin: int,
+    end: int,
+    pause: tuple[int, int],
+) -> tuple[int, int]:
+    listed, (left, length), count = scratch.listed, pause, end - begin
+    list_columns(listed, begin, end)
+    if left == 0:
+        count = products.screen(metric, plan, reducer, task, scratch, row, begin, end)
+        length = min(2 * length + 1, MAX_PAUSE) if 2 * count > end - begin else 0
+    fill_listed(plan.rows, at, plan.columns, plan.n_features, listed, count, begin, scratch.tile)
+    return left - 1 if left else length, length
 
 
 @inline
@@ -115,7 +180,7 @@ def _opens(
     return True
 
 
-@_opens.of(*BOXED)
+@_opens.of(*BOXED, WideEuclidean, Products)
 def _(
     metric: Any,
     plan: Plan,

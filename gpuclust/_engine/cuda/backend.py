@@ -19,12 +19,14 @@ from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, R
 from gpuclust._engine.cuda import estimates
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.centres import CudaSteps
+from gpuclust._engine.cuda.coder import CudaCoder
 from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import BOXED, NORMS, Metric
+from gpuclust._engine.products import Products
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import ceil_div, cut_runs, pass_stage
+from gpuclust._engine.sweep import Sweep, ceil_div, cut_runs, pass_stage
 from gpuclust._engine.vectors import sort_by_group
 from gpuclust._engine.worlds import Worlds
 
@@ -44,7 +46,7 @@ class CudaBackend(Backend):
     piece_length = 64
 
     def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+        self.runtime, self.coder = runtime, CudaCoder(runtime)
         self.np, self.xp, self.device = runtime.np, runtime.xp, runtime.device
 
     def activated(self) -> Any:
@@ -66,7 +68,10 @@ class CudaBackend(Backend):
         return min(n_rows, n_columns) >= 4096 and n_rows * n_columns * (n_features + 4) >= 3e10
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
-        return shapes.tiling(reducer, items, pruned, k)
+        return self.coder.tiling(reducer, items, k) or shapes.tiling(reducer, items, pruned, k)
+
+    def fastest_form(self, sweep: Sweep, reducer: Any) -> Metric:
+        return self.coder.fastest_form(sweep, reducer)
 
     def _launch(
         self, file: str, kernel: str, n_threads: int, *args: Any, T: np.dtype = FLOAT32, **settings: Any
@@ -87,7 +92,7 @@ class CudaBackend(Backend):
         return a, b
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype) -> None:
-        is_norm = isinstance(metric, NORMS)
+        is_norm = isinstance(metric, (*NORMS, Products))
         settings: dict[str, Any] = _metric_settings(metric, plan.rows, dtype) | {
             "REDUCER": type(reducer).__name__,
             "R": tiling.group_size // shapes.WARP,

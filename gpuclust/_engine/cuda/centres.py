@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from gpuclust import _progress
-from gpuclust._engine.centres import Groups, Lloyd, Seeding
+from gpuclust._engine.centres import Groups, Lloyd, Seeding, products_pay
+from gpuclust._engine.cuda.coder import CudaCoder
 from gpuclust._engine.cuda.launch import Runtime, prepared
 from gpuclust._engine.cuda.tiling import WARP
+from gpuclust._engine.products import Coded
 from gpuclust._engine.structs import Array
+
+Launch = Callable[..., None]
 
 QUEUED_WORK = 2**42
 """Pairs times (features + 4) in float32 between two waits for the device, so that Ctrl-C is heard."""
@@ -37,7 +42,7 @@ class CudaSteps:
         self._settings = {"R": per_lane, "C": tile, "D": n_features if resident else 0}
         self._pair_work = (n_features + 4) * (1 if dtype.itemsize == 4 else 8)
 
-    def _kernel(self, file: str, name: str, n_threads: int, *args: Any, **settings: Any) -> Callable[..., None]:
+    def _kernel(self, file: str, name: str, n_threads: int, *args: Any, **settings: Any) -> Launch:
         return prepared(self.runtime, (file,), name, n_threads, *args, T=self.dtype, **self._settings | settings)
 
     def empty(self, count: int) -> Array:
@@ -53,17 +58,33 @@ class CudaSteps:
     def pack(self, order: Array, bounds: Array, groups: Groups) -> None:
         self._kernel("centres.cuh", "pack_groups", groups.n_groups * WARP, self.data, order, bounds, groups)()
 
-    def _average(self, state: Lloyd) -> Callable[..., None]:
+    def _average(self, state: Lloyd) -> Launch:
         return self._kernel("lloyd.cu", "average", state.centres.size, state, self.n_features, 0)
+
+    @cached_property
+    def _coded(self) -> Coded:
+        return Coded(CudaCoder(self.runtime), self.data)
+
+    def _assignment(self, groups: Groups, state: Lloyd, n_threads: int) -> tuple[Launch, Launch | None]:
+        """The launch that assigns some groups, and any that must come first whenever the centres have moved."""
+        args = groups, state, 0, 0, 0
+        if self.runtime.has_tensor_cores and products_pay(groups, state):
+            centres, recode = CudaCoder(self.runtime).encoder(state.centres, self._coded.coding)
+            products = self._coded.products(self._coded.codes, centres)
+            tile = {"C": WARP, "D": 0, "STORED": self.dtype, "BLOCKS": 2}
+            return self._kernel("wide_lloyd.cu", "assign_wide", n_threads, products, *args, **tile), recode
+        blocks = 7 if self.dtype.itemsize == 4 and self.n_features <= 16 else 1  # these fit 72 registers: more warps
+        return self._kernel("lloyd.cu", "assign", n_threads, *args, BLOCKS=blocks), None
 
     def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
         piece = max(QUEUED_WORK // (self.group_size * state.n_clusters * self._pair_work), FEWEST_GROUPS)
         n_threads = min(piece, groups.n_groups) * WARP
-        blocks = 7 if self.dtype.itemsize == 4 and self.n_features <= 16 else 1  # these fit 72 registers: more warps
-        assign = self._kernel("lloyd.cu", "assign", n_threads, groups, state, 0, 0, 0, BLOCKS=blocks)
+        assign, recode = self._assignment(groups, state, n_threads)
         average = self._average(state) if state.n_words else None
         for number in range(count):
             self.reached = number
+            if recode:
+                recode()
             for first in range(0, groups.n_groups, piece):
                 assign(first, min(first + piece, groups.n_groups), number)
                 if count * groups.n_groups > piece:

@@ -34,6 +34,7 @@ class Runtime(Hashable, Protocol):
     np: Any
     xp: Any
     device: Any
+    has_tensor_cores: bool
 
     def compile(self, source: str, entry: str) -> Any:
         """A function of (grid, block, arguments)."""

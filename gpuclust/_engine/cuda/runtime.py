@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import array_api_compat.cupy
@@ -17,6 +18,9 @@ class CupyRuntime:
         self.xp: Any = array_api_compat.cupy
         self.device = cupy.cuda.Device(device_id)
         self._total_memory = self.device.mem_info[1]
+        # Of the cards of capability 7.5, only these have them.
+        capability, name = int(self.device.compute_capability), cupy.cuda.runtime.getDeviceProperties(device_id)["name"]
+        self.has_tensor_cores = capability >= 80 or (capability == 75 and bool(re.search(rb"RTX|T4G?\b", name)))
 
     def compile(self, source: str, entry: str) -> Any:
         return cupy.RawModule(code=source, options=OPTIONS).get_function(entry)
