@@ -20,11 +20,25 @@ from gpuclust._engine.cpu import medoids as steps
 from gpuclust._engine.distances import distances, in_full, transposed
 from gpuclust._engine.groups import group_sums
 from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import DIRECTED, Lookup
+from gpuclust._engine.products import is_wide
 from gpuclust._engine.sums import tolerance
 from gpuclust._engine.sweep import Pairs, Sweep
 
 TABLE_FROM = 320
 """With fewer items, pricing every candidate from the matrix costs less than starting a sweep."""
+STORED_FROM = 384
+"""Bytes in a wide row from which the passes of a search are quicker over its distances, if those fit the budget."""
+
+
+def _stored(items: Items) -> Items:
+    """The same distances, bit for bit, read from a matrix where that pays. The items are unscaled."""
+    n, size, backend = len(items), items.dtype.itemsize, items.backend
+    if not is_wide(items) or items.n_features * size < STORED_FROM or 2 * n * n * size > backend.budget():
+        return items
+    lookup = Lookup(distances(items).ravel(), 0, 1, n, 1.0, DIRECTED)
+    ceiling = math.sqrt(items.ceiling) if items.root else items.ceiling
+    return Items(backend, lookup, backend.np.arange(n, dtype=np.int32)[:, None], items.dtype, ceiling=ceiling)
 
 
 class Medoids:
@@ -41,7 +55,7 @@ class Medoids:
         host_backend().require(items.dtype.itemsize * n * capacity, *refusal)
         # From a sweep's row to its column is what the column costs at that row.
         items = in_full(items) if items.is_symmetric else transposed(items)
-        self.items = dataclasses.replace(items, factors=(1.0, 1.0))
+        self.items = _stored(dataclasses.replace(items, factors=(1.0, 1.0)))
         self.weights = np.ldexp(weights, 1 - math.frexp(weights.max())[1])
         self.chosen: list[int] = []
         self.cost, self.rounding = 0.0, rounding
