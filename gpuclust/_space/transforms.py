@@ -79,6 +79,8 @@ def unit_rows(backend: Backend, tables: Sequence[Any], w: np.ndarray | None, *, 
         zeros.append(largest == 0)
         data /= largest + zeros[-1]
         data /= xp.sqrt((data * data).sum(axis=1, keepdims=True)) + zeros[-1]
+        if table.dtype == np.float32:  # the dead features of embeddings would otherwise force float64 on all the rest
+            data *= xp.abs(data) >= 2.0**-64
         results.append(data)
     if any(bool(zero.any()) for zero in zeros):
         return [xp.concatenate([data, zero], axis=1) for data, zero in zip(results, zeros, strict=True)]
