@@ -19,9 +19,9 @@ from gpuclust._engine.sweep import Sweep
 
 
 class CpuCoder:
-    np = np
+    np: Any = np
     fewest = 256, 2048
-    """The rows and the columns from which products repay their codes, in float32 and without a tree."""
+    """The rows and the columns from which products repay their codes, at 128 float32 features and without a tree."""
 
     def share(self, n_features: int, *, split: bool) -> float:
         return math.sqrt(n_features) / products.LENGTH  # a rest is about 0.29 of this, relative to its row
@@ -59,7 +59,6 @@ def packed(codes: Codes, row_bounds: Array, tiling: Tiling) -> Codes:
 
 def _products_pay(sweep: Sweep) -> bool:
     """They save three times as much in float64. A tree leaves fewer pairs, and those are the most often in doubt."""
-    gain, loss = 3 if sweep.dtype == np.float64 else 1, 1 if sweep.pairs.tree is None else 16
     rows, columns = CODER.fewest
-    gain *= min(sweep.pairs.columns.n_features / 128, 1)
-    return sweep.n_rows * gain >= rows and sweep.n_columns * gain >= columns * loss
+    gain = (3 if sweep.dtype == np.float64 else 1) * min(sweep.pairs.columns.n_features / 128, 1)
+    return sweep.n_rows * gain >= rows and sweep.n_columns * gain >= columns * (16 if sweep.pairs.tree else 1)
