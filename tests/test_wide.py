@@ -177,7 +177,8 @@ def test_sums_keep_a_product_only_where_it_is_accurate(screened):
 @pytest.mark.parametrize("engine_backend", ["host_cuda", "cupy"], indirect=True)
 def test_average_linkage_keeps_its_accuracy(screened):
     X = rows("far clumps")[:200]
-    found = screened.to_host(gpuclust.hierarchy.linkage(screened.asarray(X), "average"))
+    with gpuclust.config_context(memory=2**17):  # too little for a table of all rows
+        found = screened.to_host(gpuclust.hierarchy.linkage(screened.asarray(X), "average"))
     assert_allclose(found, linkage(X.astype(np.float64), "average"), rtol=dense.TOLERANCE[np.float32])
 
 

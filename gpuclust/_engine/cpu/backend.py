@@ -124,12 +124,8 @@ class CpuBackend(Backend):
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: Any) -> None:
         n_tasks = plan.n_groups * (len(plan.column_bounds) - 1)
         is_wide_form = isinstance(metric, WideEuclidean | Products)
-        work = (
-            plan.n_rows
-            * plan.n_columns
-            * (plan.n_features + 4)
-            * (1 if is_wide_form or isinstance(metric, NORMS) else 8)
-        )
+        effort = 1 if is_wide_form or isinstance(metric, NORMS) else 8
+        work = plan.n_rows * plan.n_columns * (plan.n_features + 4) * effort
         team = team_size(plan, n_tasks // n_threads(), dtype.itemsize) if is_wide_form else 1
         run = max(team, n_tasks * 2**20 // work)
         structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
