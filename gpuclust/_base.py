@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust._space import Arrays, Source, Space, arrays_for, on_host
+from gpuclust._space.sparse_rows import takes_sparse
 
 
 class Clusterer(ClusterMixin, BaseEstimator):
@@ -21,6 +22,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = takes_sparse(self.metric, self.metric_params, getattr(self, "p", 2))
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

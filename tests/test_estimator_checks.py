@@ -39,7 +39,12 @@ ESTIMATORS = [
 
 
 def expected_failures(estimator):
-    """Check name -> the reason why the estimator cannot pass it."""
+    """Check name -> the reason why the estimator cannot pass it. Sparse rows fare as dense ones do."""
+    failures = dense_failures(estimator)
+    return failures | {name.replace("dense", "sparse"): reason for name, reason in failures.items()}
+
+
+def dense_failures(estimator):
     if isinstance(estimator, DensityPeaks) and estimator.density != "gaussian":
         return {
             "check_sample_weight_equivalence_on_dense_data": (

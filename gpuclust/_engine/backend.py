@@ -20,6 +20,7 @@ from gpuclust._engine.structs import Array
 if TYPE_CHECKING:
     from gpuclust._engine.centres import Steps
     from gpuclust._engine.items import Items
+    from gpuclust._engine.sparse import SparseSteps
     from gpuclust._engine.worlds import Worlds
 
 
@@ -103,6 +104,9 @@ class Backend(ABC):
     @abstractmethod
     def centre_steps(self, items: Items) -> Steps:
         """The steps of k-means, for rows like these."""
+
+    @abstractmethod
+    def sparse_steps(self) -> SparseSteps: ...
 
     @abstractmethod
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: np.dtype) -> Array:

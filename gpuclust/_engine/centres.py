@@ -15,7 +15,7 @@ The structs are mirrored in ``kernels/``: ``centres.cuh``, ``lloyd.cu`` and ``se
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -133,7 +133,7 @@ def spread_seeds(items: Items, weights: Array, first: int, draws: np.ndarray) ->
     n_tasks = ceil_div(groups.n_groups, span)
     state = Seeding(
         data=items.data,
-        weights=_normalised(weights),
+        weights=normalised(weights),
         closest=xp.full(len(groups.rows), np.inf, items.dtype),
         potentials=xp.empty((n_trials, n_tasks)),
         draws=xp.asarray(np.vstack([draws, np.zeros(n_trials)])),
@@ -161,7 +161,7 @@ def lloyd(
     items: Items, weights: Array, starts: Iterable[Array], max_rounds: int, tolerance: float, *, narrow: bool
 ) -> Iterator[Means]:
     """A run from each (k, d) start, until the squared shifts of the centres add up to at most ``tolerance``."""
-    steps, weights = items.backend.centre_steps(items), _normalised(weights)
+    steps, weights = items.backend.centre_steps(items), normalised(weights)
     per_shift = SETTLED / tolerance if tolerance else math.inf
     settings = _fixed_point(items, weights)
     settings.update(weights=weights, per_shift=per_shift, narrow=int(narrow))
@@ -193,21 +193,31 @@ def _run(items: Items, steps: Steps, groups: Groups, state: Lloyd, max_rounds: i
 
 
 def _refill(items: Items, steps: Steps, groups: Groups, state: Lloyd) -> bool:
-    """Gives the empty clusters the distinct rows that lie farthest from their centres, unless all lie on them."""
-    backend, xp = items.backend, items.backend.np
     labels, raw = state.labels.take(groups.slots), state.raw.take(groups.slots)
-    if state.weighted:
-        labels, raw = labels[state.weights > 0], xp.where(state.weights > 0, raw, 0)
-    empty = xp.flatnonzero(backend.group_counts(labels, state.n_clusters) == 0)
+    moves = refills(
+        items, labels, raw, state.weights, state.n_clusters, lambda far: distinct_rows(far.backend, far.data)
+    )
+    if moves:
+        steps.relabel(groups, state, groups.slots.take(moves[0]), moves[1])
+    return bool(moves)
+
+
+def refills(
+    items: Items, labels: Array, raw: Array, weights: Array, n_clusters: int, find_distinct: Callable[[Items], Any]
+) -> tuple[Array, Array] | None:
+    """The distinct rows that lie farthest from their centres, and an empty cluster for each; or None."""
+    backend, xp = items.backend, items.backend.np
+    if weights is not None:
+        labels, raw = labels[weights > 0], xp.where(weights > 0, raw, 0)
+    empty = xp.flatnonzero(backend.group_counts(labels, n_clusters) == 0)
     rank = max(len(raw) - 16 * len(empty) - 1, 0)  # some to spare, since copies of a row count once
     far = xp.flatnonzero((raw >= xp.partition(raw, rank)[rank]) & (raw > 0))
     if not (len(far) and len(empty)):
-        return False
+        return None
     far = far[xp.argsort(-raw[far], kind="stable")]
-    distinct = distinct_rows(backend, items.data.take(far, axis=0))
+    distinct = find_distinct(items.take(far))
     far = (far if distinct is None else far[distinct[0]])[: len(empty)]
-    steps.relabel(groups, state, groups.slots.take(far), empty[: len(far)].astype(np.int32))
-    return True
+    return far, empty[: len(far)].astype(np.int32)
 
 
 def _cells(items: Items, steps: Steps, n_clusters: int) -> tuple[Array, Array] | None:
@@ -271,7 +281,7 @@ def _state(
     )
 
 
-def _normalised(weights: Array) -> Array:
+def normalised(weights: Array) -> Array:
     """The weights times a power of two, below 1."""
     return None if weights is None else weights * 2.0 ** min(-math.frexp(float(weights.max()))[1], 1023)
 

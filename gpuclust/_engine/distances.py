@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
+from gpuclust._engine import sparse
 from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_NOTHING, Distances
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup
+from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup, Sparse
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep
 
@@ -15,6 +16,11 @@ def distances(rows: Items, columns: Items | None = None) -> Array:
     """True distances, (rows, columns). Without ``columns``, among the rows, with a zero diagonal."""
     omit = OMIT_DIAGONAL if columns is None else OMIT_NOTHING
     columns = rows if columns is None else columns
+    if isinstance(rows.metric, Sparse):  # the block is the result
+        out = sparse.filled(columns, rows, rows.backend.np.empty(len(rows) * len(columns), rows.dtype), finished=True)
+        if omit:
+            rows.backend.np.fill_diagonal(out, 0)
+        return out
     # A sweep's rows lie side by side in its lanes, so they must be the result's columns.
     sweep = Sweep(Distances, Pairs(transposed(columns), rows, omit))
     out = sweep.np.empty((len(rows), len(columns)), rows.dtype)

@@ -16,7 +16,7 @@ from gpuclust._engine.clusters import NO_PAIR, Clusters, Partners, Queue
 from gpuclust._engine.contract import NO_KEY
 from gpuclust._engine.items import Items, Tree, tree_size_for
 from gpuclust._engine.links import Members, link_table, nearest_by_links
-from gpuclust._engine.metrics import NORMS, Lookup
+from gpuclust._engine.metrics import NORMS, Lookup, Sparse
 from gpuclust._engine.nearest import k_nearest
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep, can_prune, ceil_div
@@ -85,7 +85,7 @@ class Forest:
     @property
     def pair_work(self) -> int:
         """What a sweep spends on a pair of items, in features of a norm. A matrix is read out of order."""
-        if isinstance(self.items.metric, Lookup):
+        if isinstance(self.items.metric, Lookup | Sparse):
             return 400
         return (self.items.n_features + 4) * (1 if self.items.is_norm else 8)
 
@@ -320,5 +320,5 @@ def _scaled(xp: Array, weights: Array, n: int) -> tuple[Array, float, float]:
 
 def _link_for(method: int, items: Items) -> int:
     if method >= c.WARD:
-        return c.LINK_SQUARE
+        return c.LINK_RAW if items.root else c.LINK_SQUARE
     return c.LINK_LARGEST if method == c.COMPLETE else c.LINK_ROOT if items.root else c.LINK_RAW

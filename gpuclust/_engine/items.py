@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.contract import TREE_LEAF
-from gpuclust._engine.metrics import DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric
+from gpuclust._engine.metrics import DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric, Sparse
 from gpuclust._engine.structs import Array
 
 
@@ -38,7 +38,7 @@ class Items:
 
     backend: Backend
     metric: Metric
-    data: Array  # (n, d) in `dtype`; int32 words for Boolean, and (n, 1) int32 positions for Lookup
+    data: Array  # (n, d) in `dtype`; int32 words for Boolean, and (n, 1) int32 positions for Lookup and Sparse
     dtype: np.dtype
     root: bool = False
     factors: tuple[float, float] = (1.0, 1.0)
@@ -66,7 +66,8 @@ class Items:
         """The same items, measured in float64."""
         if self.dtype == np.float64:
             return self
-        data = self.data if isinstance(self.metric, Blocks | Boolean | Lookup) else self.data.astype(np.float64)
+        kept = isinstance(self.metric, Blocks | Boolean | Lookup | Sparse)
+        data = self.data if kept else self.data.astype(np.float64)
         return dataclasses.replace(self, data=data, dtype=np.dtype(np.float64))
 
     @cached_property
@@ -95,6 +96,9 @@ class Items:
         if isinstance(self.metric, Blocks):
             pairs = zip(self.data[first], self.data[second], strict=True)
             return self.backend.np.concatenate([self.metric.fill(a[None], b[None])[0] for a, b in pairs])
+        if isinstance(self.metric, Sparse):
+            first, second = self.data.take(first), self.data.take(second)
+            return self.backend.sparse_steps().paired(self.metric, first, second, self.dtype).astype(self.dtype)
         return self.backend.paired(self.metric, self.data, first, second, self.dtype)
 
 

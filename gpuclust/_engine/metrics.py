@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpuclust._engine.structs import Array, Real
+from gpuclust._engine.structs import Array, Doubles, Int32s, Int64s, Real
 
 
 class SquaredEuclidean(NamedTuple):
@@ -81,6 +81,25 @@ class Blocks(NamedTuple):
     """A metric that is not compiled: ``fill(rows, columns)`` returns a block, which a ``Lookup`` then reads."""
 
     fill: Callable[[Array, Array], Array]
+
+
+SQUARES, GAPS, MISMATCHES = range(3)
+
+
+class Sparse(NamedTuple):
+    """Compressed rows without zeros, by rising feature; an item's only coordinate is its position among them.
+
+    It is not compiled into the reducers, but fills blocks: see ``sparse.py``. The raw distance adds up a ``term`` per
+    feature, unless ``counting`` has a formula. ``MISMATCHES`` takes its weights and their total from there too.
+    """
+
+    bounds: Int64s
+    features: Int32s
+    values: Doubles
+    sizes: Doubles
+    counting: Boolean
+    n_features: int
+    term: int
 
 
 Metric = tuple[Any, ...]

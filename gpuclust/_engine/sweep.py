@@ -7,14 +7,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust import _progress
+from gpuclust._engine.blocks import run_blocks
 from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, OMIT_OWN, Plan
 from gpuclust._engine.items import Items, Tree, tree_size_for
-from gpuclust._engine.metrics import RECTANGLE, Blocks, Lookup
+from gpuclust._engine.metrics import Blocks, Sparse
 from gpuclust._engine.structs import Array
 
 MAX_SLICE_WORK = 2**23
@@ -169,7 +171,7 @@ class Sweep:
     def run(self, reducer: Any) -> None:
         pairs, metric = self.pairs, self.pairs.rows.metric
         rows, columns = pairs.rows.data, pairs.columns.data
-        if isinstance(metric, Blocks):
+        if isinstance(metric, Blocks | Sparse):
             rows, columns = (self.np.arange(len(data), dtype=np.int32)[:, None] for data in (rows, columns))
         packed_rows, packed_columns = self.backend.pack(rows, self.row_bounds, columns, self.tiling)
         plan = Plan(
@@ -194,19 +196,8 @@ class Sweep:
             windowed=int(self.windows is not None),
             omit=pairs.omit,
         )
-        if isinstance(metric, Blocks):
-            self._run_blocks(metric, plan, reducer)
+        fold = partial(self.backend.fold, reducer=reducer, tiling=self.tiling, dtype=self.dtype)
+        if isinstance(metric, Blocks | Sparse):
+            run_blocks(pairs.rows, pairs.columns, plan, fold, SUBJECTS.get(type(reducer).__name__, "pairs"))
         else:
-            self.backend.fold(metric, plan, reducer, self.tiling, self.dtype)
-
-    def _run_blocks(self, metric: Blocks, plan: Plan, reducer: Any) -> None:
-        """The block sweep: fills the distances of a few row groups at a time, and folds them from there."""
-        bounds = np.minimum(self.backend.to_host(self.row_bounds), self.n_rows).tolist()
-        step = self.backend.block_length(self.tiling.group_size * self.n_columns * self.dtype.itemsize)
-        for first in _progress.each(range(0, plan.n_groups, step), "pairs"):
-            n_groups = min(step, plan.n_groups - first)
-            begin, end = bounds[first], bounds[first + n_groups]
-            block = metric.fill(self.pairs.rows.data[begin:end], self.pairs.columns.data)
-            lookup = Lookup(block.ravel(), begin * self.n_columns, self.n_columns, 1, 1.0, RECTANGLE)
-            part = plan._replace(first_group=first, n_groups=n_groups)
-            self.backend.fold(lookup, part, reducer, self.tiling, self.dtype)
+            fold(metric, plan)

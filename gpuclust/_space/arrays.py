@@ -15,10 +15,13 @@ from gpuclust._config import config_context, n_cores
 from gpuclust._engine import backend as backends
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import Backend
+from gpuclust._space.graph import placed_like
 
 
 def on_host(value: Any) -> Any:
     """A device array as a NumPy array; anything else as it is."""
+    if placed_like(value) is not value:  # a sparse matrix of CuPy
+        return value.get()
     backend = backends.device_backend(value)
     return value if backend is None else backend.to_host(backend.enter(value))
 
@@ -29,7 +32,7 @@ def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Ite
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
     threads = n_jobs if n_jobs is None or n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1)
-    found = (backend for value in inputs if (backend := backends.device_backend(value)) is not None)
+    found = (backend for value in map(placed_like, inputs) if (backend := backends.device_backend(value)) is not None)
     backend = next(found, None) or backends.host_backend()
     settings = nullcontext() if threads is None else config_context(n_threads=threads)
     with backend.activated(), settings, _progress.showing(verbose):
@@ -117,7 +120,7 @@ class Arrays:
 
 def _numeric(value: Any, name: str) -> np.ndarray:
     if scipy.sparse.issparse(value):
-        raise NotNumericError(f"{name} is sparse, and only dense input is supported; pass {name}.toarray().")
+        raise NotNumericError(f"{name} is sparse, but must be dense here; pass {name}.toarray().")
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; drop or fill the missing values first.")
     try:

@@ -41,8 +41,12 @@ def _is_cupy_sparse(X: Any) -> bool:
     return type(X).__module__.startswith("cupyx.scipy.sparse")
 
 
+def is_sparse(X: Any) -> bool:
+    return scipy.sparse.issparse(X) or _is_cupy_sparse(X)
+
+
 def is_graph(X: Any, metric: Any) -> bool:
-    return isinstance(metric, str) and metric == "precomputed" and (scipy.sparse.issparse(X) or _is_cupy_sparse(X))
+    return isinstance(metric, str) and metric == "precomputed" and is_sparse(X)
 
 
 def placed_like(X: Any) -> Any:

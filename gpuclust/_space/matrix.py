@@ -12,6 +12,7 @@ from gpuclust._engine.backend import Backend
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import CONDENSED, DIRECTED, RECTANGLE, SYMMETRIC, Blocks, Lookup
 from gpuclust._space.arrays import Arrays
+from gpuclust._space.graph import is_sparse
 from gpuclust._space.rows import SAFE_EXPONENTS, check_table, finite_extent, precision_of
 
 ROUNDING = 1e-5
@@ -20,6 +21,11 @@ ROUNDING = 1e-5
 
 def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool) -> list[Items]:
     """The items of a square or condensed matrix, or given ``n_columns`` the rows and the columns of a rectangle."""
+    if is_sparse(X):
+        raise ValueError(
+            "X is sparse, but here metric='precomputed' needs every distance; only DBSCAN, OPTICS and HDBSCAN take a "
+            "neighbour graph. Pass a dense matrix, or the sparse rows themselves with their metric."
+        )
     backend, matrix = arrays.backend, arrays.native(X, "X")
     condensed = matrix.ndim == 1 and n_columns is None
     shape = (_condensed_size(len(matrix)),) * 2 if condensed else _shape(matrix, n_columns)

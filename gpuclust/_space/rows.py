@@ -36,8 +36,8 @@ def check_table(array: Any, name: str) -> None:
     for count, what in zip(array.shape, ("sample", "feature"), strict=True):
         if count == 0:
             raise ValueError(f"{name} is empty: 0 {what}(s) (shape={array.shape}) while a minimum of 1 is required.")
-    if len(array) > MAX_ROWS:
-        raise ValueError(f"{name} has {len(array):,} rows, and the limit is {MAX_ROWS:,}.")
+    if array.shape[0] > MAX_ROWS:
+        raise ValueError(f"{name} has {array.shape[0]:,} rows, and the limit is {MAX_ROWS:,}.")
 
 
 def finite_extent(backend: Backend, data: Any, name: str) -> Extent:

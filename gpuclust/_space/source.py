@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.items import Items
-from gpuclust._space import matrix, metrics
+from gpuclust._space import matrix, metrics, sparse_rows, sparse_space
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import warn
+from gpuclust._space.graph import is_sparse
 from gpuclust._space.rows import Rows, read_rows
 from gpuclust._space.space import Space
 from gpuclust._space.transforms import Affine
@@ -42,13 +43,15 @@ class Source:
         self._named = metrics.Named("callable", {}) if callable(metric) else metrics.resolve(metric, options or {})
         self._tables: list[Rows] = []
         self._matrix: list[Items] = []
+        self.is_sparse = is_sparse(X) or is_sparse(Y)
         if self.metric == "precomputed":
             n_columns = None if Y is None else Y.shape[0] if hasattr(Y, "shape") else len(Y)
             self._matrix = matrix.read_matrix(arrays, X, n_columns, directed=directed)
             self.lengths = [len(items) for items in self._matrix]
             self.dtype, self.n_features = self._matrix[0].dtype, self.lengths[-1]
             return
-        self._tables = [read_rows(arrays, X, "X")] + ([] if Y is None else [read_rows(arrays, Y, "Y")])
+        read = partial(sparse_rows.read_sparse, metric=self.metric) if self.is_sparse else read_rows
+        self._tables = [read(arrays, X, "X")] + ([] if Y is None else [read(arrays, Y, "Y")])
         self.lengths = [len(table.data) for table in self._tables]
         self.dtype = np.result_type(*(table.data.dtype for table in self._tables))
         self.n_features = self._tables[0].data.shape[1]
@@ -73,11 +76,13 @@ class Source:
         if not self._tables:
             return None
         backend, data = self.arrays.backend, self._tables[0].data
+        if self.is_sparse:
+            return data.exported(subset)
         return backend.leave(data.copy() if subset is None else data.take(backend.enter(subset), axis=0))
 
     def warn_if_distances(self, way_out: str = "Pass metric='precomputed'.") -> None:
         """A precomputed matrix is declared, never guessed; but clustering its rows is seldom meant."""
-        if self._tables and len(self) == self.n_features > 2:
+        if self._tables and not self.is_sparse and len(self) == self.n_features > 2:
             data, extent = self._tables[0]
             plausible = extent.low.min() == 0 < extent.high.max() and not bool(data.diagonal().any())
             if plausible and bool(self.arrays.backend.np.allclose(data[:32], data[:, :32].T, atol=0)):
@@ -99,6 +104,8 @@ class Source:
 
     def _build(self, tables: list[Rows], items: list[Items], weights: Any) -> list[Space]:
         backend = self.arrays.backend
+        if self.is_sparse and tables:
+            return sparse_space.spaces(self.arrays, self._named, [table.data for table in tables], self.dtype)
         if self._function is not None:
             items = matrix.called(backend, self._function, [table.data for table in tables])
         elif tables:

@@ -62,6 +62,11 @@ class Space:
         return self._out(self.items.data)
 
     @property
+    def compact_coordinates(self) -> Any:
+        """The same, perhaps without the features that are zero in every row."""
+        return self.coordinates
+
+    @property
     def unit(self) -> float:
         """The Euclidean distance that one unit of the coordinates stands for."""
         return self.items.factors[0]

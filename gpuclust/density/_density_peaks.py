@@ -109,6 +109,11 @@ class DensityPeaks(Clusterer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse &= self.density != "oas"
+        return tags
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. The fitted arrays are on X's device.
 
@@ -194,6 +199,8 @@ class DensityPeaks(Clusterer):
             raise ValueError("halo needs a cut-off distance, which density='oas' does not have.")
         if not source.has_coordinates:
             raise ValueError(f"density='oas' needs Euclidean coordinates, which metric={self.metric!r} does not give.")
+        if source.is_sparse:
+            raise ValueError("density='oas' needs dense rows, but X is sparse. Use another density, or TruncatedSVD.")
         if total == 2:
             raise ValueError("density='oas' needs at least 3 rows, but X has 2.")
 

@@ -144,10 +144,10 @@ class HDBSCAN(ReachabilityClusterer):
                 rows = given.rows()
                 shares = strengths if given.weights is None else strengths * given.weights
                 if self.store_centers != "medoid":
-                    centers["centroids_"] = _centroids(arrays, rows, labels, shares)
+                    centers["centroids_"] = _centroids(data.arrays, rows, labels, shares)
                 if self.store_centers != "centroid":
                     centers["medoids_"] = arrays.xp.astype(
-                        arrays.take(rows, _medoids(data, labels, shares)), arrays.xp.float64
+                        data.arrays.take(rows, _medoids(data, labels, shares)), arrays.xp.float64
                     )
             for stale in ("centroids_", "medoids_"):
                 self.__dict__.pop(stale, None)

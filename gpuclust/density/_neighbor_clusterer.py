@@ -21,7 +21,7 @@ class NeighborClusterer(Clusterer):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.pairwise
+        tags.input_tags.sparse |= tags.input_tags.pairwise
         return tags
 
     def _read_rows_or_graph(self, arrays: Arrays, X: Any) -> Source | Graph:

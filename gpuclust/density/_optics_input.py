@@ -33,8 +33,7 @@ class Input(NamedTuple):
     def rows(self) -> Any:
         """Their features, on the device."""
         assert isinstance(self.source, Source)
-        rows = self.source.rows()
-        return rows if self.kept is None else self.arrays.take(rows, self.arrays.asarray(self.kept))
+        return self.source.rows(on_device(self.arrays, self.kept))
 
     def leaders(self) -> np.ndarray | None:
         """Per row, the number of the kept row that it is or lies nearest to, or -1. None if all are kept."""

@@ -37,7 +37,7 @@ def _merge_unscaled(space: Space, weights: Any, method: str, graph: Any) -> tupl
     ends = np.concatenate([np.column_stack(scipy.sparse.triu(graph, 1).coords), _bridges(space, graph)], dtype=np.int64)
     weights = np.ones(len(space)) if weights is None else arrays.to_host(weights)
     if method in CENTRE_METHODS:
-        return sequential.adjacent.merge_adjacent(method, ends, weights, arrays.to_host(space.coordinates))
+        return sequential.adjacent.merge_adjacent(method, ends, weights, arrays.to_host(space.compact_coordinates))
     lengths = arrays.to_host(space.paired(*(arrays.asarray(column.copy()) for column in ends.T)))
     if not np.isfinite(lengths).all():
         raise ValueError("Some distances between the rows of X overflow; scale X down, or change the metric.")

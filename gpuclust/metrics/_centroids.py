@@ -15,7 +15,7 @@ from gpuclust.metrics._partition import Partition, ratio, undefined
 class Centroids:
     def __init__(self, partition: Partition) -> None:
         space, labels, n_clusters, weights, sizes, *_ = self.partition = partition
-        arrays, xp, points = space.arrays, space.xp, space.coordinates
+        arrays, xp, points = space.arrays, space.xp, space.compact_coordinates
         firsts = arrays.group_minima(xp.astype(arrays.arange(0, len(space)), xp.float64), labels, n_clusters)
         origins = xp.astype(arrays.take(points, xp.astype(firsts, xp.int64)), xp.float64)
         shifts = arrays.group_totals(points, labels, n_clusters, weights, origins) / sizes[:, None]

@@ -71,7 +71,7 @@ def _mean_variance(space: Space, weights: Any) -> float:
     arrays, xp, points = space.arrays, space.xp, space.coordinates
     # From a row, not from 0: the rounding of a large mean would pass for variance.
     together, row = arrays.full(len(space), 0), 0 if weights is None else int(xp.argmax(weights))
-    origin = xp.astype(points[row : row + 1, :], xp.float64)
+    origin = xp.astype(arrays.take(points, arrays.arange(row, row + 1)), xp.float64)
     weights = None if weights is None else weights / xp.max(weights)
     total = len(space) if weights is None else float(xp.sum(weights))
     shift = arrays.group_totals(points, together, 1, weights, origin) / total

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -29,7 +30,8 @@ from gpuclust._engine.cpu.sparse_product import sparse_product
 from gpuclust._engine.cpu.worlds import packed_objects, world_reaches
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import NORMS, Lookup, Metric
+from gpuclust._engine.metrics import NORMS, Lookup, Metric, Sparse
+from gpuclust._engine.sparse import PANEL
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div, pass_stage
 from gpuclust._engine.worlds import Worlds
@@ -56,10 +58,10 @@ def _on_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def _aligned(count: int, dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line and share none with another array."""
+def _aligned(count: int, dtype: Any, make: Any = np.zeros) -> np.ndarray:
+    """Zeros, by default, that start on a cache line and share none with another array."""
     size = count * np.dtype(dtype).itemsize
-    block = np.zeros(size + 128, np.uint8)
+    block = make(size + 128, np.uint8)
     skip = -block.ctypes.data % 64
     return block[skip : skip + size].view(dtype)
 
@@ -93,6 +95,8 @@ class CpuBackend(Backend):
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
         leaf = 32 if pruned and items.n_features <= 4 and reducer is not MirroredSums else 64
+        if isinstance(items.metric, Sparse):  # a block is at least a group high, and should stay in the cache
+            return Tiling(PANEL if reducer in (MirroredSums, CappedSums) else LANES, leaf, 32)
         if reducer is MirroredSums:  # a tall group spreads the cost of the atomic add to each column
             return Tiling(256, leaf, 512)
         if reducer is CappedSums and isinstance(items.metric, Lookup):  # so that reads run along the matrix's lines
@@ -109,7 +113,8 @@ class CpuBackend(Backend):
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: Any) -> None:
         n_tasks = plan.n_groups * (len(plan.column_bounds) - 1)
-        work = plan.n_rows * plan.n_columns * (plan.n_features + 4) * (1 if isinstance(metric, NORMS) else 8)
+        n_rows = min(plan.n_rows, plan.n_groups * plan.group_size)
+        work = n_rows * plan.n_columns * (plan.n_features + 4) * (1 if isinstance(metric, NORMS) else 8)
         run = max(1, n_tasks * 2**20 // work)
         structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
         counter = _aligned(1, np.int64)
@@ -121,7 +126,8 @@ class CpuBackend(Backend):
             scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
             sweep.fold(*structs, scratch, counter, n_tasks, run)
 
-        if work < INLINE_WORK:
+        # Only the main thread has to stay free for Ctrl-C.
+        if work < INLINE_WORK or (n_threads() == 1 and threading.current_thread() is not threading.main_thread()):
             worker(0)
         else:
             threads = min(n_threads(), n_tasks, 2 * work // INLINE_WORK)
@@ -137,6 +143,11 @@ class CpuBackend(Backend):
         from gpuclust._engine.cpu.centres import CpuSteps  # which imports this module
 
         return CpuSteps(items.data)
+
+    def sparse_steps(self) -> Any:
+        from gpuclust._engine.cpu.sparse_steps import CpuSparseSteps  # which imports this module
+
+        return CpuSparseSteps()
 
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: Any) -> Array:
         d, struct = data.shape[1], marshal(metric, dtype)

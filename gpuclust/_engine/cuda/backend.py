@@ -20,6 +20,7 @@ from gpuclust._engine.cuda import estimates
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.centres import CudaSteps
 from gpuclust._engine.cuda.launch import Runtime, launch
+from gpuclust._engine.cuda.sparse_steps import CudaSparseSteps
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Metric
@@ -113,6 +114,9 @@ class CudaBackend(Backend):
 
     def centre_steps(self, items: Items) -> CudaSteps:
         return CudaSteps(self.runtime, items.data)
+
+    def sparse_steps(self) -> CudaSparseSteps:
+        return CudaSparseSteps(self, self.runtime)
 
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: np.dtype) -> Array:
         raw = self.np.empty(len(first), dtype)

@@ -17,6 +17,7 @@ from gpuclust._engine.contract import (
     Tiling,
 )
 from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import Sparse
 
 WARP = 32
 FEW_FEATURES = 4
@@ -68,4 +69,7 @@ def tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
         rows, step = max(rows // 2, 1), min(step, 8)
     if k > 16:
         rows, blocks = 1, 1
-    return Tiling(WARP * rows, leaf, N_TASKS.get(reducer, 2**16), step, blocks)
+    n_tasks = N_TASKS.get(reducer, 2**16)
+    if isinstance(items.metric, Sparse):  # a launch holds only the tasks of one block
+        n_tasks = min(16 * n_tasks, 2**17)
+    return Tiling(WARP * rows, leaf, n_tasks, step, blocks)

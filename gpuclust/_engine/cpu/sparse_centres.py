@@ -1,0 +1,115 @@
+"""Dense centres of sparse rows, as in ``kernels/sparse_centres.cu``. The lanes hold centres."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.cpu.jit import inline, kernel
+from gpuclust._engine.cpu.lanes import (
+    LANES,
+    bits,
+    fma,
+    lane_numbers,
+    load,
+    lowest,
+    lowest_bit,
+    maximum,
+    minimum,
+    select,
+    splat,
+    store,
+)
+from gpuclust._engine.metrics import Sparse
+from gpuclust._engine.sparse import Centres, Postings
+
+
+@inline
+def _add_square(size: Any, error: Any, value: Any) -> Any:
+    square = value * value
+    total = size + square
+    return total, error + (minimum(size, square) - (total - maximum(size, square)))
+
+
+@kernel
+def add_means(
+    postings: Postings,
+    groups: Any,
+    weights: Any,
+    totals: Any,
+    centres: Centres,
+    narrow: int,
+    begin: int,
+    end: int,
+    sums: Any,
+    met: Any,
+) -> None:
+    """``sums[group]`` holds the weight so far, which is zero before and after; the first value; and the total."""
+    for feature in range(begin, end):
+        n_met = 0
+        for entry in range(postings.bounds[feature], postings.bounds[feature + 1]):
+            item, value = postings.items[entry], postings.values[entry]
+            at, weight = 4 * groups[item], weights[item]
+            if sums[at] == 0:
+                if weight == 0:
+                    continue
+                met[n_met], sums[at + 1], sums[at + 2], n_met = groups[item], value, 0.0, n_met + 1
+            sums[at] += weight
+            sums[at + 2] += weight * (value - sums[at + 1])
+        for place in range(n_met):
+            group = met[place]
+            at, out, total = 4 * group, feature * centres.stride + group, totals[group]
+            mean = centres.values[out] + sums[at + 1] * (sums[at] / total) + sums[at + 2] / total
+            centres.values[out], sums[at] = np.float32(mean) if narrow else mean, 0.0
+
+
+@kernel
+def measure(centres: Centres, before: Any, first: int, shifts: Any) -> None:
+    size = error = shift = splat(shifts, 0)
+    for feature in range(centres.n_features):
+        at = feature * centres.stride + first
+        value = load(centres.values, at)
+        size, error = _add_square(size, error, value)
+        shift = fma(value - load(before, at), value - load(before, at), shift)
+    store(centres.sizes, first, select(lane_numbers() < centres.n_centres - first, size, np.inf))
+    store(centres.errors, first, error)
+    store(shifts, first, shift)
+
+
+@inline
+def _residuals(table: Sparse, row: int, centres: Centres, first: int) -> Any:
+    total = size = error = splat(centres.values, 0)
+    for entry in range(table.bounds[row], table.bounds[row + 1]):
+        at = table.features[entry] * centres.stride + first
+        value = load(centres.values, at)
+        gap = table.values[entry] - value
+        if centres.refined:
+            gap = gap - load(centres.rests, at)
+        total = fma(gap, gap, total)
+        size, error = _add_square(size, error, value)
+    return total + maximum((load(centres.sizes, first) - size) + (load(centres.errors, first) - error), 0.0)
+
+
+@kernel
+def assign(
+    table: Sparse, rows: Any, centres: Centres, labels: Any, out: Any, given: int, doubt: float, begin: int, end: int
+) -> None:
+    for item in range(begin, end):
+        row, best, label = rows[item], np.inf, 0
+        if given:
+            out[item] = lowest(select(lane_numbers() == 0, _residuals(table, row, centres, labels[item]), np.inf))
+            continue
+        for first in range(0, centres.n_centres, LANES):
+            common = splat(out, 0)
+            for entry in range(table.bounds[row], table.bounds[row + 1]):
+                values = load(centres.values, table.features[entry] * centres.stride + first)
+                common = fma(values, table.values[entry], common)
+            both = load(centres.sizes, first) + table.sizes[row]
+            raw = minimum(both - 2 * common, np.inf)  # and not NaN, from a centre whose squares overflow
+            if bits(raw < both * doubt):
+                raw = select(raw < both * doubt, _residuals(table, row, centres, first), raw)
+            if lowest(raw) < best:
+                best = lowest(raw)
+                label = first + lowest_bit(bits(raw == best))
+        labels[item], out[item] = label, best

@@ -1,0 +1,71 @@
+"""The steps on sparse rows as kernel launches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.backend import Backend
+from gpuclust._engine.cuda.launch import Runtime, launch
+from gpuclust._engine.cuda.tiling import WARP
+from gpuclust._engine.metrics import Sparse
+from gpuclust._engine.sparse import DOUBT, PANEL, Block, Centres, Postings, entries
+from gpuclust._engine.structs import Array
+from gpuclust._engine.sweep import ceil_div
+
+FLOAT64 = np.dtype(np.float64)
+
+
+class CudaSparseSteps:
+    def __init__(self, backend: Backend, runtime: Runtime) -> None:
+        self.backend, self.runtime, self.np = backend, runtime, runtime.np
+
+    def _launch(self, file: str, kernel: str, n_threads: int, *args: Any, out: np.dtype = FLOAT64) -> None:
+        launch(self.runtime, (file,), kernel, n_threads, *args, T=FLOAT64, STORED=FLOAT64, OUT=out)
+
+    def sizes(self, table: Sparse) -> Array:
+        out = self.np.empty(len(table.bounds) - 1)
+        self._launch("sparse.cu", "row_sizes", len(out), table, len(out), out)
+        return out
+
+    def fill(self, table: Sparse, block: Block) -> None:
+        xp, n_panels = self.np, ceil_div(block.n_rows, PANEL)
+        starts = xp.zeros(n_panels * PANEL + 1, np.int64)  # of each row's entries, were the rows laid end to end
+        starts[1 : block.n_rows + 1] = table.bounds.take(block.rows + 1) - table.bounds.take(block.rows)
+        starts = xp.cumsum(starts)
+        edges = self.backend.to_host(starts[::PANEL])  # this wait also lets Ctrl-C in
+        step = self.backend.block_length(4 * table.n_features + 8 * PANEL * int(np.diff(edges).max()))
+        for first in range(0, n_panels, step):
+            count = min(step, n_panels - first)
+            slots = xp.zeros(count * table.n_features, np.int32)
+            panels = xp.zeros((int(edges[first + count] - edges[first]) + 1) * PANEL)
+            args, kind = (table, block, first, count, slots, panels), block.out.dtype
+            for claimed in range(2):
+                self._launch("sparse.cu", "spread", count * PANEL * WARP, *args, starts, claimed, out=kind)
+            self._launch("sparse.cu", "fill", count * block.n_columns * WARP, *args, out=kind)
+
+    def paired(self, table: Sparse, first: Array, second: Array, dtype: np.dtype) -> Array:
+        out = self.np.empty(len(first))
+        self._launch("sparse.cu", "paired", len(out), table, first, second, len(out), DOUBT[dtype], out)
+        return out
+
+    def postings(self, table: Sparse, rows: Array) -> Postings:
+        xp, (owners, places) = self.np, entries(self.np, table, rows)
+        features = table.features.take(places)
+        order = xp.argsort(features, kind="stable")
+        bounds = xp.searchsorted(features.take(order), xp.arange(table.n_features + 1, dtype=np.int32))
+        return Postings(bounds, owners.take(order), table.values.take(places.take(order)), table.n_features)
+
+    def add_means(
+        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, narrow: int
+    ) -> None:
+        args = postings, groups, weights, totals, centres, narrow
+        self._launch("sparse_centres.cu", "add_means", postings.n_features * centres.n_centres, *args)
+
+    def measure(self, centres: Centres, before: Array, shifts: Array) -> None:
+        self._launch("sparse_centres.cu", "measure", centres.n_centres, centres, before, shifts)
+
+    def assign(self, table: Sparse, rows: Array, centres: Centres, labels: Array, raw: Array, given: int) -> None:
+        args = table, rows, len(rows), centres, labels, raw, given, DOUBT[FLOAT64]
+        self._launch("sparse_centres.cu", "assign", len(rows), *args)
