@@ -19,6 +19,8 @@ from gpuclust._engine.structs import Array
 
 WIDEST_TILE = 16
 """A register tile reads whole multiples of its width in columns, even those that its task leaves out."""
+GOOD_HEIGHT, LARGEST_BLOCK = 480, 2**28
+"""Every sparse column is visited once per block, so a block should have many rows, if they fit in so many bytes."""
 
 
 class _Part(NamedTuple):
@@ -36,7 +38,11 @@ def run_blocks(rows: Items, columns: Items, plan: Plan, fold: Callable[[Lookup, 
     """In the plan, an item's only coordinate is its number."""
     backend, metric = rows.backend, rows.metric
     group_bytes = plan.group_size * plan.n_columns * rows.dtype.itemsize
-    parts = _parts(rows, plan, max(min(2 * backend.block_bytes, backend.budget() // 8) // group_bytes, 1))
+    step = backend.block_length(group_bytes)
+    if not isinstance(metric, Blocks):
+        room = min(max(backend.block_bytes, LARGEST_BLOCK), backend.budget() // (2 * n_threads()))
+        step = max(step, min(GOOD_HEIGHT // plan.group_size, room // group_bytes))
+    parts = _parts(rows, plan, step)
     sizes, own, done = [part.size for part in parts], threading.local(), [0]
 
     def run(part: _Part) -> None:
@@ -59,7 +65,7 @@ def run_blocks(rows: Items, columns: Items, plan: Plan, fold: Callable[[Lookup, 
     # A block for each thread needs no waiting between filling and folding. Failing that, the threads share one.
     with _progress.stage(subject, lambda: done[0], sum(sizes)):
         n_held = min(len(parts), backend.budget() // (2 * max(sizes, default=1) * rows.dtype.itemsize))
-        if isinstance(metric, Blocks) or n_held < max(n_threads(), 2):
+        if isinstance(metric, Blocks) or n_held < n_threads():
             for part in parts:
                 run(part)
         else:

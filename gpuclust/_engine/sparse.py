@@ -1,8 +1,8 @@
 """Distances between sparse rows, whose cost follows the stored entries and not the number of features.
 
 Each row has a *size*, its distance from the empty row, and two rows have a *common* part, a sum over the features
-that both store. Their raw distance is the two sizes less twice the common part. ``PANEL`` rows at a time are spread
-out side by side over the features that they store, so that one entry of a column meets all of them at once.
+that both store. Their raw distance is the two sizes less twice the common part. A *panel* of rows at a time is sorted
+by feature, so that one entry of a column meets all of them at once.
 
 That difference cancels. With m entries to a row, its rounding error is at most about ``m * 2**-53`` of the two sizes,
 so a result below ``DOUBT`` of them is worked out again from direct differences, and copies of a row are at exactly 0.
@@ -23,7 +23,6 @@ from gpuclust._engine.sampling import scramble
 from gpuclust._engine.structs import Array, Doubles, Int32s, Int64s
 from gpuclust._engine.vectors import distinct_rows, encode
 
-PANEL = 64
 DOUBT = {np.dtype(np.float32): 2.0**-20, np.dtype(np.float64): 2.0**-8}
 """By the precision of the result. A kept one is good to ``m * 1e-10`` and ``m * 3e-14`` at worst."""
 
@@ -66,6 +65,9 @@ class Centres(NamedTuple):
 
 class SparseSteps(Protocol):
     """What each back end implements. Rows are given by their int32 positions in the table."""
+
+    def zeros(self, count: int) -> Array:
+        """Float64 values that start on a cache line."""
 
     def sizes(self, table: Sparse) -> Array:
         """Those of all rows; the table's own are not read."""

@@ -15,10 +15,9 @@ import numpy as np
 from gpuclust import _progress
 from gpuclust._engine import sparse
 from gpuclust._engine.centres import CENTRE_PADDING, Means, normalised, refills
-from gpuclust._engine.distances import distances
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Sparse
-from gpuclust._engine.sparse import Centres, Postings
+from gpuclust._engine.sparse import Block, Centres, Postings
 from gpuclust._engine.structs import Array
 
 
@@ -57,10 +56,14 @@ class SparsePoints:
     def spread_seeds(self, weights: Array, first: int, draws: np.ndarray) -> Array:
         """As ``centres.spread_seeds``."""
         xp, weights = self.np, normalised(weights)
-        items = Items(self.backend, self.table, self.items.data, np.dtype(np.float64))
-        seeds, trials, closest = [], np.array([first]), xp.full(len(items), np.inf)
+        n, doubt = len(self.rows), sparse.DOUBT[np.dtype(np.float64)]
+        seeds, trials, closest = [], np.array([first]), xp.full(n, np.inf)
         for line in _progress.each([*draws, np.empty(0)], "seeds"):
-            raw = xp.ascontiguousarray(distances(items, items.take(xp.asarray(trials))).T)
+            block = Block(
+                self.rows.take(xp.asarray(trials)), self.rows, xp.empty((n, len(trials))), len(trials), n, doubt
+            )
+            self.steps.fill(self.table, block)
+            raw = xp.ascontiguousarray(block.out.T)
             xp.minimum(raw, closest, out=raw)
             masses = raw if weights is None else raw * weights
             best = int(masses.sum(axis=1).argmin())
@@ -101,7 +104,7 @@ class SparsePoints:
     def _centres(self, points: Array) -> Centres:
         k, n_features = points.shape
         stride = k if k < 8 else k + -k % 8  # whole cache lines
-        values, sizes = self.np.zeros(n_features * stride + CENTRE_PADDING), self.np.full(k + CENTRE_PADDING, np.inf)
+        values, sizes = self.steps.zeros(n_features * stride + CENTRE_PADDING), self.np.full(k + CENTRE_PADDING, np.inf)
         centres = Centres(values, values[:1].copy(), sizes, self.np.zeros_like(sizes), n_features, k, stride, 0)
         _table(centres)[...] = points.T
         return centres

@@ -84,10 +84,9 @@ class SparseArrays(Arrays):
         return self.backend.to_host(array.dense()) if isinstance(array, Coordinates) else super().to_host(array)
 
     def take(self, array: Any, indices: Any) -> Any:
-        rows = self._coordinates(array)
-        return (
-            super().take(array, indices) if rows is None else self.backend.leave(rows.dense(*self._contiguous(indices)))
-        )
+        if (rows := self._coordinates(array)) is None:
+            return super().take(array, indices)
+        return self.backend.leave(rows.dense(self.backend.enter(indices)))
 
     def group_totals(self, values: Any, groups: Any, n_groups: int, weights: Any = None, origins: Any = None) -> Any:
         if (rows := self._coordinates(values)) is None:
@@ -109,11 +108,8 @@ class SparseArrays(Arrays):
     def _coordinates(self, values: Any) -> Coordinates | None:
         if not is_sparse(values):
             return values if isinstance(values, Coordinates) else None
-        table, used = sparse_rows.compress(self.backend, [SparseTable(values)], SQUARES)
-        numbers = self.backend.np.arange(values.shape[0], dtype=np.int32)[:, None]
-        return Coordinates(
-            SparsePoints(Items(self.backend, table, numbers, np.dtype(np.float64))), used, values.shape[1]
-        )
+        items, used = sparse_rows.unmeasured(self.backend, SparseTable(values))
+        return Coordinates(SparsePoints(items), used, values.shape[1])
 
 
 class SparseSpace(Space):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -31,7 +30,6 @@ from gpuclust._engine.cpu.worlds import packed_objects, world_reaches
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric, Sparse
-from gpuclust._engine.sparse import PANEL
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div, pass_stage
 from gpuclust._engine.worlds import Worlds
@@ -95,8 +93,8 @@ class CpuBackend(Backend):
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
         leaf = 32 if pruned and items.n_features <= 4 and reducer is not MirroredSums else 64
-        if isinstance(items.metric, Sparse):  # a block is at least a group high, and should stay in the cache
-            return Tiling(PANEL if reducer in (MirroredSums, CappedSums) else LANES, leaf, 32)
+        if isinstance(items.metric, Sparse):  # a block is at least a group high, and as wide as all the columns
+            return Tiling(64 if reducer in (MirroredSums, CappedSums) else LANES, leaf, 32)
         if reducer is MirroredSums:  # a tall group spreads the cost of the atomic add to each column
             return Tiling(256, leaf, 512)
         if reducer is CappedSums and isinstance(items.metric, Lookup):  # so that reads run along the matrix's lines
@@ -126,8 +124,7 @@ class CpuBackend(Backend):
             scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
             sweep.fold(*structs, scratch, counter, n_tasks, run)
 
-        # Only the main thread has to stay free for Ctrl-C.
-        if work < INLINE_WORK or (n_threads() == 1 and threading.current_thread() is not threading.main_thread()):
+        if work < INLINE_WORK or (n_threads() == 1 and work < 2**33):  # soon over, so Ctrl-C can wait
             worker(0)
         else:
             threads = min(n_threads(), n_tasks, 2 * work // INLINE_WORK)

@@ -1,8 +1,12 @@
-"""Distances between sparse rows, as in ``kernels/sparse.cuh``. The lanes hold the rows of a panel."""
+"""Distances between sparse rows, as in ``kernels/sparse.cuh``.
+
+A panel holds a feature that many of its rows store as a dense line, which an entry of a column meets on the lanes, and
+a rarer one as a list. Both add to the same sums in the same order, so the choice changes no result.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +22,7 @@ from gpuclust._engine.cpu.lanes import (
     maximum,
     minimum,
     narrow,
+    prefetch,
     scalar_fma,
     select,
     splat,
@@ -27,19 +32,49 @@ from gpuclust._engine.cpu.lanes import (
 )
 from gpuclust._engine.cpu.metrics import finish
 from gpuclust._engine.metrics import GAPS, MISMATCHES, SQUARES, Sparse
-from gpuclust._engine.sparse import PANEL, Block
+from gpuclust._engine.sparse import Block
+from gpuclust._engine.structs import Doubles, Int32s
+
+
+class Panel(NamedTuple):
+    """One thread's work space, for up to ``height`` rows at a time."""
+
+    spans: Int32s  # [feature][2]: where its list begins and ends, or its line and -1; zero between panels
+    held: Int32s  # the features of these rows
+    lines: Doubles  # [line][height]
+    places: Int32s  # the lists: a row's place in the panel,
+    values: Doubles  # and its value
+    sizes: Doubles  # [height]; inf past the last row
+    common: Doubles  # [height]; zero between columns
+    hits: Int32s  # [hit][3]: the span of a feature that a column has too, and which of its entries that is
+    spare: Doubles  # [lane]
+    height: int
+    crowd: int  # a feature of this many rows gets a line
 
 
 @inline
-def _add_common(table: Sparse, term: int, common: Any, a: Any, entry: int) -> Any:
-    """Adds what the values ``a`` have in common with an entry of their feature. A zero adds exactly nothing."""
-    b = table.values[entry]
+def _add_common(term: int, common: float, a: float, b: float, weight: float) -> float:
+    """Adds what two values of one feature have in common."""
+    if term == SQUARES:
+        return scalar_fma(a, b, common)
+    if term == GAPS:
+        return common + abs(min(max(a, min(b, 0.0)), max(b, 0.0)))
+    return scalar_fma(1.0 if a == b else 0.5, weight, common)
+
+
+@inline
+def _add_line(term: int, common: Any, a: Any, b: float, weight: float) -> Any:
+    """The same on lanes, where a zero adds exactly nothing."""
     if term == SQUARES:
         return fma(a, b, common)
     if term == GAPS:
         return common + absolute(minimum(maximum(a, min(b, 0.0)), max(b, 0.0)))
-    shares = select(a == b, 1.0, select(a != 0, splat(a, 0.5), 0.0))
-    return fma(shares, table.counting.weights[table.features[entry]], common)
+    return fma(select(a == b, 1.0, select(a != 0, splat(a, 0.5), 0.0)), weight, common)
+
+
+@inline
+def _weight(table: Sparse, term: int, entry: int) -> float:
+    return table.counting.weights[table.features[entry]] if term == MISMATCHES else 1.0
 
 
 @subroutine
@@ -79,61 +114,75 @@ def _raw(table: Sparse, common: Any, sizes: Any, rows: Any, at: int, column: int
 
 
 @inline
-def _common(table: Sparse, term: int, slots: Any, panel: Any, lane: int, hits: Any, count: int) -> Any:
-    """Two vectors at once, which hides the latency of their additions."""
-    low = high = splat(panel, 0)
-    for hit in range(count):
-        entry = hits[hit]
-        at = slots[table.features[entry]] * PANEL + lane
-        low = _add_common(table, term, low, load(panel, at), entry)
-        high = _add_common(table, term, high, load(panel, at + LANES), entry)
-    return low, high
+def _spread(table: Sparse, rows: Any, first: int, count: int, panel: Panel) -> int:
+    """Fills the panel with ``count`` rows, and returns the number of their features."""
+    spans, n_held, n_lines, n_listed = panel.spans, 0, 0, 0
+    for place in range(panel.height):
+        panel.sizes[place] = table.sizes[rows[first + place]] if place < count else np.inf
+    for place in range(count):
+        for entry in range(table.bounds[rows[first + place]], table.bounds[rows[first + place] + 1]):
+            feature = panel.held[n_held] = table.features[entry]
+            n_held += spans[2 * feature + 1] == 0
+            spans[2 * feature + 1] += 1
+    for number in range(n_held):
+        at = 2 * panel.held[number]
+        if spans[at + 1] < panel.crowd:
+            spans[at], spans[at + 1], n_listed = n_listed, n_listed, n_listed + spans[at + 1]
+        else:
+            spans[at], spans[at + 1], n_lines = n_lines, -1, n_lines + 1
+    for place in range(0, n_lines * panel.height, LANES):
+        store(panel.lines, place, 0.0)
+    for place in range(count):
+        for entry in range(table.bounds[rows[first + place]], table.bounds[rows[first + place] + 1]):
+            at = 2 * table.features[entry]
+            if spans[at + 1] < 0:
+                panel.lines[spans[at] * panel.height + place] = table.values[entry]
+            else:
+                panel.places[spans[at + 1]], panel.values[spans[at + 1]] = place, table.values[entry]
+                spans[at + 1] += 1
+    return n_held
 
 
 @inline
-def _spread(table: Sparse, rows: Any, first: int, count: int, slots: Any, panel: Any, held: Any) -> int:
-    """``panel[slots[feature]][lane]``, and in ``held`` the feature of each slot. Slot 0 holds the rows' sizes."""
-    n_slots = 0
-    for lane in range(PANEL):
-        panel[lane] = np.inf
-    for lane in range(count):
-        row = rows[first + lane]
-        panel[lane] = table.sizes[row]
-        for entry in range(table.bounds[row], table.bounds[row + 1]):
-            feature = table.features[entry]
-            if slots[feature] == 0:
-                n_slots += 1
-                slots[feature], held[n_slots] = n_slots, feature
-                for place in range(0, PANEL, LANES):
-                    store(panel, n_slots * PANEL + place, 0.0)
-            panel[slots[feature] * PANEL + lane] = table.values[entry]
-    return n_slots
+def _meet(table: Sparse, term: int, column: int, panel: Panel) -> None:
+    """Sums what each row of the panel has in common with the column."""
+    first, hits, common, count = table.bounds[column], panel.hits, panel.common, 0
+    for entry in range(first, table.bounds[column + 1]):  # without a branch, so that the cache misses overlap
+        begin, end = panel.spans[2 * table.features[entry]], panel.spans[2 * table.features[entry] + 1]
+        hits[count], hits[count + 1], hits[count + 2] = begin, end, entry - first
+        count += 3 * (end != 0)
+        prefetch(panel.places, begin)
+        prefetch(panel.values, begin)
+    for hit in range(0, count, 3):
+        begin, end, entry = hits[hit], hits[hit + 1], first + hits[hit + 2]
+        b, weight = table.values[entry], _weight(table, term, entry)
+        for at in range(begin, end):
+            common[panel.places[at]] = _add_common(term, common[panel.places[at]], panel.values[at], b, weight)
+        for place in range(0, panel.height if end < 0 else 0, LANES):
+            line = load(panel.lines, begin * panel.height + place)
+            store(common, place, _add_line(term, load(common, place), line, b, weight))
 
 
 @kernel
-def fill(table: Sparse, block: Block, span: Any, slots: Any, panel: Any, held: Any, hits: Any, spare: Any) -> None:
-    """The rows and the columns in ``span``. ``slots`` is zero before and after."""
-    for first in range(span[0], span[1], PANEL):
-        n_lanes = min(span[1] - first, PANEL)
-        n_slots = _spread(table, block.rows, first, n_lanes, slots, panel, held)
-        for j in range(span[2], span[3]):
-            column, count = block.columns[j], 0
-            for entry in range(table.bounds[column], table.bounds[column + 1]):
-                hits[count] = entry
-                count += slots[table.features[entry]] != 0
-            for pair in range(0, n_lanes, 2 * LANES):
-                if table.term == SQUARES:
-                    low, high = _common(table, SQUARES, slots, panel, pair, hits, count)
-                elif table.term == GAPS:
-                    low, high = _common(table, GAPS, slots, panel, pair, hits, count)
-                else:
-                    low, high = _common(table, MISMATCHES, slots, panel, pair, hits, count)
-                for lane in range(pair, min(pair + 2 * LANES, n_lanes), LANES):
-                    raw = _raw(table, low, load(panel, lane), block.rows, first + lane, column, block.doubt, spare)
-                    _write(block, j * block.n_rows + first + lane, n_lanes - lane, narrow(block.out, raw), spare)
-                    low = high
-        for slot in range(1, n_slots + 1):
-            slots[held[slot]] = 0
+def fill(table: Sparse, block: Block, panel: Panel, first_row: int, end_row: int, begin: int, end: int) -> None:
+    for first in range(first_row, end_row, panel.height):
+        count = min(end_row - first, panel.height)
+        n_held = _spread(table, block.rows, first, count, panel)
+        for j in range(begin, end):
+            column = block.columns[j]
+            if table.term == SQUARES:  # constants, so that no loop has to ask
+                _meet(table, SQUARES, column, panel)
+            elif table.term == GAPS:
+                _meet(table, GAPS, column, panel)
+            else:
+                _meet(table, MISMATCHES, column, panel)
+            for place in range(0, count, LANES):
+                common, sizes = load(panel.common, place), load(panel.sizes, place)
+                store(panel.common, place, 0.0)
+                raw = _raw(table, common, sizes, block.rows, first + place, column, block.doubt, panel.spare)
+                _write(block, j * block.n_rows + first + place, count - place, narrow(block.out, raw), panel.spare)
+        for number in range(n_held):
+            panel.spans[2 * panel.held[number]] = panel.spans[2 * panel.held[number] + 1] = 0
 
 
 @inline
@@ -156,13 +205,15 @@ def sizes(table: Sparse, begin: int, end: int, out: Any) -> None:
 @kernel
 def paired(table: Sparse, first: Any, second: Any, begin: int, end: int, doubt: float, spare: Any, out: Any) -> None:
     for pair in range(begin, end):
-        row, column, common = first[pair], second[pair], splat(out, 0)
+        row, column, common = first[pair], second[pair], 0.0
         i, j = table.bounds[row], table.bounds[column]
         while i < table.bounds[row + 1] and j < table.bounds[column + 1]:
             a, b = table.features[i], table.features[j]
             if a == b:
-                common = _add_common(table, table.term, common, splat(out, table.values[i]), j)
+                common = _add_common(
+                    table.term, common, table.values[i], table.values[j], _weight(table, table.term, j)
+                )
             i, j = i + (a <= b), j + (b <= a)
         row_sizes = select(lane_numbers() == 0, splat(out, table.sizes[row]), np.inf)
-        store(spare, 0, _raw(table, common, row_sizes, first, pair, column, doubt, spare))
+        store(spare, 0, _raw(table, splat(out, common), row_sizes, first, pair, column, doubt, spare))
         out[pair] = spare[0]

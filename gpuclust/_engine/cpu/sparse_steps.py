@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,19 +13,21 @@ import scipy.sparse
 
 from gpuclust._config import n_threads
 from gpuclust._engine.cpu import sparse, sparse_centres
-from gpuclust._engine.cpu.backend import CPU, _aligned
+from gpuclust._engine.cpu.backend import _aligned
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.metrics import Sparse
-from gpuclust._engine.sparse import DOUBT, PANEL, Block, Centres, Postings
+from gpuclust._engine.sparse import DOUBT, Block, Centres, Postings
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div
 
 FLOAT64 = np.dtype(np.float64)
-SHORTEST_PIECE, LONGEST_PIECE = 2**18, 2**25
+SHORTEST_PIECE, LONGEST_PIECE = 2**17, 2**25
 """Entries that one call visits: enough to repay a thread, and few enough that Ctrl-C is heard."""
-SPREADING = 128
-"""Making a panel costs about as much as measuring this many columns against it."""
+SPREADING = 1024
+"""Columns that repay making a panel for them."""
+TALLEST_PANEL = 1024
+"""Taller ones spread the cost of visiting a list over more rows, but their lines outgrow the cache."""
 
 
 def _n_pieces(work: int) -> int:
@@ -40,31 +45,74 @@ def _row_work(table: Sparse) -> int:
     return len(table.values) // len(table.bounds) + 16
 
 
-def _in_pieces(function: Callable[[int, int], None], count: int, work_each: int) -> None:
-    """No result depends on where the pieces end."""
-    CPU.map(lambda piece: function(*piece), _cuts(count, _n_pieces(count * work_each)))
+def _panel(table: Sparse, rows: Array, height: int) -> sparse.Panel:
+    lengths = table.bounds[rows + 1] - table.bounds[rows]
+    n_entries = int(np.add.reduceat(lengths, np.arange(0, len(rows), height)).max())
+    n_held = min(n_entries, table.n_features) + 1
+    crowd = max((height - 64) // 10, 1)  # a list costs a mispredicted branch, and a line a step per vector
+    return sparse.Panel(
+        spans=np.zeros(2 * table.n_features, np.int32),
+        held=np.empty(n_held, np.int32),
+        lines=_aligned(min(n_entries // crowd, n_held) * height, FLOAT64, np.empty),
+        places=np.empty(n_entries, np.int32),
+        values=np.empty(n_entries),
+        sizes=_aligned(height, FLOAT64),
+        common=_aligned(height, FLOAT64),
+        hits=np.empty(3 * n_held, np.int32),
+        spare=_aligned(LANES, FLOAT64),
+        height=height,
+        crowd=crowd,
+    )
 
 
 class CpuSparseSteps:
+    """It lives no longer than one public call, and so do its threads. No result depends on how work is cut up."""
+
+    @cached_property
+    def _helpers(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(n_threads() - 1)
+
+    def _share(self, function: Callable[..., None], pieces: Sequence[tuple[int, ...]]) -> None:
+        """A step of k-means is shorter than starting a thread, so the helpers stay, and the caller works too."""
+        waiting = iter(pieces)
+
+        def work() -> None:
+            for piece in waiting:
+                function(*piece)
+
+        futures = [self._helpers.submit(work) for _ in range(min(n_threads(), len(pieces)) - 1)]
+        try:
+            work()
+        finally:
+            deque(waiting, maxlen=0)
+            for future in futures:
+                if not future.cancel():
+                    future.result()
+
+    def _in_pieces(self, function: Callable[[int, int], None], count: int, work_each: int) -> None:
+        self._share(function, _cuts(count, _n_pieces(count * work_each)))
+
+    def zeros(self, count: int) -> Array:
+        return _aligned(count, FLOAT64)
+
     def sizes(self, table: Sparse) -> Array:
         out, struct = np.empty(len(table.bounds) - 1), marshal(table, FLOAT64)
-        _in_pieces(lambda begin, end: sparse.sizes(struct, begin, end, out), len(out), _row_work(table))
+        self._in_pieces(lambda begin, end: sparse.sizes(struct, begin, end, out), len(out), _row_work(table))
         return out
 
     def fill(self, table: Sparse, block: Block) -> None:
-        n_panels, structs = ceil_div(block.n_rows, PANEL), [marshal(struct, FLOAT64) for struct in (table, block)]
-        n_pieces = _n_pieces(n_panels * (block.n_columns + SPREADING) * _row_work(table))
-        n_across = min(ceil_div(n_pieces, n_panels), ceil_div(block.n_columns, 4 * SPREADING))
+        tallest = TALLEST_PANEL if len(table.values) < 2**31 else LANES  # a panel counts its entries in int32
+        n_panels, structs = ceil_div(block.n_rows, tallest), [marshal(struct, FLOAT64) for struct in (table, block)]
+        height = ceil_div(block.n_rows, n_panels * LANES) * LANES
+        n_pieces = _n_pieces(n_panels * block.n_columns * _row_work(table) * ceil_div(height, 64))
+        n_across = min(ceil_div(n_pieces, n_panels), ceil_div(block.n_columns, SPREADING))
 
-        def part(span: tuple[int, ...]) -> None:
-            rows = block.rows[span[0] : span[1]]
-            lengths = np.add.reduceat(table.bounds[rows + 1] - table.bounds[rows], np.arange(0, len(rows), PANEL))
-            n_slots = min(int(lengths.max()), table.n_features) + 1
-            slots, panel = np.zeros(table.n_features, np.int32), _aligned(n_slots * PANEL, FLOAT64, np.empty)
-            held, hits = np.empty(n_slots, np.int32), np.empty(n_slots, np.int64)
-            sparse.fill(*structs, np.array(span), slots, panel, held, hits, np.empty(LANES))
+        def part(first_row: int, end_row: int, begin: int, end: int) -> None:
+            panel = marshal(_panel(table, block.rows[first_row:end_row], height), FLOAT64)
+            sparse.fill(*structs, panel, first_row, end_row, begin, end)
 
-        CPU.map(part, [a + b for a in _cuts(block.n_rows, n_pieces, PANEL) for b in _cuts(block.n_columns, n_across)])
+        down, across = _cuts(block.n_rows, n_pieces, height), _cuts(block.n_columns, n_across)
+        self._share(part, [rows + columns for rows in down for columns in across])
 
     def paired(self, table: Sparse, first: Array, second: Array, dtype: np.dtype) -> Array:
         out, struct = np.empty(len(first)), marshal(table, FLOAT64)
@@ -72,7 +120,7 @@ class CpuSparseSteps:
         def part(begin: int, end: int) -> None:
             sparse.paired(struct, first, second, begin, end, DOUBT[dtype], np.empty(LANES), out)
 
-        _in_pieces(part, len(out), 4 * _row_work(table))
+        self._in_pieces(part, len(out), 4 * _row_work(table))
         return out
 
     def postings(self, table: Sparse, rows: Array) -> Postings:
@@ -89,10 +137,10 @@ class CpuSparseSteps:
         k, n_entries = centres.n_centres, len(postings.values)
         inner = np.searchsorted(postings.bounds, np.linspace(0, n_entries, _n_pieces(n_entries) + 1)[1:-1]).tolist()
 
-        def part(span: tuple[int, int]) -> None:
-            sparse_centres.add_means(*args, *span, _aligned(4 * k, FLOAT64), _aligned(k, np.int32))
+        def part(begin: int, end: int) -> None:
+            sparse_centres.add_means(*args, begin, end, _aligned(4 * k, FLOAT64), _aligned(k, np.int32))
 
-        CPU.map(part, pairwise([0, *inner, postings.n_features]))
+        self._share(part, list(pairwise([0, *inner, postings.n_features])))
 
     def measure(self, centres: Centres, before: Array, shifts: Array) -> None:
         struct = marshal(centres, FLOAT64)
@@ -101,9 +149,9 @@ class CpuSparseSteps:
             for vector in range(begin, end):
                 sparse_centres.measure(struct, before, vector * LANES, shifts)
 
-        _in_pieces(part, ceil_div(centres.n_centres, LANES), 4 * centres.n_features)
+        self._in_pieces(part, ceil_div(centres.n_centres, LANES), 4 * centres.n_features)
 
     def assign(self, table: Sparse, rows: Array, centres: Centres, labels: Array, raw: Array, given: int) -> None:
         args = marshal(table, FLOAT64), rows, marshal(centres, FLOAT64), labels, raw, given, DOUBT[FLOAT64]
         work = _row_work(table) * ceil_div(centres.n_centres, LANES)
-        _in_pieces(lambda begin, end: sparse_centres.assign(*args, begin, end), len(rows), work)
+        self._in_pieces(lambda begin, end: sparse_centres.assign(*args, begin, end), len(rows), work)

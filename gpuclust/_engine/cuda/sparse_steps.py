@@ -10,11 +10,12 @@ from gpuclust._engine.backend import Backend
 from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.cuda.tiling import WARP
 from gpuclust._engine.metrics import Sparse
-from gpuclust._engine.sparse import DOUBT, PANEL, Block, Centres, Postings, entries
+from gpuclust._engine.sparse import DOUBT, Block, Centres, Postings, entries
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div
 
 FLOAT64 = np.dtype(np.float64)
+PANEL = 64
 
 
 class CudaSparseSteps:
@@ -23,6 +24,9 @@ class CudaSparseSteps:
 
     def _launch(self, file: str, kernel: str, n_threads: int, *args: Any, out: np.dtype = FLOAT64) -> None:
         launch(self.runtime, (file,), kernel, n_threads, *args, T=FLOAT64, STORED=FLOAT64, OUT=out)
+
+    def zeros(self, count: int) -> Array:
+        return self.np.zeros(count)
 
     def sizes(self, table: Sparse) -> Array:
         out = self.np.empty(len(table.bounds) - 1)
