@@ -71,7 +71,8 @@ KERNEL paired(const Sparse table, const int* first, const int* second, int64 cou
   if (pair >= count) return;
   const int row = first[pair], column = second[pair];
   double common = 0;
-  for (int64 i = table.bounds[row], j = table.bounds[column]; i < table.bounds[row + 1] && j < table.bounds[column + 1];) {
+  const int64 end_i = table.bounds[row + 1], end_j = table.bounds[column + 1];
+  for (int64 i = table.bounds[row], j = table.bounds[column]; i < end_i && j < end_j;) {
     const int a = table.features[i], b = table.features[j];
     if (a == b)
       common = table.term == Sparse::SQUARES ? table.add_common<Sparse::SQUARES>(common, table.values[i], j)

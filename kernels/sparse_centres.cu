@@ -32,7 +32,8 @@ struct Size {
 
 // A thread owns one feature of one centre.
 KERNEL add_means(const Postings postings, const int* groups, const double* weights, const double* totals,
-                 const Centres centres, int narrow) {
+                 const Centres centres, int mode) {
+  enum { ADD, REPLACE, REPLACE_IN_FLOAT32 };
   const int64 feature = thread_index() / centres.n_centres, group = thread_index() % centres.n_centres;
   if (feature >= postings.n_features) return;
   const int64 end = postings.bounds[feature + 1];
@@ -43,10 +44,10 @@ KERNEL add_means(const Postings postings, const int* groups, const double* weigh
     first = present == 0 ? value : first;
     present += weight, sum += weight * (value - first);
   }
-  if (present == 0) return;
   double& out = centres.values[feature * centres.stride + group];
-  const double mean = out + first * (present / totals[group]) + sum / totals[group];
-  out = narrow ? float(mean) : mean;
+  double mean = mode == ADD ? out : 0;
+  if (present > 0) mean = mean + first * (present / totals[group]) + sum / totals[group];
+  out = mode == REPLACE_IN_FLOAT32 ? float(mean) : mean;
 }
 
 // A thread owns one centre.

@@ -19,8 +19,8 @@ from gpuclust._engine.structs import Array
 
 WIDEST_TILE = 16
 """A register tile reads whole multiples of its width in columns, even those that its task leaves out."""
-GOOD_HEIGHT, LARGEST_BLOCK = 480, 2**28
-"""Every sparse column is visited once per block, so a block should have many rows, if they fit in so many bytes."""
+GOOD_HEIGHT, ROOM = 992, 2**29
+"""Each block visits every sparse column, so it should have many rows, if all blocks together fit in so many bytes."""
 
 
 class _Part(NamedTuple):
@@ -38,10 +38,12 @@ def run_blocks(rows: Items, columns: Items, plan: Plan, fold: Callable[[Lookup, 
     """In the plan, an item's only coordinate is its number."""
     backend, metric = rows.backend, rows.metric
     group_bytes = plan.group_size * plan.n_columns * rows.dtype.itemsize
-    step = backend.block_length(group_bytes)
+    step, one_each = backend.block_length(group_bytes), False
     if not isinstance(metric, Blocks):
-        room = min(max(backend.block_bytes, LARGEST_BLOCK), backend.budget() // (2 * n_threads()))
-        step = max(step, min(GOOD_HEIGHT // plan.group_size, room // group_bytes))
+        # A block for each thread needs no waiting between filling and folding. Failing that, the threads share one.
+        wanted, fitting = GOOD_HEIGHT // plan.group_size, min(ROOM, backend.budget() // 2) // group_bytes
+        one_each = 2 * fitting >= wanted * n_threads()
+        step = max(step, min(wanted, fitting // n_threads() if one_each else fitting))
     parts = _parts(rows, plan, step)
     sizes, own, done = [part.size for part in parts], threading.local(), [0]
 
@@ -62,14 +64,12 @@ def run_blocks(rows: Items, columns: Items, plan: Plan, fold: Callable[[Lookup, 
         with config_context(n_threads=1):
             run(part)
 
-    # A block for each thread needs no waiting between filling and folding. Failing that, the threads share one.
     with _progress.stage(subject, lambda: done[0], sum(sizes)):
-        n_held = min(len(parts), backend.budget() // (2 * max(sizes, default=1) * rows.dtype.itemsize))
-        if isinstance(metric, Blocks) or n_held < n_threads():
+        if one_each and len(parts) >= 2 * n_threads():
+            backend.map(run_alone, parts)
+        else:
             for part in parts:
                 run(part)
-        else:
-            backend.map(run_alone, parts)
 
 
 def _sliced(items: Items, places: slice) -> Items:

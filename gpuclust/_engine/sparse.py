@@ -26,6 +26,8 @@ from gpuclust._engine.vectors import distinct_rows, encode
 DOUBT = {np.dtype(np.float32): 2.0**-20, np.dtype(np.float64): 2.0**-8}
 """By the precision of the result. A kept one is good to ``m * 1e-10`` and ``m * 3e-14`` at worst."""
 
+ADD, REPLACE, REPLACE_IN_FLOAT32 = range(3)
+
 
 class Block(NamedTuple):
     """``out[column][row]``: the raw distance or its root, times both factors. Rows and columns are table positions."""
@@ -80,9 +82,9 @@ class SparseSteps(Protocol):
     def postings(self, table: Sparse, rows: Array) -> Postings: ...
 
     def add_means(
-        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, narrow: int
+        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
     ) -> None:
-        """Adds each group's mean to its centre; ``narrow`` rounds to float32. Weights have ``totals`` per group.
+        """Puts each group's mean in its centre as ``mode`` says. The weights have these ``totals`` per group.
 
         Entries are summed relative to the group's first, so that the mean of equal values is that value.
         """

@@ -39,7 +39,7 @@ class SparsePoints:
     def mean_offsets(self, groups: Array, weights: Array, origins: Array) -> tuple[Array, Array]:
         """Each group's mean less its origin, and the group's total weight."""
         centres = self._centres(-origins)
-        totals = self._add_means(centres, groups.astype(np.int32), weights, narrow=False)
+        totals = self._add_means(centres, groups.astype(np.int32), weights, sparse.ADD)
         return _table(centres).T, self.np.asarray(totals)
 
     def sq_residuals(self, groups: Array, origins: Array, shifts: Array) -> Array:
@@ -75,12 +75,13 @@ class SparsePoints:
 
     def lloyd(self, weights: Array, start: Array, max_rounds: int, tolerance: float, *, narrow: bool) -> Means:
         """As one run of ``centres.lloyd``."""
-        weights, centres, spare = normalised(weights), self._centres(start), self._centres(start)
+        weights, centres, spare = normalised(weights), self._centres(start), self._room(*start.shape)
+        mode = sparse.REPLACE_IN_FLOAT32 if narrow else sparse.REPLACE
 
         def average(before: Centres, after: Centres) -> tuple[float, int]:
             """The squared shift, and how many clusters are empty; their centres stay."""
-            after.values.fill(0)
-            empty = np.flatnonzero(self._add_means(after, labels, weights, narrow=narrow) == 0)
+            _table(after)[self.table.n_features :] = 0
+            empty = np.flatnonzero(self._add_means(after, labels, weights, mode) == 0)
             for centre in empty.tolist():
                 _table(after)[:, centre] = _table(before)[:, centre]
             return self._measure(after, before), len(empty)
@@ -101,11 +102,13 @@ class SparsePoints:
         n_empty = int(np.count_nonzero(self._totals(labels, weights, len(start)) == 0))
         return Means(_table(centres).T, labels, raw, n_rounds, n_empty)
 
-    def _centres(self, points: Array) -> Centres:
-        k, n_features = points.shape
+    def _room(self, k: int, n_features: int) -> Centres:
         stride = k if k < 8 else k + -k % 8  # whole cache lines
         values, sizes = self.steps.zeros(n_features * stride + CENTRE_PADDING), self.np.full(k + CENTRE_PADDING, np.inf)
-        centres = Centres(values, values[:1].copy(), sizes, self.np.zeros_like(sizes), n_features, k, stride, 0)
+        return Centres(values, values[:1].copy(), sizes, self.np.zeros_like(sizes), n_features, k, stride, 0)
+
+    def _centres(self, points: Array) -> Centres:
+        centres = self._room(*points.shape)
         _table(centres)[...] = points.T
         return centres
 
@@ -114,10 +117,10 @@ class SparsePoints:
         to_host = self.backend.to_host
         return np.bincount(to_host(labels), None if weights is None else to_host(weights), k).astype(np.float64)
 
-    def _add_means(self, centres: Centres, labels: Array, weights: Array, *, narrow: bool) -> np.ndarray:
+    def _add_means(self, centres: Centres, labels: Array, weights: Array, mode: int) -> np.ndarray:
         totals = self._totals(labels, weights, centres.n_centres)
         weights = self.np.ones(len(labels)) if weights is None else weights
-        self.steps.add_means(self._postings, labels, weights, self.np.asarray(totals), centres, int(narrow))
+        self.steps.add_means(self._postings, labels, weights, self.np.asarray(totals), centres, mode)
         return totals
 
     def _measure(self, centres: Centres, before: Centres) -> float:

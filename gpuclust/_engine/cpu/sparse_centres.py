@@ -22,7 +22,7 @@ from gpuclust._engine.cpu.lanes import (
     store,
 )
 from gpuclust._engine.metrics import Sparse
-from gpuclust._engine.sparse import Centres, Postings
+from gpuclust._engine.sparse import ADD, REPLACE_IN_FLOAT32, Centres, Postings
 
 
 @inline
@@ -39,29 +39,30 @@ def add_means(
     weights: Any,
     totals: Any,
     centres: Centres,
-    narrow: int,
+    mode: int,
     begin: int,
     end: int,
     sums: Any,
     met: Any,
 ) -> None:
-    """``sums[group]`` holds the weight so far, which is zero before and after; the first value; and the total."""
+    """``sums[group]`` holds the weight so far, the first value and the total. It is zero before and after."""
     for feature in range(begin, end):
         n_met = 0
         for entry in range(postings.bounds[feature], postings.bounds[feature + 1]):
             item, value = postings.items[entry], postings.values[entry]
             at, weight = 4 * groups[item], weights[item]
-            if sums[at] == 0:
-                if weight == 0:
-                    continue
-                met[n_met], sums[at + 1], sums[at + 2], n_met = groups[item], value, 0.0, n_met + 1
-            sums[at] += weight
-            sums[at + 2] += weight * (value - sums[at + 1])
+            present, first = sums[at], sums[at + 1]
+            first = first + value * (present == 0) * (weight > 0)  # without a branch
+            met[n_met], n_met = groups[item], n_met + ((present == 0) & (weight > 0))
+            sums[at], sums[at + 1], sums[at + 2] = present + weight, first, sums[at + 2] + weight * (value - first)
+        for out in range(feature * centres.stride, (feature + (mode != ADD)) * centres.stride):
+            centres.values[out] = 0.0
         for place in range(n_met):
             group = met[place]
             at, out, total = 4 * group, feature * centres.stride + group, totals[group]
             mean = centres.values[out] + sums[at + 1] * (sums[at] / total) + sums[at + 2] / total
-            centres.values[out], sums[at] = np.float32(mean) if narrow else mean, 0.0
+            centres.values[out] = np.float32(mean) if mode == REPLACE_IN_FLOAT32 else mean
+            sums[at] = sums[at + 1] = sums[at + 2] = 0.0
 
 
 @kernel

@@ -131,14 +131,14 @@ class CpuSparseSteps:
         return Postings(matrix.indptr.astype(np.int64), items, matrix.data, table.n_features)
 
     def add_means(
-        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, narrow: int
+        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
     ) -> None:
-        args = marshal(postings, FLOAT64), groups, weights, totals, marshal(centres, FLOAT64), narrow
+        args = marshal(postings, FLOAT64), groups, weights, totals, marshal(centres, FLOAT64), mode
         k, n_entries = centres.n_centres, len(postings.values)
         inner = np.searchsorted(postings.bounds, np.linspace(0, n_entries, _n_pieces(n_entries) + 1)[1:-1]).tolist()
 
         def part(begin: int, end: int) -> None:
-            sparse_centres.add_means(*args, begin, end, _aligned(4 * k, FLOAT64), _aligned(k, np.int32))
+            sparse_centres.add_means(*args, begin, end, _aligned(4 * k, FLOAT64), _aligned(k + 1, np.int32))
 
         self._share(part, list(pairwise([0, *inner, postings.n_features])))
 

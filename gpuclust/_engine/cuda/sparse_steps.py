@@ -62,9 +62,9 @@ class CudaSparseSteps:
         return Postings(bounds, owners.take(order), table.values.take(places.take(order)), table.n_features)
 
     def add_means(
-        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, narrow: int
+        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
     ) -> None:
-        args = postings, groups, weights, totals, centres, narrow
+        args = postings, groups, weights, totals, centres, mode
         self._launch("sparse_centres.cu", "add_means", postings.n_features * centres.n_centres, *args)
 
     def measure(self, centres: Centres, before: Array, shifts: Array) -> None:
