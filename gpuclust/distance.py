@@ -17,9 +17,9 @@ def pairwise_distances(
 
     Parameters
     ----------
-    X : array of shape (n, d)
+    X : array or sparse matrix of shape (n, d)
         With ``metric="precomputed"``, a square or condensed matrix, or (n, m) if Y is given.
-    Y : array of shape (m, d), optional
+    Y : array or sparse matrix of shape (m, d), optional
         By default X itself, and then the diagonal is exactly zero.
     metric : str or callable
         Any metric of ``scipy.spatial.distance``, one of scikit-learn's aliases, ``"precomputed"``, or a symmetric
@@ -63,8 +63,8 @@ def nearest_neighbors(
 
     Parameters
     ----------
-    X : array of shape (n, d)
-    Y : array of shape (m, d), optional
+    X : array or sparse matrix of shape (n, d)
+    Y : array or sparse matrix of shape (m, d), optional
         By default the *other* rows of X, as in scikit-learn's ``kneighbors()``. Pass X again to let a row find itself.
     n_neighbors : int
     metric, n_jobs, **options

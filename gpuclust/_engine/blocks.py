@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._config import config_context, n_threads
+from gpuclust._config import n_threads
 from gpuclust._engine import sparse
 from gpuclust._engine.contract import OMIT_LOWER, Plan
 from gpuclust._engine.items import Items
@@ -42,31 +42,27 @@ def run_blocks(rows: Items, columns: Items, plan: Plan, fold: Callable[[Lookup, 
     if not isinstance(metric, Blocks):
         # A block for each thread needs no waiting between filling and folding. Failing that, the threads share one.
         wanted, fitting = GOOD_HEIGHT // plan.group_size, min(ROOM, backend.budget() // 2) // group_bytes
-        one_each = 2 * fitting >= wanted * n_threads()
+        steps, one_each = backend.sparse_steps(), 2 * fitting >= wanted * n_threads()
         step = max(step, min(wanted, fitting // n_threads() if one_each else fitting))
-    parts = _parts(rows, plan, step)
-    sizes, own, done = [part.size for part in parts], threading.local(), [0]
+    parts, own, done = _parts(rows, plan, step), threading.local(), 0
 
     def run(part: _Part) -> None:
+        nonlocal done
         a, b = _sliced(rows, part.rows), _sliced(columns, part.columns)
         if isinstance(metric, Blocks):
             block, strides = metric.fill(a.data, b.data), (len(b), 1)
         else:
             if not hasattr(own, "room"):
-                own.room = backend.np.empty(max(sizes), rows.dtype)
-            block, strides = sparse.filled(a, b, own.room), (1, len(a))
+                own.room = backend.np.empty(max(part.size for part in parts), rows.dtype)
+            block, strides = sparse.filled(a, b, own.room, steps), (1, len(a))
         origin = part.rows.start * strides[0] + part.columns.start * strides[1]
         lookup = Lookup(block.ravel(), origin, *strides, 1.0, RECTANGLE)
         fold(lookup, plan._replace(first_group=part.first_group, n_groups=part.n_groups))
-        done[0] += part.size
+        done += part.size
 
-    def run_alone(part: _Part) -> None:
-        with config_context(n_threads=1):
-            run(part)
-
-    with _progress.stage(subject, lambda: done[0], sum(sizes)):
+    with _progress.stage(subject, lambda: done, sum(part.size for part in parts)):
         if one_each and len(parts) >= 2 * n_threads():
-            backend.map(run_alone, parts)
+            steps.share(run, [(part,) for part in parts])
         else:
             for part in parts:
                 run(part)

@@ -13,7 +13,8 @@ The structs are mirrored in ``kernels/sparse.cuh`` and ``kernels/sparse_centres.
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -68,6 +69,9 @@ class Centres(NamedTuple):
 class SparseSteps(Protocol):
     """What each back end implements. Rows are given by their int32 positions in the table."""
 
+    def share(self, function: Callable[..., None], pieces: Sequence[tuple[Any, ...]]) -> None:
+        """Calls the function with each of these independent arguments, on threads where that helps."""
+
     def zeros(self, count: int) -> Array:
         """Float64 values that start on a cache line."""
 
@@ -96,13 +100,15 @@ class SparseSteps(Protocol):
         """Each row's squared distance to the centre of its label, which unless ``given`` is set to the nearest."""
 
 
-def filled(rows: Items, columns: Items, out: Array, *, finished: bool = False) -> Array:
+def filled(
+    rows: Items, columns: Items, out: Array, steps: SparseSteps | None = None, *, finished: bool = False
+) -> Array:
     """``out`` as (columns, rows), with the raw distances, or if ``finished`` the true ones."""
     assert isinstance(rows.metric, Sparse)
     out = out[: len(rows) * len(columns)]
     last_step = (int(rows.root), *rows.factors) if finished else (0, 1.0, 1.0)
     block = Block(positions(rows), positions(columns), out, len(rows), len(columns), DOUBT[rows.dtype], *last_step)
-    rows.backend.sparse_steps().fill(rows.metric, block)
+    (steps or rows.backend.sparse_steps()).fill(rows.metric, block)
     return out.reshape(len(columns), len(rows))
 
 

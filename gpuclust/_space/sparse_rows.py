@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust._engine import backend as backends
 from gpuclust._engine import metrics as m
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.items import Items
-from gpuclust._space.arrays import Arrays
-from gpuclust._space.graph import is_sparse
+from gpuclust._space.arrays import Arrays, on_host
+from gpuclust._space.graph import is_sparse, placed_like
 from gpuclust._space.metrics import _BOOLEAN, _NORMS, Named, resolve
 from gpuclust._space.rows import Rows, check_table, choose_scale, finite_extent, precision_of
 
@@ -80,7 +81,8 @@ def _check_metric(metric: str) -> None:
 def read_sparse(arrays: Arrays, X: Any, name: str, metric: str) -> Rows:
     """Sparse rows, or dense ones that will be measured against such. The extent is that of all values together."""
     _check_metric(metric)
-    xp, matrix = arrays.backend.np, X if is_sparse(X) else arrays.native(X, name)
+    xp, here = arrays.backend.np, backends.device_backend(placed_like(X)) is arrays.backend
+    matrix = (X if here else on_host(X)) if is_sparse(X) else arrays.native(X, name)
     check_table(matrix, name)
     if matrix.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} has type {matrix.dtype}.")

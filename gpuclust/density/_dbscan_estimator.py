@@ -46,7 +46,7 @@ class DBSCAN(NeighborClusterer):
         the lowest.
     core_sample_indices_ : array of shape (n_core,)
     components_ : array of shape (n_core, n_features_in_)
-        A copy of the core rows of X. Those of a sparse graph are a SciPy matrix.
+        A copy of the core rows of X. Those of sparse X are a CSR matrix.
     n_clusters_ : int
 
     Examples

@@ -124,7 +124,7 @@ class CpuBackend(Backend):
             scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
             sweep.fold(*structs, scratch, counter, n_tasks, run)
 
-        if work < INLINE_WORK or (n_threads() == 1 and work < 2**33):  # soon over, so Ctrl-C can wait
+        if work < INLINE_WORK or (n_threads() == 1 and work < 2**32):  # soon over, so Ctrl-C can wait
             worker(0)
         else:
             threads = min(n_threads(), n_tasks, 2 * work // INLINE_WORK)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from contextvars import copy_context
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from gpuclust._config import n_threads
+from gpuclust._config import config_context, n_threads
 from gpuclust._engine.cpu import sparse, sparse_centres
 from gpuclust._engine.cpu.backend import _aligned
 from gpuclust._engine.cpu.jit import marshal
@@ -22,7 +24,7 @@ from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div
 
 FLOAT64 = np.dtype(np.float64)
-SHORTEST_PIECE, LONGEST_PIECE = 2**17, 2**25
+SHORTEST_PIECE, LONGEST_PIECE = 2**17, 2**24
 """Entries that one call visits: enough to repay a thread, and few enough that Ctrl-C is heard."""
 SPREADING = 1024
 """Columns that repay making a panel for them."""
@@ -68,29 +70,39 @@ def _panel(table: Sparse, rows: Array, height: int) -> sparse.Panel:
 class CpuSparseSteps:
     """It lives no longer than one public call, and so do its threads. No result depends on how work is cut up."""
 
+    _failed = False
+
     @cached_property
     def _helpers(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(n_threads() - 1)
 
-    def _share(self, function: Callable[..., None], pieces: Sequence[tuple[int, ...]]) -> None:
-        """A step of k-means is shorter than starting a thread, so the helpers stay, and the caller works too."""
-        waiting = iter(pieces)
+    def share(self, function: Callable[..., None], pieces: Sequence[tuple[Any, ...]]) -> None:
+        """A step of k-means is shorter than starting a thread, so the helpers stay, and the caller works too.
+
+        A piece may share out pieces of its own, which stay on its thread. So Ctrl-C waits only for the innermost.
+        """
+        waiting, n_helpers = iter(pieces), min(n_threads(), len(pieces)) - 1
 
         def work() -> None:
-            for piece in waiting:
-                function(*piece)
+            with config_context(n_threads=1) if n_helpers > 0 else nullcontext():
+                for piece in waiting:
+                    if self._failed:
+                        raise CancelledError
+                    function(*piece)
 
-        futures = [self._helpers.submit(work) for _ in range(min(n_threads(), len(pieces)) - 1)]
+        futures = [self._helpers.submit(copy_context().run, work) for _ in range(n_helpers)]
         try:
             work()
-        finally:
-            deque(waiting, maxlen=0)
             for future in futures:
                 if not future.cancel():
                     future.result()
+        except BaseException:
+            self._failed = self._failed or n_helpers > 0
+            wait([future for future in futures if not future.cancel()])
+            raise
 
     def _in_pieces(self, function: Callable[[int, int], None], count: int, work_each: int) -> None:
-        self._share(function, _cuts(count, _n_pieces(count * work_each)))
+        self.share(function, _cuts(count, _n_pieces(count * work_each)))
 
     def zeros(self, count: int) -> Array:
         return _aligned(count, FLOAT64)
@@ -112,7 +124,7 @@ class CpuSparseSteps:
             sparse.fill(*structs, panel, first_row, end_row, begin, end)
 
         down, across = _cuts(block.n_rows, n_pieces, height), _cuts(block.n_columns, n_across)
-        self._share(part, [rows + columns for rows in down for columns in across])
+        self.share(part, [rows + columns for rows in down for columns in across])
 
     def paired(self, table: Sparse, first: Array, second: Array, dtype: np.dtype) -> Array:
         out, struct = np.empty(len(first)), marshal(table, FLOAT64)
@@ -140,7 +152,7 @@ class CpuSparseSteps:
         def part(begin: int, end: int) -> None:
             sparse_centres.add_means(*args, begin, end, _aligned(4 * k, FLOAT64), _aligned(k + 1, np.int32))
 
-        self._share(part, list(pairwise([0, *inner, postings.n_features])))
+        self.share(part, list(pairwise([0, *inner, postings.n_features])))
 
     def measure(self, centres: Centres, before: Array, shifts: Array) -> None:
         struct = marshal(centres, FLOAT64)

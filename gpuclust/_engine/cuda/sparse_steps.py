@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,10 @@ class CudaSparseSteps:
 
     def _launch(self, file: str, kernel: str, n_threads: int, *args: Any, out: np.dtype = FLOAT64) -> None:
         launch(self.runtime, (file,), kernel, n_threads, *args, T=FLOAT64, STORED=FLOAT64, OUT=out)
+
+    def share(self, function: Callable[..., None], pieces: Sequence[tuple[Any, ...]]) -> None:
+        for piece in pieces:
+            function(*piece)
 
     def zeros(self, count: int) -> Array:
         return self.np.zeros(count)
