@@ -26,6 +26,7 @@ from gpuclust import (
     metrics,
 )
 from gpuclust._engine import backend as backends
+from gpuclust._engine.cpu import sparse_steps
 from gpuclust._engine.cpu.backend import CPU
 from gpuclust._space import Arrays, Source
 from gpuclust.distance import nearest_neighbors, pairwise_distances
@@ -92,6 +93,15 @@ def test_cancellation_spares_near_duplicates(engine_backend, metric, dtype):
     assert_array_equal(found, found.T)
     pairs = map(engine_backend.asarray, np.divmod(np.arange(70 * 70), 70))
     assert_array_equal(engine_backend.to_host(space.paired(*pairs)), found.ravel())
+
+
+def test_work_cut_into_the_smallest_pieces_gives_the_same_bits(monkeypatch):
+    X = sp.csr_array(rows(1100, 12) + np.eye(12)[3] * 1e6)  # so that every pair gets a second look
+    expected = pairwise_distances(X[:90], X, n_jobs=1)
+    for name in ("SHORTEST_PIECE", "LONGEST_PIECE", "SPREADING", "TALLEST_PANEL"):
+        monkeypatch.setattr(sparse_steps, name, 64)
+    assert_array_equal(pairwise_distances(X[:90], X, n_jobs=3), expected)
+    assert_allclose(expected, dense.distances(X[:90].toarray(), X.toarray()), 1e-12)
 
 
 def test_cosine_is_exact_for_parallel_disjoint_and_empty_rows():
@@ -161,9 +171,14 @@ def test_blocks_and_threads_change_no_result(engine_backend, memory):
     assert_allclose(fetch(found), np.sort(D)[:, 1:5], 1e-12)
 
 
-def test_crowded_rows_are_found_in_windows():
-    X = sp.csr_array(rows(4200, 12))
-    assert_array_equal(DBSCAN(1.0).fit(X).labels_, DBSCAN(1.0).fit(X.toarray()).labels_)
+@pytest.mark.parametrize("weights", [None, np.arange(4200) % 7 / 3, np.arange(4200) % 7 - 1])
+@pytest.mark.parametrize("eps", [0.8, 2.0])  # most rows are left for the last round of counting, and few are
+def test_crowded_rows_are_found_in_rounds(eps, weights):
+    X = rows(4200, 12)
+    found, expected = (DBSCAN(eps).fit(given, sample_weight=weights) for given in (sp.csr_array(X), X))
+    assert 0 < len(expected.core_sample_indices_) < 4200
+    assert_array_equal(found.core_sample_indices_, expected.core_sample_indices_)
+    assert_array_equal(found.labels_, expected.labels_)
 
 
 def test_memory_is_linear():

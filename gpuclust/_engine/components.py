@@ -13,9 +13,10 @@ import numpy as np
 from gpuclust._engine.contract import NO_KEY, OMIT_OWN, TERM_COUNT, Components, RowSums
 from gpuclust._engine.density import DIGIT
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import Blocks
+from gpuclust._engine.metrics import Blocks, Sparse
 from gpuclust._engine.nearest import lowest_key
 from gpuclust._engine.structs import Array
+from gpuclust._engine.sums import Term, can_mirror, mirrored_sums
 from gpuclust._engine.sweep import Pairs, Sweep, within
 
 FEW_FEATURES = 4
@@ -107,6 +108,10 @@ def _count(pairs: Pairs, rows: Array, weights: Array, limit: float, enough: floa
     It is a lower bound if the others' share is ``enough``, or if ``reach`` leaves out some columns.
     """
     n = len(pairs.rows)
+    mirror = isinstance(pairs.rows.metric, Sparse) and can_mirror(pairs.rows) and enough < math.inf
+    if mirror and reach >= n and 2 * len(rows) > n:  # a filled block cannot stop early, but half the pairs will do
+        others = mirrored_sums(within(pairs.rows, upper=True), weights, Term(TERM_COUNT, limit))[0][0]
+        return (others.astype(np.float64) + weights).take(rows)
     some = Pairs(pairs.rows if len(rows) == n else pairs.rows.take(rows), pairs.columns, OMIT_OWN, rows, pairs.tree)
     sweep = Sweep(RowSums, some, max_slices=max(1, 2**20 // len(rows)))
     xp, padded = sweep.np, sweep.padded(weights, sweep.dtype)

@@ -47,7 +47,7 @@ class Panel(NamedTuple):
     sizes: Doubles  # [height]; inf past the last row
     common: Doubles  # [height]; zero between columns
     hits: Int32s  # [hit][3]: the span of a feature that a column has too, and which of its entries that is
-    spare: Doubles  # [lane]
+    spare: Doubles  # [lane], then a count of the entries that second looks have read
     height: int
     crowd: int  # a feature of this many rows gets a line
 
@@ -109,6 +109,7 @@ def _raw(table: Sparse, common: Any, sizes: Any, rows: Any, at: int, column: int
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
             row, bounds = rows[at + lane], table.bounds
             spare[lane] = _direct(table, bounds[row], bounds[row + 1], bounds[column], bounds[column + 1])
+            spare[LANES] += bounds[row + 1] - bounds[row]
         raw = load(spare, 0)
     return raw / table.counting.total if table.term == MISMATCHES else raw
 
@@ -164,25 +165,27 @@ def _meet(table: Sparse, term: int, column: int, panel: Panel) -> None:
 
 
 @kernel
-def fill(table: Sparse, block: Block, panel: Panel, first_row: int, end_row: int, begin: int, end: int) -> None:
-    for first in range(first_row, end_row, panel.height):
-        count = min(end_row - first, panel.height)
-        n_held = _spread(table, block.rows, first, count, panel)
-        for j in range(begin, end):
-            column = block.columns[j]
-            if table.term == SQUARES:  # constants, so that no loop has to ask
-                _meet(table, SQUARES, column, panel)
-            elif table.term == GAPS:
-                _meet(table, GAPS, column, panel)
-            else:
-                _meet(table, MISMATCHES, column, panel)
-            for place in range(0, count, LANES):
-                common, sizes = load(panel.common, place), load(panel.sizes, place)
-                store(panel.common, place, 0.0)
-                raw = _raw(table, common, sizes, block.rows, first + place, column, block.doubt, panel.spare)
-                _write(block, j * block.n_rows + first + place, count - place, narrow(block.out, raw), panel.spare)
-        for number in range(n_held):
-            panel.spans[2 * panel.held[number]] = panel.spans[2 * panel.held[number] + 1] = 0
+def fill(table: Sparse, block: Block, panel: Panel, first: int, count: int, begin: int, end: int, limit: int) -> int:
+    """One panel. Returns the column that it got to, as it stops early once second looks have read ``limit`` entries."""
+    n_held, j = _spread(table, block.rows, first, count, panel), begin
+    panel.spare[LANES] = 0
+    while j < end and panel.spare[LANES] <= limit:
+        column = block.columns[j]
+        if table.term == SQUARES:  # constants, so that no loop has to ask
+            _meet(table, SQUARES, column, panel)
+        elif table.term == GAPS:
+            _meet(table, GAPS, column, panel)
+        else:
+            _meet(table, MISMATCHES, column, panel)
+        for place in range(0, count, LANES):
+            common, sizes = load(panel.common, place), load(panel.sizes, place)
+            store(panel.common, place, 0.0)
+            raw = _raw(table, common, sizes, block.rows, first + place, column, block.doubt, panel.spare)
+            _write(block, j * block.n_rows + first + place, count - place, narrow(block.out, raw), panel.spare)
+        j += 1
+    for number in range(n_held):
+        panel.spans[2 * panel.held[number]] = panel.spans[2 * panel.held[number] + 1] = 0
+    return j
 
 
 @inline

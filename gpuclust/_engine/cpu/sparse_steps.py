@@ -61,7 +61,7 @@ def _panel(table: Sparse, rows: Array, height: int) -> sparse.Panel:
         sizes=_aligned(height, FLOAT64),
         common=_aligned(height, FLOAT64),
         hits=np.empty(3 * n_held, np.int32),
-        spare=_aligned(LANES, FLOAT64),
+        spare=_aligned(LANES + 1, FLOAT64),
         height=height,
         crowd=crowd,
     )
@@ -86,8 +86,7 @@ class CpuSparseSteps:
         def work() -> None:
             with config_context(n_threads=1) if n_helpers > 0 else nullcontext():
                 for piece in waiting:
-                    if self._failed:
-                        raise CancelledError
+                    self._check()
                     function(*piece)
 
         futures = [self._helpers.submit(copy_context().run, work) for _ in range(n_helpers)]
@@ -100,6 +99,10 @@ class CpuSparseSteps:
             self._failed = self._failed or n_helpers > 0
             wait([future for future in futures if not future.cancel()])
             raise
+
+    def _check(self) -> None:
+        if self._failed:
+            raise CancelledError
 
     def _in_pieces(self, function: Callable[[int, int], None], count: int, work_each: int) -> None:
         self.share(function, _cuts(count, _n_pieces(count * work_each)))
@@ -121,7 +124,11 @@ class CpuSparseSteps:
 
         def part(first_row: int, end_row: int, begin: int, end: int) -> None:
             panel = marshal(_panel(table, block.rows[first_row:end_row], height), FLOAT64)
-            sparse.fill(*structs, panel, first_row, end_row, begin, end)
+            for first in range(first_row, end_row, height):
+                count, column = min(end_row - first, height), begin
+                while column < end:
+                    self._check()
+                    column = sparse.fill(*structs, panel, first, count, column, end, LONGEST_PIECE)
 
         down, across = _cuts(block.n_rows, n_pieces, height), _cuts(block.n_columns, n_across)
         self.share(part, [rows + columns for rows in down for columns in across])
@@ -130,7 +137,7 @@ class CpuSparseSteps:
         out, struct = np.empty(len(first)), marshal(table, FLOAT64)
 
         def part(begin: int, end: int) -> None:
-            sparse.paired(struct, first, second, begin, end, DOUBT[dtype], np.empty(LANES), out)
+            sparse.paired(struct, first, second, begin, end, DOUBT[dtype], np.zeros(LANES + 1), out)
 
         self._in_pieces(part, len(out), 4 * _row_work(table))
         return out
