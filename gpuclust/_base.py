@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpuclust._space import Arrays, Source, Space, arrays_for, gower, on_host
 from gpuclust._space.coding import Coding
 from gpuclust._space.columns import is_frame
+from gpuclust._space.sparse_rows import takes_sparse
 from gpuclust._space.tensors import exported, is_tensor, tables_imported
 
 _METHODS_OF_ROWS = ("fit", "fit_predict", "fit_transform", "predict", "score", "transform")
@@ -74,6 +75,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         tags.input_tags.allow_nan = self.metric == "gower"
+        tags.input_tags.sparse = takes_sparse(self.metric, self.metric_params, getattr(self, "p", 2))
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

@@ -16,11 +16,14 @@ from gpuclust._engine import backend as backends
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import Backend
 from gpuclust._space.columns import NotNumericError, frame_as_numbers, is_frame
+from gpuclust._space.graph import placed_like
 from gpuclust._space.tensors import common_backend, imported
 
 
 def on_host(value: Any) -> Any:
     """A device array or a tensor as a NumPy array; anything else as it is."""
+    if placed_like(value) is not value:  # a sparse matrix of CuPy
+        return value.get()
     value = imported(value)
     backend = backends.device_backend(value)
     return value if backend is None else backend.to_host(backend.enter(value))
@@ -32,7 +35,7 @@ def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Ite
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
     threads = n_jobs if n_jobs is None or n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1)
-    backend = common_backend(inputs) or backends.host_backend()
+    backend = common_backend(map(placed_like, inputs)) or backends.host_backend()
     settings = nullcontext() if threads is None else config_context(n_threads=threads)
     with backend.activated(), settings, _progress.showing(verbose):
         yield Arrays(backend)
@@ -126,7 +129,7 @@ def _numeric(value: Any, name: str) -> np.ndarray:
     if is_frame(value):
         return frame_as_numbers(value, name)
     if scipy.sparse.issparse(value):
-        raise NotNumericError(f"{name} is sparse, and only dense input is supported; pass {name}.toarray().")
+        raise NotNumericError(f"{name} is sparse, but must be dense here; pass {name}.toarray().")
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; drop or fill the missing values first.")
     hint = " For a table with text, dates or gaps, use metric='gower'." * (name in ("X", "Y"))

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.items import Items
-from gpuclust._space import gower, matrix, metrics, sphere
+from gpuclust._space import gower, matrix, metrics, sparse_rows, sparse_space, sphere
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import warn
 from gpuclust._space.coding import Coding, decode, is_identity
 from gpuclust._space.columns import check_column_order
+from gpuclust._space.graph import is_sparse
 from gpuclust._space.rows import Rows, check_widths, read_rows
 from gpuclust._space.space import Space
 from gpuclust._space.transforms import Affine
@@ -47,6 +48,7 @@ class Source:
         self._named = metrics.Named("callable", {}) if callable(metric) else metrics.resolve(metric, options or {})
         self._tables: list[Rows] = []
         self._matrix: list[Items] = []
+        self.is_sparse = is_sparse(X) or is_sparse(Y)
         if self.metric == "precomputed":
             n_columns = None if Y is None else Y.shape[0] if hasattr(Y, "shape") else len(Y)
             self._matrix = matrix.read_matrix(arrays, X, n_columns, directed=directed)
@@ -56,7 +58,9 @@ class Source:
         given = {"X": X} if Y is None else {"X": X, "Y": Y}
         if Y is not None:
             check_column_order(X, Y)
-        if self.metric == "gower":
+        if self.is_sparse:
+            self._tables = [sparse_rows.read_sparse(arrays, table, name, self.metric) for name, table in given.items()]
+        elif self.metric == "gower":
             self._tables, self.coding, settled = gower.read(arrays, given, self._named.options)
             self._named = self._named._replace(options=settled)
         else:
@@ -103,11 +107,13 @@ class Source:
         if not self._tables:
             return None
         backend, data = self.arrays.backend, self._tables[0].data
+        if self.is_sparse:
+            return data.exported(subset)
         return backend.leave(data.copy() if subset is None else data.take(backend.enter(subset), axis=0))
 
     def warn_if_distances(self, way_out: str = "Pass metric='precomputed'.") -> None:
         """A precomputed matrix is declared, never guessed; but clustering its rows is seldom meant."""
-        if self._tables and len(self) == self.n_features > 2:
+        if self._tables and not self.is_sparse and len(self) == self.n_features > 2:
             data, extent = self._tables[0]
             plausible = extent.low.min() == 0 < extent.high.max() and not bool(data.diagonal().any())
             if plausible and bool(self.arrays.backend.np.allclose(data[:32], data[:, :32].T, atol=0)):
@@ -131,6 +137,8 @@ class Source:
         self, tables: list[Rows], items: list[Items], weights: Any, subset: Any = None, *, undefined: bool = False
     ) -> list[Space]:
         backend = self.arrays.backend
+        if self.is_sparse and tables:
+            return sparse_space.spaces(self.arrays, self._named, [table.data for table in tables], self.dtype)
         if self._function is not None:
             items = matrix.called(backend, self._function, [table.data for table in tables])
         elif tables:

@@ -147,9 +147,10 @@ class HDBSCAN(ReachabilityClusterer):
                 rows = given.rows()
                 shares = strengths if given.weights is None else strengths * given.weights
                 if self.store_centers != "medoid":
-                    centers["centroids_"] = source.means(data, rows, lambda v: _centroids(arrays, v, labels, shares))
+                    centroids = source.means(data, rows, lambda v: _centroids(data.arrays, v, labels, shares))
+                    centers["centroids_"] = centroids
                 if self.store_centers != "centroid":
-                    medoids = arrays.take(rows, _medoids(data, labels, shares))
+                    medoids = data.arrays.take(rows, _medoids(data, labels, shares))
                     centers["medoids_"] = source.as_given(arrays.xp.astype(medoids, arrays.xp.float64))
             for stale in ("centroids_", "medoids_"):
                 self.__dict__.pop(stale, None)

@@ -1,0 +1,176 @@
+"""The steps on sparse rows as Numba calls on threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from contextvars import copy_context
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from gpuclust._config import config_context, n_threads
+from gpuclust._engine.cpu import sparse, sparse_centres
+from gpuclust._engine.cpu.backend import _aligned
+from gpuclust._engine.cpu.jit import marshal
+from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.metrics import Sparse
+from gpuclust._engine.sparse import DOUBT, Block, Centres, Postings
+from gpuclust._engine.structs import Array
+from gpuclust._engine.sweep import ceil_div
+
+FLOAT64 = np.dtype(np.float64)
+SHORTEST_PIECE, LONGEST_PIECE = 2**17, 2**24
+"""Entries that one call visits: enough to repay a thread, and few enough that Ctrl-C is heard."""
+SPREADING = 1024
+"""Columns that repay making a panel for them."""
+TALLEST_PANEL = 1024
+"""Taller ones spread the cost of visiting a list over more rows, but their lines outgrow the cache."""
+
+
+def _n_pieces(work: int) -> int:
+    return max(
+        min(work // SHORTEST_PIECE, 1 if n_threads() == 1 else 2 * n_threads()), ceil_div(work, LONGEST_PIECE), 1
+    )
+
+
+def _cuts(count: int, n_pieces: int, multiple: int = 1) -> list[tuple[int, int]]:
+    step = ceil_div(max(count, 1), n_pieces * multiple) * multiple
+    return [(begin, min(begin + step, count)) for begin in range(0, count, step)]
+
+
+def _row_work(table: Sparse) -> int:
+    return len(table.values) // len(table.bounds) + 16
+
+
+def _panel(table: Sparse, rows: Array, height: int) -> sparse.Panel:
+    lengths = table.bounds[rows + 1] - table.bounds[rows]
+    n_entries = int(np.add.reduceat(lengths, np.arange(0, len(rows), height)).max())
+    n_held = min(n_entries, table.n_features) + 1
+    crowd = max((height - 64) // 10, 1)  # a list costs a mispredicted branch, and a line a step per vector
+    return sparse.Panel(
+        spans=np.zeros(2 * table.n_features, np.int32),
+        held=np.empty(n_held, np.int32),
+        lines=_aligned(min(n_entries // crowd, n_held) * height, FLOAT64, np.empty),
+        places=np.empty(n_entries, np.int32),
+        values=np.empty(n_entries),
+        sizes=_aligned(height, FLOAT64),
+        common=_aligned(height, FLOAT64),
+        hits=np.empty(3 * n_held, np.int32),
+        spare=_aligned(LANES + 1, FLOAT64),
+        height=height,
+        crowd=crowd,
+    )
+
+
+class CpuSparseSteps:
+    """It lives no longer than one public call, and so do its threads. No result depends on how work is cut up."""
+
+    _failed = False
+
+    @cached_property
+    def _helpers(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(n_threads() - 1)
+
+    def share(self, function: Callable[..., None], pieces: Sequence[tuple[Any, ...]]) -> None:
+        """A step of k-means is shorter than starting a thread, so the helpers stay, and the caller works too.
+
+        A piece may share out pieces of its own, which stay on its thread. So Ctrl-C waits only for the innermost.
+        """
+        waiting, n_helpers = iter(pieces), min(n_threads(), len(pieces)) - 1
+
+        def work() -> None:
+            with config_context(n_threads=1) if n_helpers > 0 else nullcontext():
+                for piece in waiting:
+                    self._check()
+                    function(*piece)
+
+        futures = [self._helpers.submit(copy_context().run, work) for _ in range(n_helpers)]
+        try:
+            work()
+            for future in futures:
+                if not future.cancel():
+                    future.result()
+        except BaseException:
+            self._failed = self._failed or n_helpers > 0
+            wait([future for future in futures if not future.cancel()])
+            raise
+
+    def _check(self) -> None:
+        if self._failed:
+            raise CancelledError
+
+    def _in_pieces(self, function: Callable[[int, int], None], count: int, work_each: int) -> None:
+        self.share(function, _cuts(count, _n_pieces(count * work_each)))
+
+    def zeros(self, count: int) -> Array:
+        return _aligned(count, FLOAT64)
+
+    def sizes(self, table: Sparse) -> Array:
+        out, struct = np.empty(len(table.bounds) - 1), marshal(table, FLOAT64)
+        self._in_pieces(lambda begin, end: sparse.sizes(struct, begin, end, out), len(out), _row_work(table))
+        return out
+
+    def fill(self, table: Sparse, block: Block) -> None:
+        tallest = TALLEST_PANEL if len(table.values) < 2**31 else LANES  # a panel counts its entries in int32
+        n_panels, structs = ceil_div(block.n_rows, tallest), [marshal(struct, FLOAT64) for struct in (table, block)]
+        height = ceil_div(block.n_rows, n_panels * LANES) * LANES
+        n_pieces = _n_pieces(n_panels * block.n_columns * _row_work(table) * ceil_div(height, 64))
+        n_across = min(ceil_div(n_pieces, n_panels), ceil_div(block.n_columns, SPREADING))
+
+        def part(first_row: int, end_row: int, begin: int, end: int) -> None:
+            panel = marshal(_panel(table, block.rows[first_row:end_row], height), FLOAT64)
+            for first in range(first_row, end_row, height):
+                count, column = min(end_row - first, height), begin
+                while column < end:
+                    self._check()
+                    column = sparse.fill(*structs, panel, first, count, column, end, LONGEST_PIECE)
+
+        down, across = _cuts(block.n_rows, n_pieces, height), _cuts(block.n_columns, n_across)
+        self.share(part, [rows + columns for rows in down for columns in across])
+
+    def paired(self, table: Sparse, first: Array, second: Array, dtype: np.dtype) -> Array:
+        out, struct = np.empty(len(first)), marshal(table, FLOAT64)
+
+        def part(begin: int, end: int) -> None:
+            sparse.paired(struct, first, second, begin, end, DOUBT[dtype], np.zeros(LANES + 1), out)
+
+        self._in_pieces(part, len(out), 4 * _row_work(table))
+        return out
+
+    def postings(self, table: Sparse, rows: Array) -> Postings:
+        n = len(table.bounds) - 1
+        matrix = scipy.sparse.csr_matrix((table.values, table.features, table.bounds), (n, table.n_features))
+        matrix = (matrix if np.array_equal(rows, np.arange(n)) else matrix[rows]).tocsc()
+        items = matrix.indices.astype(np.int32, copy=False)
+        return Postings(matrix.indptr.astype(np.int64), items, matrix.data, table.n_features)
+
+    def add_means(
+        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
+    ) -> None:
+        args = marshal(postings, FLOAT64), groups, weights, totals, marshal(centres, FLOAT64), mode
+        k, n_entries = centres.n_centres, len(postings.values)
+        inner = np.searchsorted(postings.bounds, np.linspace(0, n_entries, _n_pieces(n_entries) + 1)[1:-1]).tolist()
+
+        def part(begin: int, end: int) -> None:
+            sparse_centres.add_means(*args, begin, end, _aligned(4 * k, FLOAT64), _aligned(k + 1, np.int32))
+
+        self.share(part, list(pairwise([0, *inner, postings.n_features])))
+
+    def measure(self, centres: Centres, before: Array, shifts: Array) -> None:
+        struct = marshal(centres, FLOAT64)
+
+        def part(begin: int, end: int) -> None:
+            for vector in range(begin, end):
+                sparse_centres.measure(struct, before, vector * LANES, shifts)
+
+        self._in_pieces(part, ceil_div(centres.n_centres, LANES), 4 * centres.n_features)
+
+    def assign(self, table: Sparse, rows: Array, centres: Centres, labels: Array, raw: Array, given: int) -> None:
+        args = marshal(table, FLOAT64), rows, marshal(centres, FLOAT64), labels, raw, given, DOUBT[FLOAT64]
+        work = _row_work(table) * ceil_div(centres.n_centres, LANES)
+        self._in_pieces(lambda begin, end: sparse_centres.assign(*args, begin, end), len(rows), work)
