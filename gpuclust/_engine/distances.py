@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 
+from gpuclust._engine import sparse
 from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, Distances
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup
+from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup, Sparse
 from gpuclust._engine.products import is_wide
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep
@@ -18,6 +19,11 @@ def distances(rows: Items, columns: Items | None = None) -> Array:
     if columns is None and is_wide(rows):  # a second store then costs less than a second distance
         omit = OMIT_LOWER
     columns = rows if columns is None else columns
+    if isinstance(rows.metric, Sparse):  # the block is the result
+        out = sparse.filled(columns, rows, rows.backend.np.empty(len(rows) * len(columns), rows.dtype), finished=True)
+        if omit:
+            rows.backend.np.fill_diagonal(out, 0)
+        return out
     # A sweep's rows lie side by side in its lanes, so they must be the result's columns.
     sweep = Sweep(Distances, Pairs(transposed(columns), rows, omit))
     out = sweep.np.empty((len(rows), len(columns)), rows.dtype)

@@ -30,7 +30,7 @@ from gpuclust._engine.cpu.wide import TEAM, team_size, wide_tiling
 from gpuclust._engine.cpu.worlds import packed_objects, world_reaches
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import NORMS, Lookup, Metric
+from gpuclust._engine.metrics import NORMS, Lookup, Metric, Sparse
 from gpuclust._engine.products import Products, WideEuclidean, is_wide
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Sweep, ceil_div, pass_stage
@@ -58,10 +58,10 @@ def _on_threads(
         pool.shutdown(cancel_futures=True)
 
 
-def _aligned(count: int, dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line and share none with another array."""
+def _aligned(count: int, dtype: Any, make: Any = np.zeros) -> np.ndarray:
+    """Zeros, by default, that start on a cache line and share none with another array."""
     size = count * np.dtype(dtype).itemsize
-    block = np.zeros(size + 128, np.uint8)
+    block = make(size + 128, np.uint8)
     skip = -block.ctypes.data % 64
     return block[skip : skip + size].view(dtype)
 
@@ -97,6 +97,8 @@ class CpuBackend(Backend):
         if is_wide(items):
             return wide_tiling(reducer)
         leaf = 32 if pruned and items.n_features <= 4 and reducer is not MirroredSums else 64
+        if isinstance(items.metric, Sparse):  # a block is at least a group high, and as wide as all the columns
+            return Tiling(64 if reducer in (MirroredSums, CappedSums) else LANES, leaf, 32)
         if reducer is MirroredSums:  # a tall group spreads the cost of the atomic add to each column
             return Tiling(256, leaf, 512)
         if reducer is CappedSums and isinstance(items.metric, Lookup):  # so that reads run along the matrix's lines
@@ -125,7 +127,7 @@ class CpuBackend(Backend):
         n_tasks = plan.n_groups * (len(plan.column_bounds) - 1)
         is_wide_form = isinstance(metric, WideEuclidean | Products)
         effort = 1 if is_wide_form or isinstance(metric, NORMS) else 8
-        work = plan.n_rows * plan.n_columns * (plan.n_features + 4) * effort
+        work = min(plan.n_rows, plan.n_groups * plan.group_size) * plan.n_columns * (plan.n_features + 4) * effort
         team = team_size(plan, n_tasks // n_threads(), dtype.itemsize) if is_wide_form else 1
         run = max(team, n_tasks * 2**20 // work)
         structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
@@ -139,7 +141,7 @@ class CpuBackend(Backend):
             scratches = tuple(own * (TEAM // team) if is_wide_form else own)  # its length is part of its type
             sweep.fold(*structs, scratches, counter, n_tasks, run, team)
 
-        if work < INLINE_WORK:
+        if work < INLINE_WORK or (n_threads() == 1 and work < 2**32):  # soon over, so Ctrl-C can wait
             worker(0)
         else:
             threads = min(n_threads(), n_tasks, 2 * work // INLINE_WORK)
@@ -155,6 +157,11 @@ class CpuBackend(Backend):
         from gpuclust._engine.cpu.centres import CpuSteps  # which imports this module
 
         return CpuSteps(items.data)
+
+    def sparse_steps(self) -> Any:
+        from gpuclust._engine.cpu.sparse_steps import CpuSparseSteps  # which imports this module
+
+        return CpuSparseSteps()
 
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: Any) -> Array:
         d, struct = data.shape[1], marshal(metric, dtype)
