@@ -1,5 +1,6 @@
 """The four back ends, behind one fixture."""
 
+import gc
 import importlib.util
 import os
 import shutil
@@ -11,6 +12,7 @@ from typing import NamedTuple
 import array_api_strict
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from gpuclust._engine import backend as backends
 from gpuclust._engine.cpu.backend import CpuBackend
@@ -25,6 +27,19 @@ def close_figures():
     yield
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close("all")
+
+
+def pytest_collection_finish():
+    """Numba's compiler sets off many collections, and each would walk through all the modules and tests."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def peers_on_one_thread():
+    """scikit-learn's idle threads spin, and take the cores from the other test processes."""
+    with threadpool_limits(1, "openmp"):
+        yield
 
 
 def unavailable(reason):

@@ -48,9 +48,21 @@ template <bool flush, class... P> void run_grid(void (*kernel)(P...), unsigned b
   }(std::index_sequence_for<P...>{});
 }
 """
-COMMAND = "g++ -std=c++20 -O1 -march=native -ffp-contract=off -fno-strict-aliasing -w -shared -fPIC -xc++ -".split()  # noqa: SIM905
+COMMAND = "g++ -std=c++20 -O1 -march=native -ffp-contract=off -fno-strict-aliasing -fno-exceptions -w -fPIC".split()  # noqa: SIM905
 SANITIZE = "GPUCLUST_TEST_SANITIZE" in os.environ
 COMMAND += ["-fsanitize=address"] * SANITIZE
+# Reading the system's headers and libraries would take longer than compiling a kernel.
+AS_LIBRARY = ["-pipe", "-shared", "-nostdlib", "-Wl,--no-as-needed", "-lgcc_s", "-xc++"]
+
+
+def build(path, arguments, text):
+    """The file appears whole or not at all, because other test processes share the folder."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        Path(folder, "in").write_text(text, encoding="utf-8")
+        command = [*COMMAND, *arguments, f"{folder}/in", "-o", f"{folder}/out"]
+        built = subprocess.run(command, text=True, capture_output=True)
+        assert built.returncode == 0, built.stderr
+        os.replace(f"{folder}/out", path)
 
 
 class HostRuntime:
@@ -60,20 +72,24 @@ class HostRuntime:
 
     def __init__(self, cache):
         self.cache = Path(cache)
+        self.recipe = f"{subprocess.check_output([COMMAND[0], '--version'])} {COMMAND} {PRELUDE}"
+        self.prelude = self._path(PRELUDE, ".h")
+        if not (precompiled := self.prelude.with_suffix(".h.gch")).exists():
+            build(precompiled, ["-xc++-header"], PRELUDE)
+
+    def _path(self, text, suffix):
+        return self.cache / (hashlib.sha256(f"{self.recipe} {text}".encode()).hexdigest()[:24] + suffix)
 
     def compile(self, source, entry):
-        text = PRELUDE + source.replace('extern "C" __global__', "__global__")
+        text = source.replace('extern "C" __global__', "__global__")
         text += (
             f'extern "C" void go(unsigned b, unsigned t, void** a) {{ run_grid<sizeof(T) == 4>({entry}, b, t, a); }}'
         )
-        path = self.cache / f"{hashlib.sha256((text + str(COMMAND)).encode()).hexdigest()[:24]}.so"
+        path = self._path(text, ".so")
         if not path.exists():
             if nvrtc.AVAILABLE and not SANITIZE:
                 nvrtc.build(source)
-            with tempfile.TemporaryDirectory(dir=self.cache) as folder:
-                built = subprocess.run([*COMMAND, "-o", f"{folder}/k.so"], input=text, text=True, capture_output=True)
-                assert built.returncode == 0, built.stderr
-                os.replace(f"{folder}/k.so", path)
+            build(path, ["-include", self.prelude, *AS_LIBRARY], text)
         library = ctypes.CDLL(str(path))
 
         def launch(grid, block, args):

@@ -6,6 +6,7 @@ from gpuclust._engine.cuda.launch import OPTIONS
 
 AVAILABLE = {"cuda-bindings", "nvidia-cuda-nvrtc"} <= {package.name for package in metadata.distributions()}
 ARCHITECTURES = ("sm_75", "sm_120")
+QUICKLY = ("--minimal", "--Ofast-compile=max")  # the code never runs, and optimising it is half of the time
 
 
 def build(source):
@@ -13,7 +14,7 @@ def build(source):
     from cuda.bindings import nvrtc
 
     for architecture in ARCHITECTURES:
-        options = [option.encode() for option in (*OPTIONS, "-ftz=true", f"-arch={architecture}")]
+        options = [option.encode() for option in (*OPTIONS, *QUICKLY, "-ftz=true", f"-arch={architecture}")]
         _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])
