@@ -4,6 +4,7 @@
 #include "clusters.cuh"
 
 constexpr int TREE_LEAF = 32;
+constexpr int STEP_PAIRS = 1 << 10;
 
 #ifdef __CUDA_ARCH__
 constexpr int TEAM = THREADS;
@@ -55,6 +56,7 @@ struct Queue {
   int64 first_rank;
   int first_line;
   int tabled;
+  int64 max_pairs;
 
   INLINE T* line(int slot) const { return table + (slot - first_line) * stride; }
   INLINE Bid bid_of(int slot) const { return {costs[slot], keys[slot]}; }
@@ -143,6 +145,15 @@ struct Team {
     return raw;
   }
 
+  // Whether a thread may measure the members of two clusters. If not, the run is over.
+  INLINE bool affords(int a, int b) const {
+    if (!clusters.listed) return true;
+    const int64 pairs = int64(clusters.sizes[clusters.names[a]]) * clusters.sizes[clusters.names[b]];
+    if (pairs > queue.max_pairs) queue.clock[1] = 1;
+    if (pairs >= STEP_PAIRS / WARP) add_atomically(queue.clock + 2, pairs);
+    return pairs <= queue.max_pairs;
+  }
+
   // Each search gives the cost and label of the cheapest older cluster.
   INLINE Bid search_table(int slot) const {
     const int age = queue.ages[slot], end = min(age, queue.n_slots);
@@ -172,10 +183,12 @@ struct Team {
         if (bid.precedes(best)) best = bid;
       }
     best = best_of_team(best);
+    if (best.key != NO_PAIR && !affords(slot, best.key)) return {infinity(), NO_PAIR};
     if (best.key != NO_PAIR) best = {clusters.cost_of(slot, best.key, infinity()), clusters.label_of(best.key)};
     const int known = best.key & NO_KEY;
     const T margin = clusters.margin_of(slot);
-    Limit limit = clusters.limit(slot, best.cost, margin);
+    const Limit first_limit = clusters.limit(slot, best.cost, margin);
+    Limit limit = first_limit;
 
     int size = queue.tree_size, count = 1, side = 0;
     const auto node_at = [&](int place) { return size == queue.tree_size ? 1 : list(side)[place]; };
@@ -195,7 +208,10 @@ struct Team {
     }
     SHARE_OUT (i, 0, count * TREE_LEAF) {
       const int j = node_at(i / TREE_LEAF) * TREE_LEAF - queue.tree_size + i % TREE_LEAF;
-      if (j == known || queue.ages[j] >= age || !limit.admits(to_centre(slot, j), clusters.inverses[j])) continue;
+      if (j == known || queue.ages[j] >= age) continue;
+      const T raw = to_centre(slot, j), inverse = clusters.inverses[j];
+      // The end of a run must not depend on which thread gets which leaf.
+      if (!first_limit.admits(raw, inverse) || !affords(slot, j) || !limit.admits(raw, inverse)) continue;
       const Bid bid{clusters.cost_of(slot, j, best.cost), clusters.label_of(j)};
       if (bid.precedes(best)) best = bid, limit = clusters.limit(slot, bid.cost, margin);
     }
@@ -210,9 +226,12 @@ KERNEL merge_in_turn(const Clusters clusters, const Queue queue, int64 last_age,
   if (threadIdx.x >= TEAM) return;
   const Team team{clusters, queue};
   int64 clock = *queue.clock;
+  if (threadIdx.x == 0) queue.clock[2] = 0;
   queue.hold_tournament();
   for (int64 step = 0; step < n_steps; ++step) {
     barrier();
+    const volatile int64* const news = queue.clock;
+    if (news[1] || news[2] > n_steps * STEP_PAIRS * TEAM) break;
     int a = queue.winners[1];
     const int b = queue.partners[a];
     if (clock == last_age || b < queue.first_line) {

@@ -16,6 +16,8 @@ METHODS = ("complete", "average", "weighted", "ward", "centroid", "median")
 COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID, MEDIAN = range(6)
 SQUARES, MAGNITUDES, LARGEST_MAGNITUDE = range(3)  # in the order of metrics.NORMS
 NO_PAIR = 2**63 - 1
+STEP_PAIRS = 2**10
+"""Measuring this many pairs of members takes about as long as the rest of a step in turn."""
 
 
 class Pace(NamedTuple):
@@ -28,6 +30,7 @@ class Pace(NamedTuple):
     entry: float  # and for each cluster, if by table
     few_clusters: int  # up to which sweeps are not worth starting
     bounded_features: int  # up to which centres pick the pairs whose members are measured
+    member_pairs: int = 2**24  # of few features, that one thread may measure before Ctrl-C is heard
 
 
 class Clusters(NamedTuple):
@@ -126,10 +129,11 @@ class Queue(NamedTuple):
     boxes: Reals
     inverse_ranges: Reals
     listed: Int32s  # work space for tree_size slots or nodes
-    clock: Int64s  # the age of the next union, and whether the run is over
+    clock: Int64s  # the age of the next union, whether the run is over, and the pairs of members measured in this call
     n_slots: int
     stride: int
     tree_size: int
     first_rank: int  # less n_slots
     first_line: int  # earlier slots never search, and the run is over when one of them is in the cheapest pair
     tabled: int
+    max_pairs: int  # the run is also over when a search meets two clusters with more pairs of members

@@ -92,6 +92,20 @@ class Forest:
     def largest_size(self) -> int:
         return int(self.clusters.sizes.max())
 
+    @property
+    def max_pairs(self) -> int:
+        """Of members, for one thread. More features make each pair dearer, and let the centres rule out fewer."""
+        return max(self.backend.pace.member_pairs * 16 // max(self.clusters.n_features, 4) ** 2, PADDING)
+
+    def is_cheap_to_measure(self) -> bool:
+        """Whether a task's worth of the largest clusters, each against the next in size, stay within ``max_pairs``."""
+        if self.by_centres or PADDING * self.largest_size() ** 2 <= self.max_pairs:
+            return True
+        sizes = self.clusters.sizes[self.clusters.names[self._occupied()]]
+        rank = max(len(sizes) - PADDING - 1, 0)
+        largest = np.sort(self.backend.to_host(self.np.partition(sizes, rank)[rank:])).astype(np.int64)
+        return int(largest[1:] @ largest[:-1]) <= self.max_pairs
+
     def line_bytes(self) -> int:
         """The size of one cluster's line in a table."""
         return self._table_width() * self.items.dtype.itemsize
@@ -163,7 +177,10 @@ class Forest:
         return len(firsts)
 
     def merge_in_turn(self, goal: int) -> None:
-        """Merges the cheapest pair, found through the centres, until ``goal`` clusters are left."""
+        """Merges the cheapest pair, found through the centres, until ``goal`` clusters are left.
+
+        It stops early where two clusters are too large to measure. Call it only if ``is_cheap_to_measure``.
+        """
         if self._axes is None or self.count < len(self._slots):
             self._arrange_in_tree(self.np.flatnonzero(self._occupied()))
         self._partners, self._costs = self._slots.copy(), self.np.full(self.count, -np.inf)
@@ -279,13 +296,14 @@ class Forest:
             boxes=None,
             inverse_ranges=None,
             listed=xp.empty(tree_size, np.int32),
-            clock=xp.asarray(np.array([n, 0], np.int64)),
+            clock=xp.asarray(np.array([n, 0, 0], np.int64)),
             n_slots=n,
             stride=self._table_width(),
             tree_size=tree_size,
             first_rank=len(self.items) - 2 * n,
             first_line=0,
             tabled=0,
+            max_pairs=self.max_pairs,
         )
 
     def _run(self, clusters: Clusters, queue: Queue, goal: int) -> None:
@@ -294,7 +312,7 @@ class Forest:
         while not over:
             started = time.monotonic()
             self.backend.merge_in_turn(clusters, queue, 2 * n - goal, n_steps)
-            age, over = self.backend.to_host(queue.clock).tolist()
+            age, over, _ = self.backend.to_host(queue.clock).tolist()
             self.count, quick = 2 * n - age, time.monotonic() - started < 0.05
             n_steps = min(n_steps * 2, 2**11 + n // 32) if quick else max(n_steps // 2, 1)
 

@@ -42,10 +42,13 @@ def merge_all(space: Space, method: str, weights: Any) -> tuple[np.ndarray, np.n
     with _progress.stage("merges", lambda: len(space) - forest.count, len(space) - 1):
         if forest.reducible and not (small or _table_is_final(forest)):
             _merge_in_rounds(forest)
-        while forest.count > 1 and _can_take_turns(forest) and not _table_is_final(forest):
-            forest.merge_in_turn(_next_goal(forest))
-        if not (forest.by_centres or _table_fits(forest)):  # the clusters have outgrown their centres
-            _merge_in_rounds(forest)
+        while forest.count > 1 and not _table_is_final(forest):
+            if _can_take_turns(forest):
+                forest.merge_in_turn(_next_goal(forest))
+            elif _table_fits(forest):
+                break
+            else:  # the clusters have outgrown their centres, at least until the large ones have merged
+                _merge_in_rounds(forest)
         if forest.count > 1:
             forest.merge_by_table(forest.count)
     return forest.merges()
@@ -79,7 +82,7 @@ def _centres_serve(forest: Forest, max_features: int) -> bool:
 
 
 def _can_take_turns(forest: Forest) -> bool:
-    return _centres_serve(forest, FEW_FEATURES)
+    return _centres_serve(forest, FEW_FEATURES) and forest.is_cheap_to_measure()
 
 
 def _next_goal(forest: Forest) -> int:
@@ -96,11 +99,13 @@ def _merge_in_rounds(forest: Forest) -> None:
     merged, poor_rounds = n // 8, 0
     while forest.count > 1 and poor_rounds < PATIENCE:
         overhead, bounded = pace.round + pace.slot * forest.count, _centres_serve(forest, pace.bounded_features)
+        too_large = bounded and not forest.is_cheap_to_measure()
         if _table_fits(forest):
             spent = overhead + pace.pair * searched * n * forest.pair_work
-            if merged * (pace.turn + pace.entry * forest.count) < spent or (bounded and _table_is_final(forest)):
+            saved = merged * (pace.turn + pace.entry * forest.count)
+            if saved < spent or too_large or (bounded and _table_is_final(forest)):
                 return
-        if bounded:
+        if bounded := bounded and not too_large:
             forest.order_for_centres()
         else:
             forest.order_for_links()

@@ -44,7 +44,10 @@ def merge_in_turn(self: Clusters, queue: Queue, last_age: int, n_steps: int) -> 
     n = queue.n_slots
     for node in range(2 * n - 1, 0, -1):
         queue.winners[node] = node - n if node >= n else _winner(queue, node)
+    queue.clock[2] = 0
     for _ in range(n_steps):
+        if queue.clock[1] or queue.clock[2] > n_steps * c.STEP_PAIRS:
+            return
         a = np.int64(queue.winners[1])
         b = queue.partners[a]
         if queue.clock[0] == last_age or b < queue.first_line:
@@ -183,6 +186,11 @@ def _search(self: Clusters, queue: Queue, slot: int) -> tuple[float, int]:
                 if queue.tabled:
                     cost = cost_from(self, queue.table[_line(queue, slot) + j], slot, j)
                 else:
+                    pairs = self.listed * self.sizes[self.names[slot]] * self.sizes[self.names[j]]
+                    if pairs > queue.max_pairs:
+                        queue.clock[1] = 1
+                        return np.inf, NO_PAIR
+                    queue.clock[2] += pairs
                     cost = cost_of(self, slot, j, best)
                 if cost <= best and precedes(cost, label_of(self, j), best, found):
                     best, found = cost, label_of(self, j)

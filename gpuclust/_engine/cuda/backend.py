@@ -40,6 +40,7 @@ RUN = 64
 class CudaBackend(Backend):
     name = "GPU"
     pace = Pace(round=7e-4, slot=2e-10, pair=1e-13, turn=2e-5, entry=1e-9, few_clusters=256, bounded_features=4)
+    pace = pace._replace(member_pairs=2**21)
     block_bytes = 2**29
     piece_length = 64
 
