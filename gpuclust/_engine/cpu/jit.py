@@ -7,7 +7,9 @@ compilation serves read-only and writable arrays of any shape. It avoids ``:=``,
 from __future__ import annotations
 
 import hashlib
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -16,6 +18,7 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
 from gpuclust._engine.cpu.lanes import LANES
@@ -27,6 +30,10 @@ _INNER: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 # Numba's cache misses edits to a callee in another file, so every entry is named after all the sources.
 _SOURCES = sorted(Path(__file__).parents[1].rglob("*.py"))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+
+if hasattr(os, "register_at_fork"):  # a child would wait for ever for a compiler that another thread was using
+    _release = global_compiler_lock.release
+    os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 class PointerType(types.CPointer):
@@ -96,7 +103,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         args = tuple(map(_argument, args))
         if (kind := _kind(args)) not in instances:
-            instances.setdefault(kind, _instance(function, tuple(map(numba.typeof, args))))
+            with ThreadPoolExecutor(1) as pool:  # Ctrl-C inside the compiler can be lost, or leave it broken
+                instances.setdefault(kind, pool.submit(_instance, function, tuple(map(numba.typeof, args))).result())
         return instances[kind].entry_point(*args)
 
     return call
