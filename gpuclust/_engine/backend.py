@@ -70,6 +70,15 @@ class Backend(ABC):
         if n_bytes > 2**26 and not self.has_room(n_bytes):
             raise MemoryError(f"{what} needs {n_bytes / 2**30:.1f} GiB, more than the {self.name} has free. {way_out}")
 
+    def require_copy(self, n_bytes: int) -> None:
+        self.require(n_bytes, "A working copy of the input", "Pass fewer rows, or C-ordered float32 ones.")
+
+    def converted(self, array: Array, dtype: np.dtype) -> Array:
+        """The array in C order and this type, copied only if need be."""
+        if array.dtype != dtype or not array.flags.c_contiguous:
+            self.require_copy(array.size * dtype.itemsize)
+        return self.np.ascontiguousarray(array, dtype=dtype)
+
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
         """The one way from native arrays to the host."""

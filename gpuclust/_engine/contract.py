@@ -15,6 +15,8 @@ from gpuclust._engine.structs import Array, Doubles, Flag, Int32s, Int64s, Real,
 NO_KEY = 2**31 - 1
 MAX_ROWS = 2**29
 """Positions in the padded box tree must fit in 32 bits."""
+MAX_FEATURES = 2**26
+"""So must those in one tile of columns."""
 
 TREE_LEAF = 32
 """Rows in the finest cell of the k-d order. A sweep may stop at a coarser level."""

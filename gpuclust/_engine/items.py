@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import math
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,6 +63,7 @@ class Items:
         return not (isinstance(self.metric, Lookup) and self.metric.layout in (RECTANGLE, DIRECTED))
 
     def take(self, indices: Array) -> Items:
+        self.backend.require_copy(len(indices) * self.n_features * self.data.itemsize)
         return dataclasses.replace(self, data=self.data.take(indices, axis=0))
 
     def widened(self) -> Items:
@@ -73,9 +73,12 @@ class Items:
         data = self.data if isinstance(self.metric, Blocks | Boolean | Lookup) else self.data.astype(np.float64)
         return dataclasses.replace(self, data=data, dtype=np.dtype(np.float64))
 
-    @cached_property
+    @property
     def tree(self) -> Tree:
-        return Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
+        """Built once. In Python 3.11 ``cached_property`` has one lock for all threads, which a fork can inherit."""
+        if "tree" not in vars(self):
+            vars(self)["tree"] = Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
+        return vars(self)["tree"]
 
     def finish(self, raw: Array) -> Array:
         """True distances from raw ones, native or NumPy, with the bits that the ``Distances`` reducer gives."""

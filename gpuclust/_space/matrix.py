@@ -24,7 +24,7 @@ def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool
     condensed = matrix.ndim == 1 and n_columns is None
     shape = (_condensed_size(len(matrix)),) * 2 if condensed else _shape(matrix, n_columns)
     transposed = matrix.flags.f_contiguous and not matrix.flags.c_contiguous
-    stored = backend.np.ascontiguousarray(matrix.T if transposed else matrix, dtype=precision_of(matrix))
+    stored = backend.converted(matrix.T if transposed else matrix, precision_of(matrix))
     low = top = 0.0
     if stored.size:
         extent = finite_extent(backend, stored.reshape(len(stored), -1), "X")

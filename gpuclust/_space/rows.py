@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._engine.backend import Backend, Extent
-from gpuclust._engine.contract import MAX_ROWS
+from gpuclust._engine.contract import MAX_FEATURES, MAX_ROWS
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.columns import column_names
 
@@ -62,7 +62,9 @@ def finite_extent(backend: Backend, data: Any, name: str, given: Any = None) -> 
 def read_rows(arrays: Arrays, X: Any, name: str) -> Rows:
     data = arrays.native(X, name)
     check_table(data, name)
-    data = arrays.backend.np.ascontiguousarray(data, dtype=precision_of(data))
+    if data.shape[1] > MAX_FEATURES:
+        raise ValueError(f"{name} has {data.shape[1]:,} features, and the limit is {MAX_FEATURES:,}.")
+    data = arrays.backend.converted(data, precision_of(data))
     return Rows(data, finite_extent(arrays.backend, data, name, X))
 
 

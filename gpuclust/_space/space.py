@@ -94,7 +94,8 @@ class Space:
         """The matrix from these items to the others, or among themselves with a zero diagonal."""
         n, m = len(self), len(self if others is None else others)
         way_out = "Take the rows a block at a time; no clustering method or index here needs the matrix."
-        self.arrays.backend.require(n * m * self.items.dtype.itemsize, f"A {n:,} x {m:,} distance matrix", way_out)
+        size = n * m * sum(dtype.itemsize for dtype in {self.items.dtype, self.dtype})
+        self.arrays.backend.require(size, f"A {n:,} x {m:,} distance matrix", way_out)
         return self._out(distances(self.items, None if others is None else others.items).astype(self.dtype, copy=False))
 
     def nearest(self, others: Space) -> tuple[Any, Any]:

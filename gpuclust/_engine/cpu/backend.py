@@ -5,12 +5,11 @@ from __future__ import annotations
 import contextvars
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import array_api_compat.numpy
 import numpy as np
-import psutil
 
 from gpuclust import _progress
 from gpuclust._config import n_threads
@@ -23,6 +22,7 @@ from gpuclust._engine.cpu.components import find_roots
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.lookup import agrees_with_transpose
+from gpuclust._engine.cpu.memory import free_memory, total_memory
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.cpu.sparse_product import sparse_product
@@ -36,11 +36,6 @@ from gpuclust._engine.worlds import Worlds
 
 INLINE_WORK = 2**23
 """Pairs times (features + 4) below which starting threads costs more than it saves."""
-
-
-@cache
-def _total_memory() -> int:
-    return psutil.virtual_memory().total
 
 
 def _on_threads(
@@ -59,6 +54,7 @@ def _on_threads(
 def _aligned(count: int, dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line and share none with another array."""
     size = count * np.dtype(dtype).itemsize
+    CPU.require_copy(size)
     block = np.zeros(size + 128, np.uint8)
     skip = -block.ctypes.data % 64
     return block[skip : skip + size].view(dtype)
@@ -77,10 +73,10 @@ class CpuBackend(Backend):
         return array
 
     def total_memory(self) -> int:
-        return _total_memory()
+        return total_memory()
 
     def has_room(self, n_bytes: int) -> bool:
-        return n_bytes <= psutil.virtual_memory().available
+        return n_bytes <= free_memory()
 
     def map(self, function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
         pieces = list(pieces)
