@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust._base import Clusterer
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, Source, arrays_for, check_integer, check_number, read_weights
+from gpuclust._space import Arrays, Source, arrays_for, check_integer, check_radius, read_weights
 from gpuclust.hierarchy._connectivity import merge_connected, read_graph
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._merges import CENTRE_METHODS, Merges, all_merges, builder_for, coefficient, weighted_rows
@@ -85,7 +85,7 @@ def _check_stop(n_clusters: Any, threshold: Any, n: int, kept: Any) -> None:
     if (n_clusters is None) == (threshold is None):
         raise ValueError("Exactly one of n_clusters and distance_threshold has to be set, and the other None.")
     if n_clusters is None:
-        check_number("distance_threshold", threshold, at_least=0)
+        check_radius("distance_threshold", threshold)
     else:
         n = n if kept is None else kept.shape[0]
         check_integer("n_clusters", n_clusters, 1, n, f"n_samples={n}")

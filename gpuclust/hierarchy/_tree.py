@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, arrays_for, check_integer, check_number, in_callers_type, on_host, warn
+from gpuclust._engine.backend import host_backend
+from gpuclust._space import Arrays, arrays_for, check_integer, check_radius, in_callers_type, on_host, warn
 from gpuclust.hierarchy._linkage import read_source
 
 
@@ -67,7 +68,8 @@ def cut(Z: Any, n_clusters: Any = None, height: Any = None) -> Any:
             limits = [n - check_integer("n_clusters", k, 1, n, "the rows in the tree") for k in values]
         else:
             levels = sequential.dendrogram.subtree_heights(children, heights)
-            limits = [check_number("height", value, at_least=0) for value in values]
+            limits = [check_radius("height", value) for value in values]
+        host_backend().require(8 * n * len(limits), f"Cutting {n:,} rows {len(limits):,} ways", "Ask for fewer cuts.")
         labels = np.empty((n, len(limits)), np.int64)
         for column, limit in enumerate(limits):
             labels[:, column] = sequential.dendrogram.flat_labels(children, levels <= limit)
