@@ -31,8 +31,11 @@ class CupyRuntime:
         return cupy.asnumpy(array)
 
     def total_memory(self) -> int:
-        return self._total_memory
+        return min(self._total_memory, cupy.get_default_memory_pool().get_limit() or self._total_memory)
 
     def has_room(self, n_bytes: int) -> bool:
-        pooled = cupy.get_default_memory_pool().free_bytes()
+        pool = cupy.get_default_memory_pool()
+        if 0 < pool.get_limit() < pool.used_bytes() + n_bytes:
+            return False
+        pooled = pool.free_bytes()
         return n_bytes <= pooled or n_bytes <= pooled + self.device.mem_info[0]  # asking the driver is slow
