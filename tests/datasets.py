@@ -35,6 +35,15 @@ def column(values, dtype=np.float64):
     return np.asarray(values, dtype=dtype)[:, None]
 
 
+def on_a_line(values):
+    """With two features, like most inputs, so that the kernels are compiled once."""
+    return np.c_[values, np.zeros(len(values))]
+
+
+TWO_RUNS = on_a_line(np.r_[np.arange(40), 500 + np.arange(40)] / 1000)
+"""0.461 apart, and each longer than a usual list of neighbours."""
+
+
 def _absent(name):
     return f"the data file {name} is absent; set GPUCLUST_TEST_DATA to the folder that holds it"
 

@@ -6,8 +6,9 @@ from numpy.testing import assert_array_equal
 from scipy.cluster.hierarchy import cophenet, cut_tree, fcluster, linkage
 from scipy.spatial.distance import pdist
 
+from gpuclust import hierarchy
 from gpuclust.hierarchy import cophenetic_correlation, cut
-from tests.datasets import blobs, column
+from tests.datasets import blobs, column, on_a_line
 from tests.dense_trees import by_first_row
 
 X = blobs(300, 3)[0]
@@ -28,21 +29,31 @@ def test_heights_cut_as_fcluster_does(method):
     assert_array_equal(cut(Z, height=heights).T, [by_first_row(fcluster(Z, h, "distance")) for h in heights])
 
 
-def test_a_count_is_exact_with_tied_or_falling_heights():
-    assert cut(linkage(column([0, 1, 2, 3])), 2).max() == 1
-    assert cut(linkage([[0, 0], [2, 0], [1, 1.8]], "centroid"), 2).tolist() == [0, 0, 1]
-    assert_array_equal(cut(linkage(X, "centroid"), range(1, 301)).max(axis=0), np.arange(300))
+def test_a_count_is_exact_with_tied_or_falling_heights(backend):
+    def labels(Z, counts):
+        return backend.to_host(cut(backend.asarray(Z), counts))
+
+    assert labels(linkage(column([0, 1, 2, 3])), 2).max() == 1
+    assert labels(linkage([[0, 0], [2, 0], [1, 1.8]], "centroid"), 2).tolist() == [0, 0, 1]
+    assert_array_equal(labels(linkage(X, "centroid"), range(1, 301)).max(axis=0), np.arange(300))
+
+
+def test_a_merge_at_the_height_is_made_and_an_infinite_height_makes_all(backend):
+    labels = cut(backend.asarray(linkage(column([0, 2, 5]))), height=[np.nextafter(2, 0), 2, np.inf])
+    assert backend.to_host(labels).T.tolist() == [[0, 1, 2], [0, 0, 1], [0, 0, 0]]
 
 
 def test_a_tree_of_one_row_has_one_cluster():
     assert cut(np.empty((0, 4)), 1).tolist() == cut(np.empty((0, 4)), height=1).tolist() == [0]
 
 
-def test_a_deep_tree_needs_no_recursion():
-    rows = column(np.arange(3000) ** 2)
-    Z = linkage(rows)
-    assert_array_equal(cut(Z, 3), np.r_[np.zeros(2998), 1, 2])
-    assert cophenetic_correlation(Z, rows) == pytest.approx(cophenet(Z, pdist(rows))[0], rel=1e-9)
+def test_a_deep_tree_needs_no_recursion(backend):
+    rows = on_a_line(np.arange(3000) ** 2)
+    Z = hierarchy.linkage(backend.asarray(rows))
+    assert_array_equal(backend.to_host(Z)[:, 2], np.arange(1, 5998, 2))
+    assert_array_equal(backend.to_host(cut(Z, 3)), np.r_[np.zeros(2998), 1, 2])
+    expected = cophenet(backend.to_host(Z), pdist(rows))[0]
+    assert cophenetic_correlation(Z, backend.asarray(rows)) == pytest.approx(expected, rel=1e-9)
 
 
 @pytest.mark.parametrize("method", ["ward", "centroid"])

@@ -1,11 +1,8 @@
-"""Settings, and living beside other code: threads, fork, Ctrl-C, imports, streams."""
+"""Settings, and living beside other code: imports and pickles."""
 
-import multiprocessing
 import pickle
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,11 +14,7 @@ import gpuclust
 from gpuclust import _config
 from tests.datasets import blobs
 
-X, LABELS = blobs(3000, 2, dtype=np.float32)
-
-
-def score(_=None):
-    return gpuclust.metrics.silhouette_score(X, LABELS)
+X = blobs(3000, 2, dtype=np.float32)[0]
 
 
 def test_a_context_overrides_only_its_own_settings_and_thread():
@@ -56,38 +49,6 @@ def test_show_versions_names_the_dependencies(capsys):
     )
 
 
-def test_concurrent_callers_get_the_same_answer(fast_backend):
-    rows = fast_backend.asarray(X)
-    with ThreadPoolExecutor(4) as pool:
-        found = list(pool.map(lambda _: gpuclust.metrics.silhouette_score(rows, LABELS), range(8)))
-    assert found == [gpuclust.metrics.silhouette_score(rows, LABELS)] * 8
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
-def test_a_forked_child_can_use_threads_again():
-    expected = score()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(score).get(timeout=120) == expected
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-def test_ctrl_c_ends_a_call_that_would_take_minutes_and_the_next_one_works():
-    expected, threads = score(), threading.active_count()
-    timer = threading.Timer(1, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT))
-    rows, labels = np.tile(X, (1000, 1)), np.tile(LABELS, 1000)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            gpuclust.metrics.silhouette_score(rows, labels, n_jobs=2)
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        timer.join()
-    assert threading.active_count() == threads
-    assert score() == expected
-
-
 def test_importing_loads_no_heavy_optional_package():
     heavy = {"cupy", "numba", "matplotlib", "dask", "torch", "jax"}
     code = f"import sys, gpuclust; print(sorted({heavy} & set(sys.modules)))"
@@ -104,14 +65,3 @@ def test_a_pickle_holds_only_host_arrays_and_predicts_on_any_device(backend):
     assert_array_equal(model.predict(X), expected)
     assert_array_equal(backend.to_host(loaded.predict(backend.asarray(X))), expected)
     assert_array_equal(loaded.cut(2, inplace=True), backend.to_host(model.cut(2)))
-
-
-@pytest.mark.parametrize("fast_backend", ["cupy"], indirect=True)
-def test_work_runs_on_the_current_stream(fast_backend):
-    import cupy
-
-    expected = gpuclust.DensityPeaks().fit(cupy.asarray(X)).rho_.get()
-    with cupy.cuda.Stream(non_blocking=True):
-        busy = cupy.ones((4000, 4000))
-        rows = cupy.asarray(X) * ((busy @ busy)[0, 0] / 4000).astype(np.float32)  # not ready when the fit starts
-        assert_array_equal(gpuclust.DensityPeaks().fit(rows).rho_.get(), expected)

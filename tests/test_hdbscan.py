@@ -14,7 +14,7 @@ from gpuclust import HDBSCAN, config_context
 from gpuclust._space import Arrays, Source
 from gpuclust.distance import pairwise_distances
 from tests import dense, dense_trees
-from tests.datasets import blobs, column, grid
+from tests.datasets import TWO_RUNS, blobs, column, grid
 from tests.dense_trees import by_first_row
 
 
@@ -162,10 +162,10 @@ def test_copies_alone_can_be_a_cluster():
     assert HDBSCAN(allow_single_cluster=True).fit_predict(np.ones((9, 2))).tolist() == [0] * 9
 
 
-def test_groups_larger_than_any_neighbour_list_are_connected():
-    model = HDBSCAN().fit(column(np.r_[np.arange(40) / 1000, 0.5 + np.arange(40) / 1000]))
-    assert model.dbscan_clustering(0.4611).tolist() == [0] * 80
-    assert model.dbscan_clustering(0.4609).tolist() == [0] * 40 + [1] * 40
+def test_groups_larger_than_any_neighbour_list_are_connected(backend):
+    model = HDBSCAN().fit(backend.asarray(TWO_RUNS))
+    assert backend.to_host(model.dbscan_clustering(0.4611)).tolist() == [0] * 80
+    assert backend.to_host(model.dbscan_clustering(0.4609)).tolist() == [0] * 40 + [1] * 40
 
 
 def test_a_sparse_graph_may_be_directed_and_in_pieces():

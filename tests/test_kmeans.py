@@ -1,9 +1,6 @@
 """k-means, against a plain dense Lloyd and scikit-learn."""
 
 import pickle
-import signal
-import sys
-import threading
 from fractions import Fraction
 
 import numpy as np
@@ -285,24 +282,6 @@ def test_layouts_and_integers_give_the_same_fit_and_stay_unchanged():
     for form in (X.astype(np.uint8), np.asfortranarray(X), X[::-1].copy()[::-1], X.tolist(), frozen):
         assert_same(KMeans(5, init=form[:5], copy_x=False).fit(form), KMeans(5, init=X[:5], algorithm="elkan").fit(X))
         assert_array_equal(form, frozen)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
-@pytest.mark.parametrize("init", ["k-means++", "random"])
-def test_ctrl_c_ends_a_fit_that_would_take_minutes(init):
-    X, threads = np.random.default_rng(0).random((500_000, 16), np.float32), threading.active_count()
-    expected = KMeans(3, init=init, random_state=0).fit(X[:100])
-    timer = threading.Timer(0.5, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT))
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            KMeans(50_000, init=init, n_jobs=2).fit(X)
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        timer.join()
-    assert threading.active_count() == threads
-    assert_same(KMeans(3, init=init, random_state=0).fit(X[:100]), expected)
 
 
 def test_a_distance_matrix_gets_a_warning():

@@ -174,6 +174,36 @@ def test_clusters_that_outgrow_their_centres_are_swept(along, monkeypatch, route
     assert_allclose(along(route, X, "weighted"), hierarchy.linkage(X, "weighted"), rtol=1e-11)
 
 
+@pytest.mark.parametrize("method", BY_MEMBERS)
+@pytest.mark.parametrize("route", ["pruned rounds", "in turn"])
+@pytest.mark.sanitize
+def test_no_thread_measures_large_groups_beside_a_long_chain(along, monkeypatch, route, method):
+    monkeypatch.setitem(ROUTES, route, (ROUTES[route][0]._replace(member_pairs=300), True, SMALLEST_BUDGET))
+    products = []
+
+    def watched(step):
+        def run(forest, *args):
+            step(forest, *args)
+            sizes = np.sort(np.bincount(forest.backend.to_host(forest.clusters.owners)))
+            products.append(sizes[-1] * sizes[-2])
+
+        return run
+
+    for name in "search_centres", "merge_in_turn":
+        monkeypatch.setattr(Forest, name, watched(getattr(Forest, name)))
+    X = np.r_[blobs(300, 3, 1)[0], 100 * 1.05 ** np.arange(400)[:, None] * [1, 0, 0]]
+    assert_allclose(along(route, X, method), hierarchy.linkage(X, method), rtol=1e-11)
+    assert 0 < max(products) < 4 * 300  # the halves of the group have some 20,000 pairs
+
+
+@pytest.mark.parametrize("values", [[0, 1, 2, 3], [1, 2, 0, 3]])
+def test_tied_pairs_merge_by_the_rule_of_the_cpu(backend, monkeypatch, values):
+    Z = tree(backend, column(values), "complete")
+    assert Z[:, 2].tolist() in ([1, 1, 3], [1, 2, 3])
+    monkeypatch.undo()
+    assert_array_equal(Z, linkage(column(values), "complete"))
+
+
 def test_a_callable_too_large_to_store(along):
     X = blobs(100, 2)[0]
     Z = along("rounds over members", X, "average", lambda u, v: abs(float(u[0]) - float(v[0])))

@@ -14,7 +14,7 @@ from gpuclust._engine import sequential
 from gpuclust.density._optics_order import xi_labels
 from gpuclust.distance import pairwise_distances
 from tests import dense
-from tests.datasets import blobs, column, grid, reference_cases, reference_data
+from tests.datasets import TWO_RUNS, blobs, grid, on_a_line, reference_cases, reference_data
 from tests.dense_trees import by_first_row
 
 FIELDS = ("ordering_", "core_distances_", "reachability_", "predecessor_")
@@ -141,24 +141,16 @@ def test_reference_values_from_r(fast_backend, case):
     assert_array_equal(by_first_row(labels[is_core]), np.array(expected["core_labels"])[is_core])
 
 
-def test_duplicates_give_two_clusters_without_a_warning():
-    model = OPTICS(min_samples=3).fit(column([0, 0, 0, 5, 5, 5]))
-    assert model.reachability_.tolist() == [np.inf, 0, 0, 5, 0, 0]
-    assert model.labels_.tolist() == [0, 0, 0, 1, 1, 1]
+def test_duplicates_give_two_clusters_without_a_warning(backend):
+    model = OPTICS(min_samples=3).fit(backend.asarray(on_a_line([0, 0, 0, 5, 5, 5])))
+    assert backend.to_host(model.reachability_).tolist() == [np.inf, 0, 0, 5, 0, 0]
+    assert backend.to_host(model.labels_).tolist() == [0, 0, 0, 1, 1, 1]
 
 
-def test_groups_larger_than_any_neighbour_list_are_connected():
-    model = OPTICS().fit(column(np.r_[np.arange(40) / 1000, 0.5 + np.arange(40) / 1000]))
-    assert model.reachability_[40] == pytest.approx(0.461)
-    assert model.cut(1).tolist() == [0] * 80
-
-
-@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 2.0**-70), (np.float32, 2.0**70), (np.float64, 2.0**-600)])
-def test_the_scale_changes_nothing(dtype, scale):
-    X = blobs(100, 2, dtype=dtype)[0]
-    plain, scaled = OPTICS().fit(X), OPTICS().fit(X * dtype(scale))
-    assert_array_equal(scaled.labels_, plain.labels_)
-    assert_array_equal(scaled.reachability_, plain.reachability_ * scale)
+def test_groups_larger_than_any_neighbour_list_are_connected(backend):
+    model = OPTICS().fit(backend.asarray(TWO_RUNS))
+    assert backend.to_host(model.reachability_)[40] == pytest.approx(0.461)
+    assert backend.to_host(model.cut(1)).tolist() == [0] * 80
 
 
 def test_a_cut_in_place_equals_a_fit():

@@ -1,14 +1,83 @@
-"""Promises that hold for every input, tried on small generated tables full of ties and duplicates."""
+"""Promises that hold for every input: for all of ``cases.py``, and then on small tables of ties and duplicates."""
 
 import numpy as np
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from gpuclust import DensityPeaks, metrics
+from gpuclust import DensityPeaks, config_context, metrics
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests import dense
+from tests.cases import assert_close, each_case, points
+
+N = 530  # enough for mirrored sums, and for k-medoids' table
+seeds = pytest.mark.parametrize("seed", range(2))
+
+
+@seeds
+@each_case("shuffle")
+def test_results_follow_their_rows_through_a_shuffle(fast_backend, case, seed):
+    X, order = points(N, 2 + seed, seed=seed), np.random.default_rng(seed).permutation(N)
+    assert_close(case.run(fast_backend.asarray(X[order])), case.at(case.run(fast_backend.asarray(X)), order))
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e6), (np.float64, 1e9)])
+@each_case()
+def test_moving_the_rows_changes_nothing(backend, case, dtype, offset):
+    moved = (points(100) * 1024 + offset).astype(dtype)
+    found, expected = (case.run(backend.asarray(X), scale=1024) for X in (moved, moved - dtype(offset)))
+    assert_close(found, expected, dtype)
+
+
+@pytest.mark.parametrize(("dtype", "power"), [(np.float32, 67), (np.float32, -80), (np.float64, -600)])
+@each_case()
+def test_a_power_of_two_scales_the_distances_and_changes_no_other_bit(backend, case, dtype, power):
+    X, scale = points(100, dtype=dtype), 2.0**power
+    found = case.run(backend.asarray(X * dtype(scale)), scale=scale)
+    assert_equal(found, case.scaled(case.run(backend.asarray(X)), scale))
+
+
+@seeds
+@each_case("weights")
+def test_whole_weights_are_repeated_rows(backend, case, seed):
+    X, weights = points(100, seed=seed), np.random.default_rng(seed).choice([1, 1, 1, 2, 3], 100)
+    repeated = case.run(backend.asarray(np.repeat(X, weights, axis=0)))
+    assert_close(case.run(backend.asarray(X), weights), case.at(repeated, np.cumsum(weights) - weights))
+
+
+@each_case()
+def test_the_thread_count_changes_no_bit(monkeypatch, case):
+    for module in "backend", "centres":
+        monkeypatch.setattr(f"gpuclust._engine.cpu.{module}.INLINE_WORK", 2**14)
+    X = points(2500, 3, dtype=np.float32)
+    assert_equal(case.run(X, n_jobs=5), case.run(X, n_jobs=1))
+
+
+@seeds
+@each_case()
+def test_the_smallest_budget_changes_only_rounding(fast_backend, case, seed):
+    X = fast_backend.asarray(points(N, [2, 17][seed], seed=seed))
+    expected = case.run(X, scale=1 + 9 * seed)
+    with config_context(memory=2**16):
+        assert_close(case.run(X, scale=1 + 9 * seed), expected)
+
+
+@each_case()
+def test_the_pruned_sweep_agrees_with_the_dense_one(engine_backend, monkeypatch, case):
+    X, results = engine_backend.asarray(points(N)), []
+    for pruned in False, True:
+        monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_, pruned=pruned: pruned)
+        results.append(case.run(X))
+    assert_close(*results)
+
+
+@each_case("matrix")
+def test_the_sweep_of_a_matrix_agrees_with_the_dense_one(engine_backend, case):
+    X = engine_backend.asarray(points(N))
+    assert_close(case.run(pairwise_distances(X), metric="precomputed"), case.run(X))
+
 
 repeatable = settings(derandomize=True, deadline=None, max_examples=40)
 norms = st.sampled_from(["euclidean", "manhattan", "chebyshev"])

@@ -157,17 +157,6 @@ def test_norms_have_the_bits_of_the_cpu(engine_backend, name, metric):
     assert_array_equal(engine_backend.to_host(found), Source(Arrays(CPU), X, metric).space().distances())
 
 
-@pytest.mark.parametrize("density", ["gaussian", "oas"])
-def test_the_thread_count_changes_no_bit(density):
-    X, labels = blobs(6000, 3, dtype=np.float32)
-
-    def run(n_jobs):
-        model = gpuclust.DensityPeaks(density=density, n_jobs=n_jobs).fit(X)
-        return model.cutoff_, model.rho_, model.parent_, gpuclust.metrics.evaluate(X, labels, n_jobs=n_jobs)
-
-    assert_equal(run(1), run(5))
-
-
 def test_a_sweep_split_into_several_launches_gives_the_same_bits(engine_backend, monkeypatch):
     X, labels = engine_backend.asarray(CASES["outliers"][0]), np.arange(N) // 2
     expected = gpuclust.metrics.silhouette_samples(X, labels)

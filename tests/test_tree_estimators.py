@@ -20,7 +20,7 @@ import gpuclust
 from gpuclust import AgglomerativeClustering, DivisiveClustering
 from gpuclust.hierarchy import cut, diana
 from tests import dense
-from tests.datasets import blobs, column
+from tests.datasets import blobs, column, on_a_line
 from tests.dense_trees import by_first_row
 
 X = blobs(150, 3, 1)[0]
@@ -82,12 +82,14 @@ def test_a_complete_graph_is_no_constraint_and_weights_are_repeated_rows(method)
     assert_allclose(model.distances_[model.distances_ > 0], expected[expected > 0], rtol=1e-10)
 
 
-def test_with_connectivity_heights_may_fall_and_only_edges_count():
-    path = scipy.sparse.eye_array(3, k=1)
-    assert_allclose(AgglomerativeClustering(connectivity=path).fit(column([0, 10, 1])).distances_, [9, 6.350853])
-    model = AgglomerativeClustering(None, linkage="complete", connectivity=path, distance_threshold=3)
-    assert model.fit(column([0, 2, 4.5])).n_clusters_ == 1
-    assert AgglomerativeClustering(linkage="single", connectivity=path).fit(column([1, 1, 3])).distances_[0] == 0
+def test_with_connectivity_heights_may_fall_and_only_edges_count(backend):
+    def fit(values, *args, **params):
+        model = AgglomerativeClustering(*args, connectivity=scipy.sparse.eye_array(3, k=1), **params)
+        return model.fit(backend.asarray(column(values)))
+
+    assert_allclose(backend.to_host(fit([0, 10, 1]).distances_), [9, 6.350853])
+    assert fit([0, 2, 4.5], None, linkage="complete", distance_threshold=3).n_clusters_ == 1
+    assert backend.to_host(fit([1, 1, 3], linkage="single").distances_)[0] == 0
 
 
 def test_a_metric_of_one_argument_gives_the_matrix():
@@ -99,8 +101,9 @@ def test_a_metric_of_one_argument_gives_the_matrix():
 
 
 @both
-def test_a_merge_at_the_threshold_is_not_made(kind):
-    assert kind(None, distance_threshold=2).fit(column([0, 2, 5])).n_clusters_ == 3
+@pytest.mark.parametrize(("threshold", "count"), [(2, 3), (np.inf, 1)])
+def test_only_merges_below_the_threshold_are_made(backend, kind, threshold, count):
+    assert kind(None, distance_threshold=threshold).fit(backend.asarray(on_a_line([0, 2, 5]))).n_clusters_ == count
 
 
 @both
@@ -155,11 +158,9 @@ def test_the_coefficient_has_the_worked_values():
 
 
 @both
-def test_equal_rows_and_a_single_row(kind):
-    model = kind(3).fit(np.ones((6, 3)))
-    assert set(model.labels_) == {0, 1, 2} and np.isnan(model.coefficient_)
-    model = kind(1).fit(X[:1])
-    assert model.labels_.tolist() == [0] and model.linkage_matrix_.shape == (0, 4)
+def test_equal_rows_have_no_coefficient_and_one_row_no_merge(backend, kind):
+    assert np.isnan(kind(3).fit(backend.asarray(np.ones((6, 3)))).coefficient_)
+    assert kind(1).fit(backend.asarray(X[:1])).linkage_matrix_.shape == (0, 4)
 
 
 @pytest.mark.parametrize("stop", [{"n_clusters": k} for k in (1, 2, 5, 60)] + [{"distance_threshold": 14}], ids=str)

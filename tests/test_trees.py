@@ -14,7 +14,7 @@ import gpuclust
 from gpuclust._space import Space
 from gpuclust.hierarchy import cophenetic_correlation, cut, diana, linkage, minimum_spanning_tree
 from tests import datasets, dense, dense_trees
-from tests.datasets import blobs, column, grid
+from tests.datasets import TWO_RUNS, blobs, column, grid, on_a_line
 
 SMALL_MATRICES = 2**16
 """A budget under which DIANA's matrices have 64 rows."""
@@ -66,9 +66,8 @@ def test_single_linkage_equals_scipys(backend):
     assert Z.dtype == np.float64
 
 
-def test_a_gap_beyond_every_neighbour_list_is_bridged():
-    X = column(np.r_[np.arange(40), 500 + np.arange(40)] / 1000)
-    assert linkage(X)[-1, 2] == pytest.approx(0.461)
+def test_a_gap_beyond_every_neighbour_list_is_bridged(backend):
+    assert backend.to_host(linkage(backend.asarray(TWO_RUNS)))[-1, 2] == pytest.approx(0.461)
 
 
 @pytest.mark.parametrize("scale", [1e20, 1e-24])
@@ -137,14 +136,10 @@ def test_a_callable_whose_matrix_exceeds_the_budget_is_asked_in_blocks():
     assert_all_agree_with_the_matrix(dense.distances(X, metric="manhattan"), X, lambda u, v: np.abs(u - v).sum())
 
 
-def test_threads_change_no_bit():
-    X = blobs(3000, 3)[0]
-    for build in linkage, diana:
-        assert_array_equal(build(X, n_jobs=1), build(X, n_jobs=3))
-
-
-def test_diana_gives_the_worked_example():
-    assert diana(column([0, 1, 3, 7, 15])).tolist() == [[0, 1, 1, 2], [2, 5, 3, 3], [3, 6, 7, 4], [4, 7, 15, 5]]
+@pytest.mark.parametrize(("build", "heights"), [(linkage, [1, 2, 4, 8]), (diana, [1, 3, 7, 15])])
+def test_five_points_by_hand(backend, build, heights):
+    Z = backend.to_host(build(backend.asarray(on_a_line([0, 1, 3, 7, 15]))))
+    assert Z.T.tolist() == [[0, 2, 3, 4], [1, 5, 6, 7], heights, [2, 3, 4, 5]]
 
 
 @pytest.mark.parametrize("case", datasets.reference_cases("diana") + datasets.reference_cases("linkage"))
@@ -198,10 +193,11 @@ def test_every_form_of_input_gives_the_same_tree(build):
     assert_array_equal(build(X, metric="minkowski", p=2), expected)
 
 
-def test_a_square_matrix_is_rows_unless_declared():
+def test_a_square_matrix_is_rows_unless_declared(backend):
+    D = backend.asarray(dense.distances(column([0, 1, 3])))
     with pytest.warns(UserWarning, match="precomputed"):
-        Z = linkage(dense.distances(column([0, 1, 3])))
-    assert_allclose(Z[:, 2], [3**0.5, 12**0.5])
+        assert_allclose(backend.to_host(linkage(D))[:, 2], [3**0.5, 12**0.5])
+    assert backend.to_host(linkage(D, metric="precomputed"))[:, 2].tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(
