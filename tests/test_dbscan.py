@@ -202,7 +202,7 @@ def test_a_model_of_a_graph_predicts_from_sparse_and_dense_distances():
 
 
 def test_the_parameters_are_those_of_scikit_learn():
-    assert DBSCAN().get_params() == sklearn.cluster.DBSCAN().get_params()
+    assert DBSCAN().get_params() == sklearn.cluster.DBSCAN().get_params() | {"verbose": 0}
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,7 @@ def test_density_peaks_has_the_documented_defaults():
         "metric": "euclidean",
         "metric_params": None,
         "n_jobs": None,
+        "verbose": 0,
     }
 
 

@@ -206,4 +206,4 @@ def test_a_bad_parameter_is_named(options):
 
 
 def test_the_defaults_are_scikit_learns():
-    assert HDBSCAN().get_params() == sklearn.cluster.HDBSCAN(copy=True).get_params()
+    assert HDBSCAN().get_params() == sklearn.cluster.HDBSCAN(copy=True).get_params() | {"verbose": 0}

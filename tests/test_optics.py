@@ -227,7 +227,7 @@ def test_a_bad_parameter_is_named(options):
 
 
 def test_the_defaults_are_scikit_learns():
-    assert OPTICS().get_params() == sklearn.cluster.OPTICS().get_params()
+    assert OPTICS().get_params() == sklearn.cluster.OPTICS().get_params() | {"verbose": 0}
 
 
 def test_memory_does_not_grow_with_the_weights():
