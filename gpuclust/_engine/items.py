@@ -6,7 +6,6 @@ import bisect
 import dataclasses
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,6 +64,7 @@ class Items:
         return not (isinstance(self.metric, Lookup) and self.metric.layout in (RECTANGLE, DIRECTED))
 
     def take(self, indices: Array) -> Items:
+        self.backend.require_copy(len(indices) * self.n_features * self.data.itemsize)
         return dataclasses.replace(self, data=self.data.take(indices, axis=0))
 
     def widened(self) -> Items:
@@ -75,12 +75,17 @@ class Items:
         data = self.data if kept else self.data.astype(np.float64)
         return dataclasses.replace(self, data=data, dtype=np.dtype(np.float64))
 
-    @cached_property
+    @property
     def tree(self) -> Tree:
-        return Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
+        return self.remember(
+            "_tree", lambda: Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
+        )
 
     def remember(self, name: str, make: Callable[[], Any]) -> Any:
-        """What ``make`` derives from these items, worked out once."""
+        """What ``make`` derives from these items, worked out once.
+
+        In Python 3.11 ``cached_property`` has one lock for all threads, which a fork can inherit.
+        """
         if name not in vars(self):
             vars(self)[name] = make()
         return vars(self)[name]
