@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,6 +19,7 @@ class Config:
     n_threads: int | None = None
     memory: int | None = None
     progress: bool = False
+    client: Any = None
 
 
 MIN_MEMORY = 2**16
@@ -53,7 +55,10 @@ def _checked(settings: dict[str, Any]) -> dict[str, Any]:
         raise ValueError(f"memory is in bytes and must be at least {MIN_MEMORY}, or None; got {memory!r}.")
     if settings.get("progress") not in (None, False, True):
         raise ValueError(f"progress must be True or False; got {settings['progress']!r}.")
-    return {name: None if value is None else int(value) for name, value in settings.items()}
+    client, distributed = settings.get("client"), sys.modules.get("distributed")
+    if client is not None and not (distributed and isinstance(client, distributed.Client) and not client.asynchronous):
+        raise ValueError(f"client must be a dask.distributed.Client that is not asynchronous, or None; got {client!r}.")
+    return {name: value if value is None or name == "client" else int(value) for name, value in settings.items()}
 
 
 def set_config(**settings: Any) -> None:
@@ -68,6 +73,8 @@ def set_config(**settings: Any) -> None:
         is an eighth of the device's memory. A smaller budget is slower and changes nothing but rounding.
     progress : bool
         Show a progress bar on standard error during every call. The default is False.
+    client : dask.distributed.Client or None
+        Spread heavy work over this client's workers. None, the default, keeps it in this process.
 
     Examples
     --------

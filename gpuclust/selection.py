@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpuclust import _progress, metrics
 from gpuclust._space import Source, arrays_for, check_choice, check_integer, on_host, read_labels, read_weights, warn
+from gpuclust._space.chunked import gathered
 
 __all__ = ["Selection", "select_n_clusters"]
 
@@ -111,6 +112,7 @@ def select_n_clusters(
     check_choice("score", score, _INDICES)
     index, settings = _INDICES[score], _settings(estimator, score, sample_weight)
     metric, options = settings.get("metric") or "euclidean", settings.get("metric_params") or {}
+    X, sample_weight = gathered(X, "X"), gathered(sample_weight, "sample_weight")
     judge = partial(index.function, X, sample_weight=sample_weight)
     if index.any_metric:
         judge = partial(judge, metric=metric, n_jobs=settings.get("n_jobs"), **options)

@@ -4,12 +4,13 @@
 - `untuned`: the same calls on data and metrics that they were not tuned for, where the target is 2x.
 - `everywhere`: small calls, memory under a budget, growth with the rows, and start-up.
 - `grid`: every call across sizes, widths, precisions, metrics and kinds of data.
+- `workers`: Dask workers on this machine.
 """
 
 import importlib
 import pkgutil
 
-SUITES = ["targets", "untuned", "everywhere", "grid"]
+SUITES = ["targets", "untuned", "everywhere", "grid", "workers"]
 
 
 def collect(suite, device):

@@ -48,6 +48,8 @@ class Backend(ABC):
     """The size of temporary at which whole-array steps run best."""
     piece_length: int
     """The most samples of an uncertain object whose log densities one thread adds up."""
+    wave = 1
+    """How many tasks of a sweep one thread of the host keeps running at once."""
 
     def enter(self, array: Any) -> Array:
         return array
@@ -58,6 +60,9 @@ class Backend(ABC):
     def activated(self) -> AbstractContextManager[Any]:
         """Makes this the current device."""
         return nullcontext()
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Waits for the work that was started."""
 
     def budget(self) -> int:
         """Bytes of work space. It never depends on free memory, so that results are repeatable."""

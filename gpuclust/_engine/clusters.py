@@ -8,8 +8,9 @@ nearest pairs builds the same tree, ties included.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from gpuclust._engine.spread.outputs import Continued, OwnRows
 from gpuclust._engine.structs import Doubles, Flag, Int32s, Int64s, Reals
 
 METHODS = ("complete", "average", "weighted", "ward", "centroid", "median")
@@ -75,8 +76,8 @@ class Partners(NamedTuple):
     clusters: Clusters
     slots: Int64s
     inverse_ranges: Reals  # [node][2]
-    best: Doubles  # inf on entry
-    found: Int64s  # tag << 32 | slot; NO_PAIR on entry
+    best: Annotated[Doubles, Continued()]  # inf on entry
+    found: Annotated[Int64s, Continued()]  # tag << 32 | slot; NO_PAIR on entry
 
 
 LINK_LARGEST, LINK_RAW, LINK_ROOT, LINK_SQUARE = range(4)
@@ -90,7 +91,7 @@ class Links(NamedTuple):
 
     shares: Reals
     closes: Int32s  # the cluster of which a column is the last member, or -1
-    out: Reals
+    out: Annotated[Reals, OwnRows()]
     link: Flag
 
 

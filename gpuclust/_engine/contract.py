@@ -3,13 +3,14 @@
 Each class is mirrored field by field by a struct in ``kernels/`` and by methods in ``cpu/``. Arrays are C-contiguous
 and on the back end's device; ``None`` is a null pointer. Arrays indexed by row or column are padded
 (``Sweep.padded``), so that tiles need no guards. Per-row results are laid out ``[slice][stride]``, and a task with no
-columns writes nothing.
+columns writes nothing. An output's annotation says how to merge it from Dask workers; see ``spread/outputs.py``.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from gpuclust._engine.spread.outputs import Added, AddedAtOwnRows, Appended, Continued, OwnRows
 from gpuclust._engine.structs import Array, Doubles, Flag, Int32s, Int64s, Real, Reals
 
 NO_KEY = 2**31 - 1
@@ -20,6 +21,9 @@ MAX_FEATURES = 2**26
 
 TREE_LEAF = 32
 """Rows in the finest cell of the k-d order. A sweep may stop at a coarser level."""
+
+WIDEST_VECTOR = 32
+"""Rows in a vector of any processor. Padding allows for it, since a Dask worker's may not be the client's."""
 
 OMIT_NOTHING, OMIT_DIAGONAL, OMIT_OWN, OMIT_LOWER = range(4)
 
@@ -88,8 +92,8 @@ class Nearest(NamedTuple):
     column_tags: Int32s
     key_ranges: Int32s  # [node][2]
     tag_ranges: Int32s
-    best: Reals
-    best_keys: Int32s
+    best: Annotated[Reals, Continued()]
+    best_keys: Annotated[Int32s, Continued()]
     radius: Real
     rule: Flag
     flat: Flag
@@ -103,8 +107,8 @@ class KNearest(NamedTuple):
 
     keys: Int32s
     key_ranges: Int32s
-    best: Reals
-    best_keys: Int32s
+    best: Annotated[Reals, OwnRows(axis=1)]
+    best_keys: Annotated[Int32s, OwnRows(axis=1)]
     k: int
 
 
@@ -117,7 +121,7 @@ class RowSums(NamedTuple):
 
     weights: Reals
     cumulative: Doubles  # of the weights, from 0: a count takes whole boxes from it
-    sums: Doubles
+    sums: Annotated[Doubles, OwnRows()]
     slack: float
     parameter: Real
     term: Flag
@@ -132,7 +136,7 @@ class MirroredSums(NamedTuple):
     weights: Reals
     group_labels: Int32s
     slice_labels: Int32s
-    sums: Int64s
+    sums: Annotated[Int64s, Added()]
     reach: Real
     parameter: Real
     term: Flag
@@ -148,7 +152,7 @@ class CappedSums(NamedTuple):
     terms: Reals  # [5][column]: weight, old and new lower cap, old and new upper cap
     tags: Int32s  # [2][column]: item, group
     row_items: Int32s  # if `apart`, the distance from an item to itself is forced to 0
-    table: Int64s
+    table: Annotated[Int64s, AddedAtOwnRows()]
     unit: float
     root: Flag
     grouped: Flag
@@ -172,7 +176,7 @@ class Farthest(NamedTuple):
     """The largest raw distance to a column with the row's own tag, or 0."""
 
     tags: Int32s
-    maxima: Reals
+    maxima: Annotated[Reals, OwnRows()]
 
 
 class OrderedSums(NamedTuple):
@@ -183,13 +187,13 @@ class OrderedSums(NamedTuple):
     """
 
     weights: Doubles
-    sums: Doubles
-    maxima: Reals
+    sums: Annotated[Doubles, Continued()]
+    maxima: Annotated[Reals, OwnRows()]
     totals: Doubles
     gains: Doubles
     bars: Doubles
     bar_rows: Int32s
-    stops: Int32s
+    stops: Annotated[Int32s, Continued()]
     loss: float
     root: Flag
     racing: Flag
@@ -204,7 +208,7 @@ class CopheneticSums(NamedTuple):
 
     ranks: Int32s
     heights: Doubles
-    sums: Doubles
+    sums: Annotated[Doubles, OwnRows()]
     centre: float
     scale: float
     root: Flag
@@ -218,10 +222,10 @@ class Histogram(NamedTuple):
 
     weights: Int64s
     cumulative: Int64s
-    bins: Int64s
-    tallies: Int64s
-    listed: Reals
-    listed_weights: Int64s
+    bins: Annotated[Int64s, Added()]
+    tallies: Annotated[Int64s, Added()]
+    listed: Annotated[Reals, Appended("tallies", 1)]
+    listed_weights: Annotated[Int64s, Appended("tallies", 1)]
     room: int
     low: Real
     high: Real

@@ -150,8 +150,7 @@ class Forest:
             self._costs[:], self._partners[:] = costs[:, 0], found[:, 0]
             return len(slots)
         members, chosen = self._members(), self.backend.to_host(slots)
-        costs, found = zip(*nearest_by_links(members, chosen, self._link), strict=True)
-        self._costs[slots], self._partners[slots] = self.np.concatenate(costs), self.np.concatenate(found)
+        self._costs[slots], self._partners[slots] = nearest_by_links(members, chosen, self._link)
         return int(np.diff(members.bounds)[chosen].sum())
 
     def break_rings(self) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.contract import TREE_LEAF
 from gpuclust._engine.metrics import BOXED, DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric, Sparse
+from gpuclust._engine.spread.ledger import derived
 from gpuclust._engine.structs import Array
 
 
@@ -65,7 +66,7 @@ class Items:
 
     def take(self, indices: Array) -> Items:
         self.backend.require_copy(len(indices) * self.n_features * self.data.itemsize)
-        return dataclasses.replace(self, data=self.data.take(indices, axis=0))
+        return dataclasses.replace(self, data=derived(self.data.take(indices, axis=0), self.data, indices))
 
     def widened(self) -> Items:
         """The same items, measured in float64."""
@@ -73,7 +74,7 @@ class Items:
             return self
         kept = isinstance(self.metric, Blocks | Boolean | Lookup | Sparse)
         data = self.data if kept else self.data.astype(np.float64)
-        return dataclasses.replace(self, data=data, dtype=np.dtype(np.float64))
+        return dataclasses.replace(self, data=derived(data, self.data), dtype=np.dtype(np.float64))
 
     @property
     def tree(self) -> Tree:

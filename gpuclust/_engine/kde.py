@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust import _progress
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.clouds import Clouds, bounds_of, maxima, moments, owners_of, totals
 from gpuclust._engine.estimates import NORM, QUAD, Estimates, LogDensity
+from gpuclust._engine.spread.lines import even_bounds, fill_lines
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div, cut_runs
 
@@ -135,11 +135,14 @@ def _boosts(backend: Backend, densities: Densities) -> Array:
 def fill_divergences(backend: Backend, rows: Densities, columns: Densities, leave_one_out: bool, out: Array) -> None:
     """Work space is a block of columns, with a line per piece."""
     visit, own = _Pass(backend, rows), own_log_densities(backend, rows, leave_one_out)
-    step = backend.block_length(8 * visit.job.n_pieces)
-    for first in _progress.each(range(0, columns.size, step), "divergences"):
-        end = min(first + step, columns.size)
+
+    def fill(first: int, end: int, lines: Array) -> None:
         cross = visit.run(columns, first_column=first, n_columns=end - first)
         cross += columns.estimates.terms[first:end, NORM]
         backend.np.subtract(own[:, None], cross, out=cross)
         cross *= LN2
-        out[:, first:end] = backend.np.maximum(cross, 0.0, out=cross)
+        lines[...] = backend.np.maximum(cross, 0.0, out=cross).T
+
+    seconds = int(rows.bounds[-1]) * int(columns.bounds[-1]) * (rows.estimates.d + 4) * backend.pace.pair
+    bounds = even_bounds(columns.size, backend.block_length(8 * visit.job.n_pieces), seconds)
+    fill_lines(backend, fill, bounds, out.T, seconds=seconds, what="divergences")

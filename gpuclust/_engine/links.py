@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,8 @@ from gpuclust._engine.clusters import LINK_LARGEST, LINK_ROOT, LINK_SQUARE, Link
 from gpuclust._engine.contract import OMIT_LOWER, Distances
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Blocks
+from gpuclust._engine.spread.lines import even_bounds, fill_lines
+from gpuclust._engine.spread.sharing import seconds_for
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep
 
@@ -42,26 +43,33 @@ def link_table(members: Members, link: int, first_line: int, width: int) -> Arra
         return table
     bounds = backend.np.asarray(members.bounds)
     step = min(_batch_length(members.items), max(256, n_clusters // 8))  # so that little above the diagonal is computed
-    for first in range(first_line, n_clusters, step):
-        end = min(first + step, n_clusters)
-        _fill(
-            table[first - first_line : end - first_line], members.of(np.arange(first, end)), members, bounds, end, link
-        )
+
+    def fill(begin: int, end: int, lines: Array) -> None:
+        _fill(lines, members.of(first_line + np.arange(begin, end)), members, bounds, first_line + end, link)
+
+    seconds = seconds_for(members.items, (len(members.items) ** 2 - int(members.bounds[first_line]) ** 2) // 2)
+    fill_lines(backend, fill, even_bounds(len(table), step), table, seconds=seconds, what="links")
     return table
 
 
-def nearest_by_links(members: Members, clusters: np.ndarray, link: int) -> Iterator[tuple[Array, Array]]:
-    """In batches, for some clusters: the lowest link to another one, and which; ties go to the lower number."""
+def nearest_by_links(members: Members, clusters: np.ndarray, link: int) -> tuple[Array, Array]:
+    """For some clusters: the lowest link to another one, and which; ties go to the lower number."""
     n_clusters, items, xp = len(members.bounds) - 1, members.items, members.items.backend.np
     bounds = xp.asarray(members.bounds)
     step = min(_batch_length(items), max(1, items.backend.budget() // (4 * n_clusters * items.dtype.itemsize)))
-    for first in range(0, len(clusters), step):
-        batch = clusters[first : first + step]
+
+    def fill(begin: int, end: int, costs: Array, found: Array) -> None:
+        batch = clusters[begin:end]
         block, lines = xp.empty((len(batch), n_clusters), items.dtype), xp.arange(len(batch))
         _fill(block, members.of(batch), members, bounds, n_clusters, link)
         block[lines, xp.asarray(batch)] = np.inf
-        found = block.argmin(axis=1)
-        yield block[lines, found], found
+        found[:] = block.argmin(axis=1)
+        costs[:] = block[lines, found]
+
+    results = xp.empty(len(clusters), items.dtype), xp.empty(len(clusters), np.int64)
+    seconds = seconds_for(items, int(np.diff(members.bounds)[clusters].sum()) * len(items))
+    fill_lines(items.backend, fill, even_bounds(len(clusters), step), *results, seconds=seconds, what="links")
+    return results
 
 
 def _work_entries(items: Items) -> int:

@@ -15,7 +15,6 @@ import numpy as np
 
 from gpuclust._engine.backend import host_backend
 from gpuclust._engine.contract import CappedSums
-from gpuclust._engine.cpu import capped_sums  # noqa: F401 (the reducer registers)
 from gpuclust._engine.cpu import medoids as steps
 from gpuclust._engine.distances import distances, in_full, transposed
 from gpuclust._engine.groups import group_sums

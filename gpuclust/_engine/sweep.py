@@ -5,7 +5,7 @@ Every choice here follows from sizes and settings alone, never from threads, tim
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,11 +14,12 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.blocks import run_blocks
-from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, OMIT_OWN, Plan
+from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, OMIT_OWN, WIDEST_VECTOR, Plan
 from gpuclust._engine.items import Items, Tree, tree_size_for
 from gpuclust._engine.metrics import Blocks, Sparse
 from gpuclust._engine.products import is_wide
 from gpuclust._engine.sampling import is_clumped
+from gpuclust._engine.spread import ledger
 from gpuclust._engine.structs import Array
 
 MAX_SLICE_WORK = 2**23
@@ -47,6 +48,10 @@ def cut_runs(bounds: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     return np.append(bounds[runs] + within * length, bounds[-1]), runs
 
 
+def subject_of(reducer: Any) -> str:
+    return SUBJECTS.get(type(reducer).__name__, "pairs")
+
+
 def pass_stage(plan: Plan, reducer: Any, tasks_done: Callable[[], int]) -> AbstractContextManager[None]:
     """The progress of a plan whose tasks run slice by slice, in pairs: under ``OMIT_LOWER`` the early ones have few."""
     n_slices = len(plan.column_bounds) - 1
@@ -61,7 +66,7 @@ def pass_stage(plan: Plan, reducer: Any, tasks_done: Callable[[], int]) -> Abstr
             return begin**2 + triangle(rows, end) - triangle(rows, begin)
         return begin + rows / n_slices
 
-    return _progress.stage(SUBJECTS.get(type(reducer).__name__, "pairs"), share, 1)
+    return _progress.stage(subject_of(reducer), share, 1)
 
 
 class Pairs(NamedTuple):
@@ -128,13 +133,14 @@ class Sweep:
     """One pass of a reducer over some pairs. Callers may replace the bounds and set windows before ``run``."""
 
     def __init__(self, reducer: type, pairs: Pairs, *, k: int = 1, max_slices: int | None = None) -> None:
-        self.pairs = pairs
+        self.pairs, self.k = pairs, k
         self.backend = pairs.rows.backend
         self.np = self.backend.np
         self.dtype = pairs.rows.dtype
         self.n_rows, self.n_columns = len(pairs.rows), len(pairs.columns)
         self.tiling = self.backend.tiling(reducer, pairs.columns, pairs.tree is not None, k)
-        self.stride = (ceil_div(self.n_rows, self.tiling.group_size) + 1) * self.tiling.group_size
+        self.padding = max(self.tiling.group_size, WIDEST_VECTOR)
+        self.stride = (ceil_div(self.n_rows, self.padding) + 1) * self.padding
         self.row_bounds = self._even_bounds(self.n_rows, self.tiling.group_size)
         self.slice_length = self._slice_length(max_slices)
         self.column_bounds = self._even_bounds(self.n_columns, self.slice_length)
@@ -158,7 +164,7 @@ class Sweep:
 
     def padded(self, values: Array, dtype: Any) -> Array:
         """A per-row or per-column vector that a whole tile can read past its end; the last entry repeats."""
-        result = self.np.empty(len(values) + 2 * self.tiling.group_size, dtype)
+        result = self.np.empty(len(values) + 2 * self.padding, dtype)
         result[: len(values)] = values
         result[len(values) :] = values[-1:]
         return result
@@ -172,6 +178,15 @@ class Sweep:
         return self.np.full((self.n_slices, self.stride), fill, dtype)
 
     def run(self, reducer: Any) -> None:
+        if (book := ledger.current()) is None:
+            self.run_groups(reducer, [range(len(self.row_bounds) - 1)])
+        else:
+            from gpuclust._engine.spread import sweeps  # which loads Dask
+
+            sweeps.run(book, self, reducer)
+
+    def run_groups(self, reducer: Any, spans: Iterable[range]) -> None:
+        """Runs some of the row groups, in this process. The rows are packed once for all spans."""
         pairs, metric = self.pairs, self.pairs.rows.metric
         rows, columns = pairs.rows.data, pairs.columns.data
         if isinstance(metric, Blocks | Sparse):
@@ -200,7 +215,10 @@ class Sweep:
             omit=pairs.omit,
         )
         fold = partial(self.backend.fold, reducer=reducer, tiling=self.tiling, dtype=self.dtype)
-        if isinstance(metric, Blocks | Sparse):
-            run_blocks(pairs.rows, pairs.columns, plan, fold, SUBJECTS.get(type(reducer).__name__, "pairs"))
-        else:
-            fold(self.backend.fastest_form(self, reducer), plan)
+        form = None if isinstance(metric, Blocks | Sparse) else self.backend.fastest_form(self, reducer)
+        for span in spans:
+            plan = plan._replace(first_group=span.start, n_groups=len(span))
+            if form is None:
+                run_blocks(pairs.rows, pairs.columns, plan, fold, subject_of(reducer))
+            else:
+                fold(form, plan)

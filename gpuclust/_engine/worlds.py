@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._engine.items import Items
+from gpuclust._engine.spread.lines import even_bounds, fill_lines
+from gpuclust._engine.spread.sharing import seconds_for
 from gpuclust._engine.structs import Array
 
 
@@ -38,4 +40,15 @@ def world_reaches(rows: Items, columns: Items | None, floors: Array, rank: int, 
     floors = xp.ascontiguousarray(floors if unit == 1 else floors.astype(np.float64) / unit, dtype=rows.dtype)
     sq_limit = limit if limit == np.inf else rows.raw_radius(limit, inclusive=True)
     # The root of a rounded square is the number itself, so a floor comes back with its own bits.
-    return rows.rescale(rows.backend.world_reaches(Worlds(starts, ends, floors * floors, rank, sq_limit)))
+    worlds, backend = Worlds(starts, ends, floors * floors, rank, sq_limit), rows.backend
+    seconds = seconds_for(rows, n * len(ends) * m * m)
+    if len(bounds := even_bounds(n, n, seconds)) == 2:
+        return rows.rescale(backend.world_reaches(worlds))
+
+    def fill(begin: int, end: int, lines: Array) -> None:
+        some = worlds._replace(rows=starts[begin:end], sq_floors=worlds.sq_floors[begin:end])
+        lines[...] = backend.world_reaches(some)
+
+    reaches = xp.empty((n, len(ends)), rows.dtype)
+    fill_lines(backend, fill, bounds, reaches, seconds=seconds, what="possible worlds")
+    return rows.rescale(reaches)

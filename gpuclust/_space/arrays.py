@@ -15,6 +15,8 @@ from gpuclust._config import config_context, n_cores
 from gpuclust._engine import backend as backends
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import Backend
+from gpuclust._engine.spread import ledger
+from gpuclust._space.chunked import gathered, like_a_chunk
 from gpuclust._space.columns import NotNumericError, frame_as_numbers, is_frame
 from gpuclust._space.graph import placed_like
 from gpuclust._space.tensors import common_backend, imported
@@ -35,9 +37,9 @@ def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Ite
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
     threads = n_jobs if n_jobs is None or n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1)
-    backend = common_backend(map(placed_like, inputs)) or backends.host_backend()
+    backend = common_backend(placed_like(like_a_chunk(value)) for value in inputs) or backends.host_backend()
     settings = nullcontext() if threads is None else config_context(n_threads=threads)
-    with backend.activated(), settings, _progress.showing(verbose):
+    with backend.activated(), settings, _progress.showing(verbose), ledger.opened():
         yield Arrays(backend)
 
 
@@ -50,6 +52,7 @@ class Arrays:
 
     def native(self, value: Any, name: str) -> Any:
         """Any input as a native array of real numbers or booleans on this device, copied only if need be."""
+        value = gathered(value, name)
         if backends.device_backend(value := imported(value)) is self.backend:
             array = self.backend.enter(value)
         else:

@@ -11,12 +11,15 @@ import numpy as np
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import CONDENSED, DIRECTED, RECTANGLE, SYMMETRIC, Blocks, Lookup
+from gpuclust._engine.spread.lines import even_bounds, fill_lines
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.graph import is_sparse
 from gpuclust._space.rows import SAFE_EXPONENTS, check_table, finite_extent, precision_of
 
 ROUNDING = 1e-5
 """Ten times the error of ``1 - U @ U.T`` on float32 unit rows."""
+CALL_SECONDS, CALLED_ROWS = 2e-6, 32
+"""About the least that a callable takes for a pair, and the rows whose pairs are asked for together."""
 
 
 def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool) -> list[Items]:
@@ -92,6 +95,12 @@ def called(backend: Backend, function: Callable[[Any, Any], Any], tables: list[A
 
     n = len(tables[0])
     if len(tables) == 1 and n * n * dtype.itemsize <= backend.budget():
-        condensed = ask(tables[0], tables[0], upper=True)
+        table, condensed = tables[0], backend.np.empty(n * (n - 1) // 2, dtype)
+        first_rows = {row * (2 * n - row - 1) // 2: row for row in even_bounds(n - 1, CALLED_ROWS)}
+
+        def fill(begin: int, end: int, entries: Any) -> None:
+            entries[:] = ask(table[first_rows[begin] : first_rows[end]], table[first_rows[begin] :], upper=True)
+
+        fill_lines(backend, fill, list(first_rows), condensed, seconds=CALL_SECONDS * len(condensed), what="distances")
         return [_items(backend, condensed, n, (n, 1), CONDENSED, float(condensed.max()) if n > 1 else 0.0)]
     return [Items(backend, Blocks(ask), table, dtype) for table in tables]

@@ -25,6 +25,7 @@ from gpuclust._engine.distances import distances
 from gpuclust._engine.forest import Forest
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
+from gpuclust._engine.spread.ledger import keep
 from gpuclust._space.arrays import Arrays
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Space:
     def __init__(self, arrays: Arrays, items: Items, dtype: np.dtype) -> None:
         self.arrays, self.xp = arrays, arrays.xp
         self.items, self.dtype = items, dtype
+        keep(items.data, items.metric)
 
     def __len__(self) -> int:
         return len(self.items)

@@ -9,6 +9,7 @@ import numpy as np
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import device_backend
 from gpuclust._space.arrays import Arrays
+from gpuclust._space.chunked import gathered
 from gpuclust._space.columns import is_missing
 from gpuclust._space.tensors import imported
 
@@ -23,6 +24,7 @@ def read_labels(arrays: Arrays, labels: Any, name: str, length: int | None = Non
     """Labels are names: any numbers, strings or other hashable values, but none missing."""
     if hasattr(labels, "fit"):
         raise ValueError(f"{name} is an estimator; fit it, and pass its labels_.")
+    labels = gathered(labels, name)
     arrays.check_beside(labels)
     if device_backend(labels := imported(labels)) is None:
         if np.ma.is_masked(labels):

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuclust._space import Source, arrays_for, check_integer, check_number, read_weights
+from gpuclust._space.chunked import over_chunks
 from gpuclust._space.graph import Graph, is_graph, placed_like
 from gpuclust.density._dbscan import Clustering, dbscan, dbscan_on_graph
 from gpuclust.density._neighbor_clusterer import NeighborClusterer
@@ -128,6 +129,7 @@ class DBSCAN(NeighborClusterer):
         """Clusters the rows of X as ``fit`` does, and returns ``labels_``."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
+    @over_chunks
     def predict(self, X: Any) -> Any:
         """The label of the nearest core row if that is within ``eps``, and -1 otherwise.
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from gpuclust._base import Clusterer
 from gpuclust._space import Arrays, Source, Space, arrays_for, check_choice, check_integer, check_number, read_weights
+from gpuclust._space.chunked import over_chunks
 from gpuclust.density import _peaks as peaks
 
 MAX_COUNTED_ROWS = 3 * 10**9
@@ -148,6 +149,7 @@ class DensityPeaks(Clusterer):
             self._remember(X, source)
         return self
 
+    @over_chunks
     def predict(self, X: Any) -> Any:
         """The label of the nearest fitted row. With ``metric="precomputed"``, X holds the distances to those rows."""
         self._check_fitted()

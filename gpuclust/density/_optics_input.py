@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._space import Arrays, Source, Space, arrays_for, read_weights
+from gpuclust._space.chunked import over_chunks
 from gpuclust._space.graph import Graph, is_graph, placed_like
 from gpuclust.density._neighbor_clusterer import NeighborClusterer
 
@@ -83,6 +84,7 @@ def _subgraph(graph: Graph, rows: np.ndarray, columns: np.ndarray) -> Graph:
 class ReachabilityClusterer(NeighborClusterer):
     """Whole weights stand for repeated rows, and a new row goes with the nearest one that was kept."""
 
+    @over_chunks
     def predict(self, X: Any) -> Any:
         """The label of the nearest fitted row, which may be noise.
 

@@ -16,6 +16,7 @@ from scipy.sparse.csgraph import connected_components
 from gpuclust._base import Clusterer
 from gpuclust._engine import sequential
 from gpuclust._space import Arrays, Source, arrays_for, check_integer, check_radius, read_weights
+from gpuclust._space.chunked import over_chunks
 from gpuclust.hierarchy._connectivity import merge_connected, read_graph
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._merges import CENTRE_METHODS, Merges, all_merges, builder_for, coefficient, weighted_rows
@@ -28,6 +29,7 @@ class _TreeClusterer(Clusterer):
     distance_threshold: float | None
     _most_clusters: int
 
+    @over_chunks
     def predict(self, X: Any) -> Any:
         """The label of the nearest fitted row. With ``metric="precomputed"``, X holds the distances to those rows."""
         self._check_fitted()

@@ -24,6 +24,7 @@ from gpuclust._space import (
     read_weights,
     warn,
 )
+from gpuclust._space.chunked import over_chunks
 from gpuclust._space.rows import read_rows
 from gpuclust.partition import _lloyd as lloyd
 
@@ -140,6 +141,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """``fit``, then ``transform``."""
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
+    @over_chunks
     def predict(self, X: Any) -> Any:
         """The nearest centre of each row, on X's device."""
         with self._with_centres(X) as (rows, centres):

@@ -22,6 +22,7 @@ from gpuclust._space import (
     read_weights,
     warn,
 )
+from gpuclust._space.chunked import over_chunks
 from gpuclust.partition._kmedoids_methods import INITS, METHODS, Settings, assign, find_medoids
 
 
@@ -151,6 +152,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             space = self._read(arrays, X, directed=True).space()
             return space.distances(space.take(self.medoid_indices_))
 
+    @over_chunks
     def predict(self, X: Any) -> Any:
         """The label of the nearest medoid. With ``metric="precomputed"``, X holds the distances to all fitted rows."""
         self._check_fitted()

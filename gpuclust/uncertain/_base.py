@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuclust._base import Clusterer
 from gpuclust._space import Arrays, arrays_for, check_choice
+from gpuclust._space.chunked import over_chunks
 from gpuclust.uncertain._divergence import divergences, divergences_to_fitted
 from gpuclust.uncertain._objects import UncertainObjects, as_objects, check_comparable
 
@@ -24,6 +25,7 @@ class UncertainClusterer(Clusterer):
         tags.input_tags.two_d_array, tags.input_tags.three_d_array, tags.input_tags.allow_nan = False, True, True
         return tags
 
+    @over_chunks
     def predict(self, X: Any) -> Any:
         """The label of each new object, on X's device. It does not depend on the other objects in X."""
         self._check_fitted()

@@ -16,7 +16,7 @@ from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, CappedSums, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
-from gpuclust._engine.cpu import distances, k_nearest, oas, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (reducers register)
+from gpuclust._engine.cpu import capped_sums, distances, k_nearest, oas, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (reducers register)
 from gpuclust._engine.cpu.clusters import merge_pairs, total_links
 from gpuclust._engine.cpu.components import find_roots
 from gpuclust._engine.cpu.jit import marshal

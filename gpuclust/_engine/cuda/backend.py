@@ -46,10 +46,17 @@ class CudaBackend(Backend):
     pace = pace._replace(member_pairs=2**21)
     block_bytes = 2**29
     piece_length = 64
+    wave = 2**11
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime, self.coder = runtime, CudaCoder(runtime)
         self.np, self.xp, self.device = runtime.np, runtime.xp, runtime.device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CudaBackend, (self.runtime,)
+
+    def synchronize(self) -> None:
+        self.runtime.synchronize()
 
     def activated(self) -> Any:
         return self.runtime.activated()
@@ -287,3 +294,9 @@ def cupy_backend(device_id: int) -> CudaBackend:
     from gpuclust._engine.cuda.runtime import CupyRuntime
 
     return CudaBackend(CupyRuntime(device_id))
+
+
+def current_runtime() -> Runtime:
+    import cupy
+
+    return cupy_backend(cupy.cuda.Device().id).runtime

@@ -9,6 +9,7 @@ import array_api_compat.cupy
 import cupy
 import numpy as np
 
+from gpuclust._engine.cuda.backend import current_runtime
 from gpuclust._engine.cuda.launch import OPTIONS
 
 
@@ -21,6 +22,10 @@ class CupyRuntime:
         # Of the cards of capability 7.5, only these have them.
         capability, name = int(self.device.compute_capability), cupy.cuda.runtime.getDeviceProperties(device_id)["name"]
         self.has_tensor_cores = capability >= 80 or (capability == 75 and bool(re.search(rb"RTX|T4G?\b", name)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A Dask worker uses its own device, whichever the client's is."""
+        return current_runtime, ()
 
     def compile(self, source: str, entry: str) -> Any:
         return cupy.RawModule(code=source, options=OPTIONS).get_function(entry)

@@ -1,0 +1,117 @@
+"""Two one-thread Dask workers against one, on calls that take one worker 20 s or more; and `predict` out of core.
+
+On a GPU the workers are dask-cuda's, one to a card, so those jobs need two cards.
+"""
+
+import atexit
+import os
+from contextlib import ExitStack
+from functools import cache, partial
+from itertools import cycle
+
+import numpy as np
+import psutil
+
+import gpuclust
+from benchmarks import inputs
+from benchmarks.harness import REHEARSAL_ROWS, Job, speedup
+from benchmarks.jobs import density_peaks, kmedoids, silhouette
+from benchmarks.reference import require
+
+K = 10
+WORKER_BYTES = 800_000_000
+ALL_ROWS, CHUNK_ROWS = 100_000_000, 250_000
+"""With 16 features that is four times what two workers may hold."""
+
+
+@cache
+def _client(n_workers, is_gpu=False, memory_limit=0):
+    """It lasts as long as the process, so that no timing includes its start."""
+    from benchmarks.cluster import local_client
+
+    options = {"memory_limit": memory_limit}
+    if is_gpu:
+        from dask_cuda import LocalCUDACluster
+
+        options["cluster"] = LocalCUDACluster
+    atexit.register((stack := ExitStack()).close)
+    client = stack.enter_context(local_client(n_workers, **options))
+    if hasattr(os, "sched_setaffinity") and not is_gpu:  # a busy machine may otherwise leave both on one core
+        for pid, core in zip(client.run(os.getpid).values(), cycle(sorted(os.sched_getaffinity(0)))):
+            for thread in psutil.Process(pid).threads():
+                os.sched_setaffinity(thread.id, {core})
+    return client
+
+
+def on_two_workers(job):
+    """The client has one thread too, so that the part which stays with it counts in full."""
+    traffic = []
+
+    @cache
+    def warm_client(n_workers):
+        client, rehearsal = _client(n_workers, job.data.device.is_gpu), job.data.head(2 * REHEARSAL_ROWS)
+        with gpuclust.config_context(client=client, n_threads=1):
+            job.ours(rehearsal)
+        return client
+
+    def run(data, n_workers):
+        from benchmarks.cluster import Traffic
+
+        client = warm_client(n_workers)
+        with gpuclust.config_context(client=client, n_threads=1), Traffic(client) as record:
+            traffic.append(record)
+            return job.ours(data)
+
+    def check(data, result):
+        job.check(data, result)
+        _check_traffic(data, traffic[-1])
+
+    baselines = {"one worker": partial(run, n_workers=1)}
+    name, ours = f"{job.name}, two workers", partial(run, n_workers=2)
+    return Job(name, job.data, ours, check, speedup(1.7), baselines=baselines, once=True, in_process=False)
+
+
+def _check_traffic(data, traffic):
+    """Each worker gets the rows once, and the rest is a few vectors of n, or of n for each cluster."""
+    addresses = {piece.worker for piece in traffic.pieces}
+    require(len(addresses) == 2, f"{len(addresses)} workers took part")
+    for worker in addresses:
+        tables, letter = sum(traffic.tables(worker)), max(traffic.letters(worker))
+        require(tables <= 1.25 * data.X.nbytes, f"a worker was sent {tables:,} bytes of rows and boxes")
+        require(letter <= 100 * data.n, f"a worker was sent {letter:,} bytes for one round")
+    require(max(traffic.returned) <= 16 * data.n * (K + 1), f"a piece returned {max(traffic.returned):,} bytes")
+
+
+def out_of_core(sample):
+    """Random rows that are made a chunk at a time; the labels are only counted."""
+
+    def rows_and_model():
+        import dask.array as da
+
+        rows = da.random.default_rng(0).random((ALL_ROWS, sample.d), np.float32, chunks=(CHUNK_ROWS, -1)) * 20 - 10
+        return rows, gpuclust.KMedoids(K).fit(sample.X)
+
+    def ours(_):
+        (rows, model), client = rows_and_model(), _client(2, memory_limit=WORKER_BYTES)
+        before = client.nthreads()
+        counts = np.bincount(model.predict(rows), minlength=K).compute(scheduler=client)
+        return counts, client.nthreads() == before
+
+    def check(_, result):
+        (counts, same_workers), (rows, model) = result, rows_and_model()
+        require(same_workers, "a worker was restarted")
+        require(counts.sum() == len(rows), f"{counts.sum():,} of {len(rows):,} rows have a label")
+        shares = np.bincount(model.predict(rows[:CHUNK_ROWS].compute()), minlength=K) / CHUNK_ROWS
+        require(np.allclose(counts / len(rows), shares, atol=0.005), "the labels are not shared out as in one chunk")
+
+    name = f"predict on {4 * ALL_ROWS * sample.d / 1e9:g} GB, two workers of {WORKER_BYTES / 1e9:g} GB"
+    return Job(name, sample, ours, check, once=True, in_process=False)
+
+
+def workers(device):
+    scale = 40 if device.is_gpu else 1
+    yield on_two_workers(silhouette.per_row(inputs.blobs(device, 410_000 * scale, 16)))
+    yield on_two_workers(density_peaks.gaussian(inputs.untuned(device, 240_000 * scale)[0][0]))
+    yield on_two_workers(kmedoids.fit(inputs.blobs(device, 120_000 * scale, 16), k=K))
+    if not device.is_gpu:
+        yield out_of_core(inputs.blobs(device, 2_000, 16))
