@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import array_api_compat
 import numpy as np
 
-from gpuclust import _config
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import Plan, Tiling
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
+from gpuclust._engine.memory import Memory
 from gpuclust._engine.metrics import Metric
 from gpuclust._engine.structs import Array
 
@@ -33,7 +33,7 @@ class Extent(NamedTuple):
     tiny: np.ndarray  # the smallest non-zero magnitude, or inf
 
 
-class Backend(ABC):
+class Backend(Memory):
     """One device. The engine works on its *native* arrays through ``np``, which is NumPy or CuPy.
 
     Algorithms work on the caller's arrays through the array API namespace ``xp``; ``enter`` and ``leave`` cross over.
@@ -42,10 +42,7 @@ class Backend(ABC):
     np: Any
     xp: Any
     device: Any
-    name: str
     pace: Pace
-    block_bytes: int
-    """The size of temporary at which whole-array steps run best."""
     piece_length: int
     """The most samples of an uncertain object whose log densities one thread adds up."""
     wave = 1
@@ -64,22 +61,6 @@ class Backend(ABC):
     def synchronize(self) -> None:  # noqa: B027
         """Waits for the work that was started."""
 
-    def budget(self) -> int:
-        """Bytes of work space. It never depends on free memory, so that results are repeatable."""
-        return _config.current().memory or self.total_memory() // 8
-
-    def block_length(self, bytes_each: int) -> int:
-        """How many entries to handle at a time when each needs this much work space."""
-        return max(1, min(self.block_bytes, self.budget() // 16) // max(bytes_each, 1))
-
-    def require(self, n_bytes: int, what: str, way_out: str) -> None:
-        """Refuses an allocation that cannot succeed, before any work is done for it."""
-        if n_bytes > 2**26 and not self.has_room(n_bytes):
-            raise MemoryError(f"{what} needs {n_bytes / 2**30:.1f} GiB, more than the {self.name} has free. {way_out}")
-
-    def require_copy(self, n_bytes: int) -> None:
-        self.require(n_bytes, "A working copy of the input", "Pass fewer rows, or C-ordered float32 ones.")
-
     def converted(self, array: Array, dtype: np.dtype) -> Array:
         """The array in C order and this type, copied only if need be."""
         if array.dtype != dtype or not array.flags.c_contiguous:
@@ -89,12 +70,6 @@ class Backend(ABC):
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
         """The one way from native arrays to the host."""
-
-    @abstractmethod
-    def total_memory(self) -> int: ...
-
-    @abstractmethod
-    def has_room(self, n_bytes: int) -> bool: ...
 
     @abstractmethod
     def map(self, function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -17,11 +16,12 @@ from gpuclust._engine.centres import SETTLED, Groups, Lloyd, Seeding, products_p
 from gpuclust._engine.contract import Tiling
 from gpuclust._engine.cpu import lloyd, seeding
 from gpuclust._engine.cpu.assignment import Own
-from gpuclust._engine.cpu.backend import CPU, INLINE_WORK, _aligned
 from gpuclust._engine.cpu.coder import CODER, packed
 from gpuclust._engine.cpu.jit import Pointer, marshal
 from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.memory import HOST, aligned
 from gpuclust._engine.cpu.products import STEP
+from gpuclust._engine.cpu.threads import INLINE_WORK, Pool
 from gpuclust._engine.metrics import Metric, SquaredEuclidean
 from gpuclust._engine.products import WIDE, Coded, WideEuclidean
 from gpuclust._engine.structs import Array
@@ -45,10 +45,10 @@ def _crew(n_tasks: int, work: int, own: list[tuple[Any, ...]]) -> Iterator[Calla
 
     The threads stay for the block, because a step can be shorter than starting them.
     """
-    counter = _aligned(1, np.int64)
+    counter = aligned(1, np.int64)
     tail = Pointer(counter), _run_length(n_tasks, work)
     mine, theirs = (own[:1], own[1:]) if work < BRIEF_WORK else ([], own)
-    pool = ThreadPoolExecutor(len(own))  # it starts a thread only when given work
+    pool = Pool(len(own))  # it starts a thread only when given work
 
     def share(kernel: Callable[..., None], *common: Any) -> None:
         counter[0] = 0
@@ -78,7 +78,7 @@ class CpuSteps:
         return n_rows * (n_points + 8) * (self.n_features + 4)
 
     def empty(self, count: int) -> Array:
-        return _aligned(count, self.dtype)
+        return aligned(count, self.dtype)
 
     def pruning_pays(self, n_rows: int, n_clusters: int) -> bool:
         return n_clusters >= 32 and n_rows >= 2**13
@@ -88,7 +88,7 @@ class CpuSteps:
 
     def n_copies(self, n_rows: int, n_clusters: int, n_words: int) -> int:
         size = 8 * n_clusters * n_words * (self.n_features + 1)
-        return max(1, min(_threads_for(self._work(n_rows, n_clusters)), CPU.budget() // max(size, 1)))
+        return max(1, min(_threads_for(self._work(n_rows, n_clusters)), HOST.budget() // max(size, 1)))
 
     def pack(self, order: Array, bounds: Array, groups: Groups) -> None:
         work = self._work(groups.n_rows, 8)
@@ -98,14 +98,14 @@ class CpuSteps:
     def _own(self, state: Lloyd, copy: int, n_groups: int) -> Own:
         own = Own(
             copy=copy,
-            labels=_aligned(LANES, np.int32),
-            candidates=_aligned(state.stride + LANES, np.int32),
-            doubts=_aligned(n_groups * lloyd.GROUP, np.int32),
-            raw=_aligned(4 * state.stride, self.dtype),
-            rests=_aligned(self.n_features + 1, np.float64),
-            tile=_aligned(state.stride * LANES, self.dtype) if self.n_features in WIDE else None,
-            contenders=_aligned(state.stride, np.int32) if self.n_features in WIDE else None,
-            dots=_aligned(STEP * LANES, np.int32) if self.n_features in WIDE else None,
+            labels=aligned(LANES, np.int32),
+            candidates=aligned(state.stride + LANES, np.int32),
+            doubts=aligned(n_groups * lloyd.GROUP, np.int32),
+            raw=aligned(4 * state.stride, self.dtype),
+            rests=aligned(self.n_features + 1, np.float64),
+            tile=aligned(state.stride * LANES, self.dtype) if self.n_features in WIDE else None,
+            contenders=aligned(state.stride, np.int32) if self.n_features in WIDE else None,
+            dots=aligned(STEP * LANES, np.int32) if self.n_features in WIDE else None,
         )
         return marshal(own, self.dtype)
 
@@ -162,7 +162,7 @@ class CpuSteps:
 
     def seed(self, groups: Groups, state: Seeding, n_seeds: int) -> None:
         work = self._work(groups.n_rows, state.n_trials)
-        own = [(Pointer(_aligned((state.n_trials + 4) * LANES, np.float64)),) for _ in range(_threads_for(work))]
+        own = [(Pointer(aligned((state.n_trials + 4) * LANES, np.float64)),) for _ in range(_threads_for(work))]
         groups, state = marshal(groups, self.dtype), marshal(state, self.dtype)
         with _crew(state.n_tasks, work, own) as share:
             for step in _progress.each(range(n_seeds), "seeds"):

@@ -9,9 +9,11 @@ import numpy as np
 
 from gpuclust._engine.contract import Tiling
 from gpuclust._engine.cpu import products
-from gpuclust._engine.cpu.backend import CPU, _aligned
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.memory import aligned
+from gpuclust._engine.cpu.sweep import pack_rows
+from gpuclust._engine.cpu.threads import in_ranges
 from gpuclust._engine.metrics import Metric
 from gpuclust._engine.products import Codes, Coding, WideEuclidean, empty_codes, is_wide, only_compares, products_for
 from gpuclust._engine.structs import Array
@@ -33,7 +35,7 @@ class CpuCoder:
         n, d = data.shape
         codes = empty_codes(np, np.empty((n, (d + 1) // 2), np.int32), n, data.dtype)
         structs = marshal(coding, data.dtype), marshal(codes, data.dtype)
-        CPU._in_ranges(lambda begin, end: products.encode(data, begin, end, *structs, _aligned(d + LANES, "f8")), n, d)
+        in_ranges(lambda begin, end: products.encode(data, begin, end, *structs, aligned(d + LANES, "f8")), n, d)
         for terms in codes[1:]:
             terms[n:] = terms[n - 1]
         return codes
@@ -54,7 +56,7 @@ def fastest_form(sweep: Sweep, reducer: Any) -> Metric:
 
 def packed(codes: Codes, row_bounds: Array, tiling: Tiling) -> Codes:
     """The codes in the layout of a sweep's rows."""
-    return codes._replace(words=CPU.pack(codes.words, row_bounds, codes.words, tiling)[0])
+    return codes._replace(words=pack_rows(codes.words, row_bounds, tiling.group_size))
 
 
 def _products_pay(sweep: Sweep) -> bool:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.cpu.backend import _aligned
 from gpuclust._engine.cpu.functions import add_halving, exp2, log2
 from gpuclust._engine.cpu.jit import inline, kernel, marshal, subroutine
 from gpuclust._engine.cpu.lanes import LANES, fma, load, narrow, select, splat, store
+from gpuclust._engine.cpu.memory import aligned
 from gpuclust._engine.estimates import LINE_GROUP, N_TERMS, NODE_RUN, NORM, STRETCH, TAIL, Estimates, GridDensity
 from gpuclust._engine.structs import Reals
 from gpuclust._engine.sweep import ceil_div
@@ -123,5 +123,5 @@ def _tabulate(columns: Any, job: Any, work: Any) -> None:
 def grid_density(columns: Estimates, job: GridDensity) -> None:
     dtype, stride = columns.points.dtype, ceil_div(job.n_nodes + NODE_RUN, LINE_GROUP) * LINE_GROUP
     sizes = columns.d * job.n_lines, stride, stride, BATCH * LANES, BATCH * stride, job.n_lines * stride
-    work = Work._make([*(_aligned(size, np.float32) for size in sizes), stride])
+    work = Work._make([*(aligned(size, np.float32) for size in sizes), stride])
     _tabulate(*(marshal(struct, dtype) for struct in (columns, job, work)))

@@ -9,7 +9,6 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -22,6 +21,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
 from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.threads import Pool
 from gpuclust._engine.structs import field_kinds
 
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -103,7 +103,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any) -> Any:
         args = tuple(map(_argument, args))
         if (kind := _kind(args)) not in instances:
-            with ThreadPoolExecutor(1) as pool:  # Ctrl-C inside the compiler can be lost, or leave it broken
+            with Pool(1) as pool:  # Ctrl-C inside the compiler can be lost, or leave it broken
                 instances.setdefault(kind, pool.submit(_instance, function, tuple(map(numba.typeof, args))).result())
         return instances[kind].entry_point(*args)
 

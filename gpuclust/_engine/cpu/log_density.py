@@ -10,7 +10,6 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._config import n_threads
-from gpuclust._engine.cpu.backend import _aligned
 from gpuclust._engine.cpu.functions import add_halving, exp2, log2
 from gpuclust._engine.cpu.jit import inline, kernel, marshal, subroutine
 from gpuclust._engine.cpu.lanes import (
@@ -29,6 +28,7 @@ from gpuclust._engine.cpu.lanes import (
     store,
     widen,
 )
+from gpuclust._engine.cpu.memory import aligned
 from gpuclust._engine.estimates import MASS, N_TERMS, QUAD, RADIUS, STRETCH, TAIL, Estimates, LogDensity
 from gpuclust._engine.structs import Doubles, Int64s, Reals
 
@@ -177,7 +177,7 @@ def log_density(
 
     def task(ranges: Any) -> None:
         sizes: Any = (d, "f8"), (d, dtype), (1, "i8"), (1, dtype), (1, "i8"), (COLUMNS, "f8")
-        work = Work(*(_aligned(count * LANES, kind) for count, kind in sizes))
+        work = Work(*(aligned(count * LANES, kind) for count, kind in sizes))
         _tile(*structs, *ranges[0], *ranges[1], marshal(work, dtype))
 
     _progress.mapped(run, task, tasks, "densities")

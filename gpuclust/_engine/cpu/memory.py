@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import psutil
+
+from gpuclust._engine.memory import Memory
 
 ROOT = Path("/")
 
@@ -33,8 +36,27 @@ _VERSIONS = {
 }
 
 
-def total_memory() -> int:
-    return min([_machine_total(), *(group.limit for group in _groups()), *(limit for limit, _ in _limits())])
+class HostMemory(Memory):
+    name = "machine"
+    block_bytes = 2**22
+
+    def total_memory(self) -> int:
+        return min([_machine_total(), *(group.limit for group in _groups()), *(limit for limit, _ in _limits())])
+
+    def has_room(self, n_bytes: int) -> bool:
+        return n_bytes <= free_memory()
+
+
+HOST = HostMemory()
+
+
+def aligned(count: int, dtype: Any, make: Any = np.zeros) -> np.ndarray:
+    """Zeros, by default, that start on a cache line and share none with another array."""
+    size = count * np.dtype(dtype).itemsize
+    HOST.require_copy(size)
+    block = make(size + 128, np.uint8)
+    skip = -block.ctypes.data % 64
+    return block[skip : skip + size].view(dtype)
 
 
 def free_memory() -> int:

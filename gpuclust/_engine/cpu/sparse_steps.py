@@ -15,9 +15,9 @@ import scipy.sparse
 
 from gpuclust._config import config_context, n_threads
 from gpuclust._engine.cpu import sparse, sparse_centres
-from gpuclust._engine.cpu.backend import _aligned
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
+from gpuclust._engine.cpu.memory import aligned
 from gpuclust._engine.metrics import Sparse
 from gpuclust._engine.sparse import DOUBT, Block, Centres, Postings
 from gpuclust._engine.structs import Array
@@ -55,13 +55,13 @@ def _panel(table: Sparse, rows: Array, height: int) -> sparse.Panel:
     return sparse.Panel(
         spans=np.zeros(2 * table.n_features, np.int32),
         held=np.empty(n_held, np.int32),
-        lines=_aligned(min(n_entries // crowd, n_held) * height, FLOAT64, np.empty),
+        lines=aligned(min(n_entries // crowd, n_held) * height, FLOAT64, np.empty),
         places=np.empty(n_entries, np.int32),
         values=np.empty(n_entries),
-        sizes=_aligned(height, FLOAT64),
-        common=_aligned(height, FLOAT64),
+        sizes=aligned(height, FLOAT64),
+        common=aligned(height, FLOAT64),
         hits=np.empty(3 * n_held, np.int32),
-        spare=_aligned(LANES + 1, FLOAT64),
+        spare=aligned(LANES + 1, FLOAT64),
         height=height,
         crowd=crowd,
     )
@@ -108,7 +108,7 @@ class CpuSparseSteps:
         self.share(function, _cuts(count, _n_pieces(count * work_each)))
 
     def zeros(self, count: int) -> Array:
-        return _aligned(count, FLOAT64)
+        return aligned(count, FLOAT64)
 
     def sizes(self, table: Sparse) -> Array:
         out, struct = np.empty(len(table.bounds) - 1), marshal(table, FLOAT64)
@@ -157,7 +157,7 @@ class CpuSparseSteps:
         inner = np.searchsorted(postings.bounds, np.linspace(0, n_entries, _n_pieces(n_entries) + 1)[1:-1]).tolist()
 
         def part(begin: int, end: int) -> None:
-            sparse_centres.add_means(*args, begin, end, _aligned(4 * k, FLOAT64), _aligned(k + 1, np.int32))
+            sparse_centres.add_means(*args, begin, end, aligned(4 * k, FLOAT64), aligned(k + 1, np.int32))
 
         self.share(part, list(pairwise([0, *inner, postings.n_features])))
 

@@ -20,10 +20,13 @@ from gpuclust._engine.cpu.lanes import (
     splat,
     store,
 )
+from gpuclust._engine.cpu.memory import aligned
 from gpuclust._engine.cpu.metrics import add_to_bound, at_least, at_most, fill, fill_paired
+from gpuclust._engine.cpu.threads import in_ranges
 from gpuclust._engine.cpu.wide import fill_listed, list_columns
 from gpuclust._engine.metrics import BOXED
 from gpuclust._engine.products import Products, WideEuclidean
+from gpuclust._engine.structs import Array
 
 MAX_PAUSE = 15
 """Tiles that are measured directly, at most, before products that were of no use are tried again."""
@@ -211,8 +214,19 @@ def _(
     return wanted != 0
 
 
+def pack_rows(rows: Array, row_bounds: Array, size: int) -> Array:
+    (n, d), n_groups = rows.shape, len(row_bounds) - 1
+    packed = aligned(n_groups * size * d, rows.dtype)
+
+    def part(begin: int, end: int) -> None:
+        _pack(rows, n, d, row_bounds[begin:], end - begin, size, packed[begin * size * d :])
+
+    in_ranges(part, n_groups, size * d)
+    return packed
+
+
 @kernel
-def pack(data: Any, n: int, d: int, bounds: Any, n_groups: int, group_size: int, packed: Any) -> None:
+def _pack(data: Any, n: int, d: int, bounds: Any, n_groups: int, group_size: int, packed: Any) -> None:
     """``packed[group][row / LANES][feature][lane]``. A short vector repeats the group's last row."""
     for group in range(n_groups):
         first, end = bounds[group], min(bounds[group + 1], n)

@@ -1,0 +1,35 @@
+"""The memory of one device: the budget for work space, and the refusal of what cannot fit."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from gpuclust import _config
+
+
+class Memory(ABC):
+    name: str
+    block_bytes: int
+    """The size of temporary at which whole-array steps run best."""
+
+    @abstractmethod
+    def total_memory(self) -> int: ...
+
+    @abstractmethod
+    def has_room(self, n_bytes: int) -> bool: ...
+
+    def budget(self) -> int:
+        """Bytes of work space. It never depends on free memory, so that results are repeatable."""
+        return _config.current().memory or self.total_memory() // 8
+
+    def block_length(self, bytes_each: int) -> int:
+        """How many entries to handle at a time when each needs this much work space."""
+        return max(1, min(self.block_bytes, self.budget() // 16) // max(bytes_each, 1))
+
+    def require(self, n_bytes: int, what: str, way_out: str) -> None:
+        """Refuses an allocation that cannot succeed, before any work is done for it."""
+        if n_bytes > 2**26 and not self.has_room(n_bytes):
+            raise MemoryError(f"{what} needs {n_bytes / 2**30:.1f} GiB, more than the {self.name} has free. {way_out}")
+
+    def require_copy(self, n_bytes: int) -> None:
+        self.require(n_bytes, "A working copy of the input", "Pass fewer rows, or C-ordered float32 ones.")
