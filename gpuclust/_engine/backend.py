@@ -10,19 +10,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import array_api_compat
 import numpy as np
 
-from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
+from gpuclust._engine.clusters import MergeSteps, Pace
 from gpuclust._engine.contract import Plan, Tiling
-from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.memory import Memory
 from gpuclust._engine.metrics import Metric
 from gpuclust._engine.structs import Array
 
 if TYPE_CHECKING:
     from gpuclust._engine.centres import Steps
+    from gpuclust._engine.cloud_steps import CloudSteps
     from gpuclust._engine.items import Items
     from gpuclust._engine.sparse import SparseSteps
     from gpuclust._engine.sweep import Sweep
-    from gpuclust._engine.worlds import Worlds
 
 
 class Extent(NamedTuple):
@@ -43,8 +42,6 @@ class Backend(Memory):
     xp: Any
     device: Any
     pace: Pace
-    piece_length: int
-    """The most samples of an uncertain object whose log densities one thread adds up."""
     wave = 1
     """How many tasks of a sweep one thread of the host keeps running at once."""
 
@@ -103,6 +100,12 @@ class Backend(Memory):
     def sparse_steps(self) -> SparseSteps: ...
 
     @abstractmethod
+    def merge_steps(self) -> MergeSteps: ...
+
+    @abstractmethod
+    def cloud_steps(self) -> CloudSteps: ...
+
+    @abstractmethod
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: np.dtype) -> Array:
         """The raw distances from rows ``first`` to rows ``second``, which are int64 vectors."""
 
@@ -124,30 +127,6 @@ class Backend(Memory):
 
         This is a small factorisation per row, which batched array steps do at several times the search's cost.
         """
-
-    @abstractmethod
-    def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
-        """Merges each of the slots with its partner. No cluster is in two pairs."""
-
-    @abstractmethod
-    def merge_in_turn(self, clusters: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
-        """Advances the queue by at most ``n_steps`` searches, and not beyond ``last_age``."""
-
-    @abstractmethod
-    def total_links(self, totals: LinkTotals) -> None: ...
-
-    @abstractmethod
-    def world_reaches(self, worlds: Worlds) -> Array: ...
-
-    @abstractmethod
-    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
-        """``starts`` and ``bounds`` are host copies of the job's and the columns'. Ctrl-C ends it promptly."""
-
-    @abstractmethod
-    def grid_density(self, columns: Estimates, job: GridDensity) -> None: ...
-
-    @abstractmethod
-    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None: ...
 
     @abstractmethod
     def extent(self, data: Array) -> Extent: ...

@@ -102,10 +102,10 @@ def fill_divergences(
         table = xp.empty(grid.n_slots * (end - first) + TABLE_SLACK, np.float32)
         table[-TABLE_SLACK:] = 0
         job = grid.job._replace(first_column=first, n_columns=end - first, table=table)
-        backend.grid_density(densities.estimates, job)
+        backend.cloud_steps().grid_density(densities.estimates, job)
         top, bottom = (0, n) if densities is columns else (first, end)
         cross = xp.empty((bottom - top, end - first), np.float32)
-        backend.sparse_product(
+        backend.cloud_steps().sparse_product(
             grid.shares, NO_LISTS, SparseProduct(top, len(cross), table, grid.n_slots, end - first, cross)
         )
         if densities is rows:

@@ -8,10 +8,10 @@ nearest pairs builds the same tree, ties included.
 
 from __future__ import annotations
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Protocol
 
 from gpuclust._engine.spread.outputs import Continued, OwnRows
-from gpuclust._engine.structs import Doubles, Flag, Int32s, Int64s, Reals
+from gpuclust._engine.structs import Array, Doubles, Flag, Int32s, Int64s, Reals
 
 METHODS = ("complete", "average", "weighted", "ward", "centroid", "median")
 COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID, MEDIAN = range(6)
@@ -138,3 +138,15 @@ class Queue(NamedTuple):
     first_line: int  # earlier slots never search, and the run is over when one of them is in the cheapest pair
     tabled: int
     max_pairs: int  # the run is also over when a search meets two clusters with more pairs of members
+
+
+class MergeSteps(Protocol):
+    """What each back end implements."""
+
+    def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
+        """Merges each of the slots with its partner. No cluster is in two pairs."""
+
+    def merge_in_turn(self, clusters: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
+        """Advances the queue by at most ``n_steps`` searches, and not beyond ``last_age``."""
+
+    def total_links(self, totals: LinkTotals) -> None: ...

@@ -170,7 +170,7 @@ class Forest:
         xp, slots, partners = self.np, self._slots, self._partners
         mutual = (partners[partners] == slots) & (partners != slots)
         firsts = xp.flatnonzero(mutual & (slots < partners))
-        self.backend.merge_pairs(self.clusters, firsts, partners, self._costs)
+        self.backend.merge_steps().merge_pairs(self.clusters, firsts, partners, self._costs)
         self._partners = xp.where(mutual[partners], slots, partners)
         self.count -= len(firsts)
         return len(firsts)
@@ -310,7 +310,7 @@ class Forest:
         n, n_steps, over = queue.n_slots, 2**22 // queue.n_slots + 16, False
         while not over:
             started = time.monotonic()
-            self.backend.merge_in_turn(clusters, queue, 2 * n - goal, n_steps)
+            self.backend.merge_steps().merge_in_turn(clusters, queue, 2 * n - goal, n_steps)
             age, over, _ = self.backend.to_host(queue.clock).tolist()
             self.count, quick = 2 * n - age, time.monotonic() - started < 0.05
             n_steps = min(n_steps * 2, 2**11 + n // 32) if quick else max(n_steps // 2, 1)

@@ -86,7 +86,7 @@ def fill_divergences(
     def fill(first: int) -> None:
         block = slice(first, min(first + step, n))
         cross = out[block] if out.dtype == np.float64 else xp.empty((block.stop - first, m))
-        backend.sparse_product(entries, lists, SparseProduct(first, len(cross), table, n_slots, m, cross))
+        backend.cloud_steps().sparse_product(entries, lists, SparseProduct(first, len(cross), table, n_slots, m, cross))
         own, floors = rows.own[block, None], rows.floors[block, None]
         whole = columns.own + columns.floors if reverse else own + floors
         cross += floors if reverse else columns.floors

@@ -103,7 +103,7 @@ class _Pass:
 
     def __init__(self, backend: Backend, rows: Densities) -> None:
         self.backend, self.rows = backend, rows
-        self.starts, owners = cut_runs(rows.bounds, backend.piece_length)
+        self.starts, owners = cut_runs(rows.bounds, backend.cloud_steps().piece_length)
         self.bounds = np.searchsorted(owners, np.arange(rows.size + 1))  # of each object's pieces
         by_length = np.argsort(-np.diff(self.starts), kind="stable")
         starts, owners, by_length = map(backend.np.asarray, (self.starts, owners, by_length))
@@ -112,7 +112,7 @@ class _Pass:
     def run(self, columns: Densities, **settings: Array) -> Array:
         job = self.job._replace(**settings)
         job = job._replace(out=self.backend.np.zeros((job.n_pieces, job.n_columns)))
-        self.backend.log_density(self.rows.estimates, columns.estimates, job, self.starts, columns.bounds)
+        self.backend.cloud_steps().log_density(self.rows.estimates, columns.estimates, job, self.starts, columns.bounds)
         if job.n_pieces == self.rows.size:
             return job.out
         return self.backend.group_totals(job.out, job.owners, self.rows.size, bounds=self.bounds)

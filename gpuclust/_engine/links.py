@@ -109,4 +109,6 @@ def _fill(out: Array, batch: Members, members: Members, bounds: Array, n_cluster
         sweep.run(Links(shares, closes, links, link))
         first, last = (np.searchsorted(members.bounds, [begin, end - 1], side="right") - 1).tolist()
         sizes = sweep.stride, out.shape[1], begin, end, first, last + 1 - first, n_lines
-        backend.total_links(LinkTotals(links, members.shares, bounds, out, *sizes, int(link == LINK_LARGEST)))
+        backend.merge_steps().total_links(
+            LinkTotals(links, members.shares, bounds, out, *sizes, int(link == LINK_LARGEST))
+        )

@@ -12,33 +12,27 @@ import numpy as np
 from gpuclust import _progress
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
-from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
+from gpuclust._engine.clusters import Pace
 from gpuclust._engine.contract import TREE_LEAF, CappedSums, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
 from gpuclust._engine.cpu import capped_sums, distances, k_nearest, oas, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (reducers register)
 from gpuclust._engine.cpu.centres import CpuSteps
-from gpuclust._engine.cpu.clusters import merge_pairs, total_links
+from gpuclust._engine.cpu.cloud_steps import CpuCloudSteps
 from gpuclust._engine.cpu.coder import fastest_form
 from gpuclust._engine.cpu.components import find_roots
-from gpuclust._engine.cpu.grid_density import grid_density
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
-from gpuclust._engine.cpu.log_density import log_density
 from gpuclust._engine.cpu.lookup import agrees_with_transpose
 from gpuclust._engine.cpu.memory import HostMemory, aligned
-from gpuclust._engine.cpu.queue import merge_in_turn
+from gpuclust._engine.cpu.merge_steps import CpuMergeSteps
 from gpuclust._engine.cpu.reducer import Scratch
-from gpuclust._engine.cpu.sparse_product import sparse_product
 from gpuclust._engine.cpu.sparse_steps import CpuSparseSteps
 from gpuclust._engine.cpu.threads import INLINE_WORK, in_ranges, mapped, on_threads
 from gpuclust._engine.cpu.wide import TEAM, team_size, wide_tiling
-from gpuclust._engine.cpu.worlds import packed_objects, world_reaches
-from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric, Sparse
 from gpuclust._engine.products import Products, WideEuclidean, is_wide
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Sweep, ceil_div, pass_stage
-from gpuclust._engine.worlds import Worlds
 
 
 class CpuBackend(HostMemory, Backend):
@@ -46,7 +40,6 @@ class CpuBackend(HostMemory, Backend):
     xp = array_api_compat.numpy
     device = "cpu"
     pace = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=6e-9, few_clusters=1024, bounded_features=24)
-    piece_length = 1024
 
     def to_host(self, array: Array) -> Array:
         return array
@@ -108,6 +101,12 @@ class CpuBackend(HostMemory, Backend):
     def sparse_steps(self) -> CpuSparseSteps:
         return CpuSparseSteps()
 
+    def merge_steps(self) -> CpuMergeSteps:
+        return CpuMergeSteps()
+
+    def cloud_steps(self) -> CpuCloudSteps:
+        return CpuCloudSteps()
+
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: Any) -> Array:
         d, struct = data.shape[1], marshal(metric, dtype)
 
@@ -156,41 +155,6 @@ class CpuBackend(HostMemory, Backend):
         with _progress.stage("covariances", lambda: begun, n):
             self.map(part, range(0, n, step))
         return results[0, :n], results[1, :n]
-
-    def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
-        merge_pairs(marshal(clusters, clusters.points.dtype), slots, len(slots), partners, costs)
-
-    def merge_in_turn(self, clusters: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
-        merge_in_turn(*(marshal(struct, clusters.points.dtype) for struct in (clusters, queue)), last_age, n_steps)
-
-    def total_links(self, totals: LinkTotals) -> None:
-        struct = marshal(totals, totals.table.dtype)
-        in_ranges(lambda begin, end: total_links(struct, begin, end), totals.n_lines, totals.stride)
-
-    def world_reaches(self, worlds: Worlds) -> Array:
-        rows, columns, sq_floors, rank, sq_limit = worlds
-        (n, m, d), lanes = rows.shape, packed_objects(columns)
-        packed, out = aligned(lanes.size, rows.dtype), np.empty((n, len(columns)), rows.dtype)
-        packed.reshape(lanes.shape)[...] = lanes
-        args, begun = (rows, sq_floors, packed, len(columns), m, d, rank, sq_limit), 0
-
-        def part(begin: int, end: int) -> None:
-            nonlocal begun
-            begun = begin
-            world_reaches(*args, begin, end, aligned(m * m * LANES, rows.dtype), out)
-
-        with _progress.stage("possible worlds", lambda: begun, n):
-            in_ranges(part, n, ceil_div(len(lanes) * LANES * m * m * (d + 16), 256))
-        return out
-
-    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
-        log_density(self.map, rows, columns, job, starts, bounds)
-
-    def grid_density(self, columns: Estimates, job: GridDensity) -> None:
-        grid_density(columns, job)
-
-    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None:
-        sparse_product(rows, lists, job)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape

@@ -12,30 +12,26 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust import _progress
 from gpuclust._engine.backend import Backend, Extent
-from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
+from gpuclust._engine.clusters import Pace
 from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, RowSums, Tiling
-from gpuclust._engine.cuda import estimates
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.centres import CudaSteps
+from gpuclust._engine.cuda.cloud_steps import CudaCloudSteps
 from gpuclust._engine.cuda.coder import CudaCoder
 from gpuclust._engine.cuda.launch import Runtime, launch
+from gpuclust._engine.cuda.merge_steps import CudaMergeSteps
 from gpuclust._engine.cuda.sparse_steps import CudaSparseSteps
-from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import BOXED, NORMS, Metric
 from gpuclust._engine.products import Products
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Sweep, ceil_div, cut_runs, pass_stage
 from gpuclust._engine.vectors import sort_by_group
-from gpuclust._engine.worlds import Worlds
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 LAUNCH_WORK = 2**43
 """Pairs times (features + 4) in one launch of a float32 norm: about half a second of an H100's arithmetic."""
-TEAM = 512
-"""Threads in the one block that merges in turn."""
 RUN = 64
 """Rows that one thread adds up in ``group_totals``."""
 
@@ -45,7 +41,6 @@ class CudaBackend(Backend):
     pace = Pace(round=7e-4, slot=2e-10, pair=1e-13, turn=2e-5, entry=1e-9, few_clusters=256, bounded_features=4)
     pace = pace._replace(member_pairs=2**21)
     block_bytes = 2**29
-    piece_length = 64
     wave = 2**11
 
     def __init__(self, runtime: Runtime) -> None:
@@ -131,6 +126,12 @@ class CudaBackend(Backend):
     def sparse_steps(self) -> CudaSparseSteps:
         return CudaSparseSteps(self, self.runtime)
 
+    def merge_steps(self) -> CudaMergeSteps:
+        return CudaMergeSteps(self.runtime)
+
+    def cloud_steps(self) -> CudaCloudSteps:
+        return CudaCloudSteps(self, self.runtime)
+
     def paired(self, metric: Metric, data: Array, first: Array, second: Array, dtype: np.dtype) -> Array:
         raw = self.np.empty(len(first), dtype)
         args = metric, data, data.shape[1], first, second, len(raw), raw
@@ -184,40 +185,6 @@ class CudaBackend(Backend):
             args = data, data.shape[1], neighbors, k, first, count, work, closeness, boundary
             self._launch("oas.cu", "oas", count, *args, T=data.dtype, BLOCKS=4)
         return closeness, boundary
-
-    def merge_pairs(self, clusters: Clusters, slots: Array, partners: Array, costs: Array) -> None:
-        args = clusters, slots, len(slots), partners, costs
-        self._launch("merge.cu", "merge_pairs", len(slots), *args, T=clusters.points.dtype)
-
-    def merge_in_turn(self, clusters: Clusters, queue: Queue, last_age: int, n_steps: int) -> None:
-        args = clusters, queue, last_age, n_steps
-        self._launch("queue.cu", "merge_in_turn", TEAM, *args, T=clusters.points.dtype, THREADS=TEAM)
-
-    def total_links(self, totals: LinkTotals) -> None:
-        self._launch("links.cu", "total_links", totals.n_lines * totals.n_clusters, totals, T=totals.table.dtype)
-
-    def world_reaches(self, worlds: Worlds) -> Array:
-        rows, columns, sq_floors, rank, sq_limit = worlds
-        (n, m, d), kind = rows.shape, rows.dtype
-        out, across = self.np.empty((n, len(columns)), kind), self.np.ascontiguousarray(columns.transpose(1, 2, 0))
-        step = min(out.size, max(self.block_length(m * m * kind.itemsize), shapes.WARP))
-        work = self.np.empty(step * m * m if rank else 0, kind)
-        args = rows, sq_floors, across, len(columns), m, d, rank, kind.type(sq_limit)
-        for number, first in enumerate(_progress.each(range(0, out.size, step), "possible worlds"), 1):
-            count = min(step, out.size - first)
-            self._launch("worlds.cu", "world_reaches", count, *args, first, count, work, out, T=kind)
-            if number % ceil_div(1024, d + 16) == 0:  # so that Ctrl-C is heard
-                self.runtime.synchronize()
-        return out
-
-    def log_density(self, rows: Estimates, columns: Estimates, job: LogDensity, starts: Any, bounds: Any) -> None:
-        estimates.log_density(self.runtime, rows, columns, job, starts, bounds)
-
-    def grid_density(self, columns: Estimates, job: GridDensity) -> None:
-        estimates.grid_density(self.runtime, columns, job)
-
-    def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None:
-        estimates.sparse_product(self.runtime, rows, lists, job)
 
     def extent(self, data: Array) -> Extent:
         n, d = data.shape
