@@ -71,8 +71,7 @@ def _mirroring_pays(items: Items, n_groups: int) -> bool:
 def _mirrored_table(ordered: Items, weights: Array, term: Term, bounds: np.ndarray) -> tuple[Array, float]:
     """All the sums in fixed-point units, and the unit. A group's weights total at most one."""
     xp = ordered.backend.np
-    ceiling = math.sqrt(ordered.ceiling) if ordered.root else ordered.ceiling
-    unit = 2.0 ** (62 - math.ceil(math.log2(ceiling)))
+    unit = 2.0 ** (62 - math.ceil(math.log2(ordered.farthest)))
     table, errors = mirrored_sums(Pairs(ordered, ordered, OMIT_LOWER), weights * unit, term, bounds)
     coarse = table < xp.asarray(errors / tolerance(ordered))[:, None]
     if not bool(coarse.any()):

@@ -64,6 +64,11 @@ class Items:
     def is_symmetric(self) -> bool:
         return not (isinstance(self.metric, Lookup) and self.metric.layout in (RECTANGLE, DIRECTED))
 
+    @property
+    def farthest(self) -> float:
+        """No distance exceeds it, before ``rescale``."""
+        return math.sqrt(self.ceiling) if self.root else self.ceiling
+
     def take(self, indices: Array) -> Items:
         self.backend.require_copy(len(indices) * self.n_features * self.data.itemsize)
         return dataclasses.replace(self, data=derived(self.data.take(indices, axis=0), self.data, indices))

@@ -36,8 +36,7 @@ def _stored(items: Items) -> Items:
     if not is_wide(items) or items.n_features * size < STORED_FROM or 2 * n * n * size > backend.budget():
         return items
     lookup = Lookup(distances(items).ravel(), 0, 1, n, 1.0, DIRECTED)
-    ceiling = math.sqrt(items.ceiling) if items.root else items.ceiling
-    return Items(backend, lookup, backend.np.arange(n, dtype=np.int32)[:, None], items.dtype, ceiling=ceiling)
+    return Items(backend, lookup, backend.np.arange(n, dtype=np.int32)[:, None], items.dtype, ceiling=items.farthest)
 
 
 class Medoids:
@@ -193,7 +192,7 @@ class _Table:
         # A GPU flushes float32 values below `tiny` to zero, so the sums may lack the items of such a weight.
         self.tiny = float(np.finfo(items.dtype).tiny)
         faint = float(medoids.weights[medoids.weights < self.tiny].sum())
-        farthest = min(math.sqrt(items.ceiling) if items.root else items.ceiling, float(np.finfo(items.dtype).max))
+        farthest = min(items.farthest, float(np.finfo(items.dtype).max))
         self.lost = 2 * faint * farthest  # what may be lost besides, for every candidate
         self._changed, self._bounds = np.empty(n, np.int32), np.empty((2, len(candidates)))
 

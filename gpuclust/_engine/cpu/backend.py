@@ -14,7 +14,20 @@ from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.clusters import Pace
 from gpuclust._engine.contract import TREE_LEAF, CappedSums, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
-from gpuclust._engine.cpu import capped_sums, distances, k_nearest, oas, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (reducers register)
+from gpuclust._engine.cpu import (  # noqa: F401
+    capped_sums,
+    distances,
+    k_nearest,
+    links,
+    oas,
+    ordered,
+    partners,
+    passes,
+    searches,
+    sums,
+    sweep,
+    tree,
+)
 from gpuclust._engine.cpu.centres import CpuSteps
 from gpuclust._engine.cpu.cloud_steps import CpuCloudSteps
 from gpuclust._engine.cpu.coder import fastest_form

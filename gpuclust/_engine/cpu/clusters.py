@@ -1,4 +1,4 @@
-"""The cost and the union of two clusters, as in ``kernels/clusters.cuh``, and the reducers over clusters."""
+"""The cost and the union of two clusters, as in ``kernels/clusters.cuh``."""
 
 from __future__ import annotations
 
@@ -7,30 +7,13 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine import clusters as c
-from gpuclust._engine.clusters import Clusters, Links, LinkTotals, Partners
-from gpuclust._engine.cpu import reducer as r
+from gpuclust._engine.clusters import Clusters
 from gpuclust._engine.cpu.jit import inline, kernel, subroutine
 from gpuclust._engine.cpu.lanes import (
-    LANES,
-    bits,
-    fma,
     is_single,
-    load,
-    lowest_bit,
-    maximum,
-    narrow,
     scalar_fma,
-    splat,
-    sqrt,
-    store,
-    widen,
 )
-from gpuclust._engine.cpu.reducer import Scratch, Task
-
-
-@inline
-def precedes(cost: float, key: int, other_cost: float, other_key: int) -> bool:
-    return (cost < other_cost) | ((cost == other_cost) & (key < other_key))
+from gpuclust._engine.cpu.searches import precedes
 
 
 @inline
@@ -175,78 +158,3 @@ def merge_pairs(self: Clusters, slots: Any, count: int, partners: Any, costs: An
         a = slots[pair]
         kept, gone = by_tag(self, a, partners[a])
         unite(self, kept, gone, costs[a], key_of(self, kept, gone))
-
-
-# Partners keeps each lane's slope in scratch.bounds, its base in column_parts and its margin in row_totals.
-@r.prepare.of(Partners)
-def _(self: Partners, task: Task, scratch: Scratch) -> None:
-    store(scratch.bounds, 0, 0)
-    store(scratch.column_parts, 0, -1)
-    for lane in range(task.end_row - task.first_row):
-        scratch.bounds[lane] = scratch.column_parts[lane] = np.inf
-        scratch.row_totals[lane] = margin_of(self.clusters, self.slots[task.first_row + lane])
-
-
-@r.wants.of(Partners)
-def _(self: Partners, scratch: Scratch, row: int, node: int, near: Any) -> Any:
-    return near <= fma(load(scratch.bounds, 0), self.inverse_ranges[2 * node + 1], load(scratch.column_parts, 0))
-
-
-@r.take.of(Partners)
-def _(self: Partners, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    clusters = self.clusters
-    slopes, bases = load(scratch.bounds, 0), load(scratch.column_parts, 0)
-    for j in range(begin, end):
-        lanes = bits(load(scratch.tile, (j - begin) * LANES) <= fma(slopes, clusters.inverses[j], bases))
-        if not lanes:
-            continue
-        while lanes:
-            lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
-            slot, at = self.slots[row + lane], task.slot + lane
-            if slot != j:
-                cost, label = cost_of(clusters, slot, j, self.best[at]), label_of(clusters, j)
-                if precedes(cost, label, self.best[at], self.found[at]):
-                    self.best[at], self.found[at] = cost, label
-                    margin = scratch.row_totals[lane]
-                    scratch.bounds[lane], scratch.column_parts[lane] = limits(clusters, slot, cost, margin)
-        slopes, bases = load(scratch.bounds, 0), load(scratch.column_parts, 0)
-
-
-@r.prepare.of(Links)
-def _(self: Links, task: Task, scratch: Scratch) -> None:
-    store(scratch.row_totals, 0, 0.0)
-
-
-@r.take.of(Links)
-def _(self: Links, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    """Means are summed over a leaf in the working precision, and over the leaves in float64."""
-    carried = load(scratch.row_totals, 0)
-    part, zero = narrow(scratch.tile, carried), splat(scratch.tile, 0)
-    if self.link != c.LINK_LARGEST:
-        part = zero
-    for j in range(begin, end):
-        raw = load(scratch.tile, (j - begin) * LANES)
-        if self.link == c.LINK_LARGEST:
-            part = maximum(part, raw)
-        else:
-            term = sqrt(raw) if self.link == c.LINK_ROOT else raw * raw if self.link == c.LINK_SQUARE else raw
-            part = fma(self.shares[j], term, part)
-        if self.closes[j] >= 0:
-            value = part if self.link == c.LINK_LARGEST else part + narrow(part, carried)
-            store(self.out, self.closes[j] * plan.stride + row, value)
-            part, carried = zero, widen(zero)
-    store(scratch.row_totals, 0, widen(part) if self.link == c.LINK_LARGEST else carried + widen(part))
-
-
-@kernel
-def total_links(self: LinkTotals, first_line: int, end_line: int) -> None:
-    for line in range(first_line, end_line):
-        row, at = self.begin, line * self.stride - self.begin
-        for cluster in range(self.first_cluster, self.first_cluster + self.n_clusters):
-            entry, end = line * self.width + cluster, min(self.bounds[cluster + 1], self.end)
-            total = np.float64(self.table[entry]) if self.bounds[cluster] < self.begin else 0.0
-            while row < end:
-                link = np.float64(self.links[at + row])
-                total = max(total, link) if self.largest else total + self.shares[row] * link
-                row += 1
-            self.table[entry] = total

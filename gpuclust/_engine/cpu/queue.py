@@ -18,7 +18,6 @@ from gpuclust._engine.cpu.clusters import (
     limits,
     margin_of,
     parts_of,
-    precedes,
     unite,
 )
 from gpuclust._engine.cpu.jit import inline, kernel, subroutine
@@ -36,6 +35,7 @@ from gpuclust._engine.cpu.lanes import (
     store,
     widen,
 )
+from gpuclust._engine.cpu.searches import precedes
 
 
 @kernel

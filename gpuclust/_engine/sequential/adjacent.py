@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust._engine.clusters import COMPLETE, MEDIAN, METHODS, WARD, WEIGHTED
 from gpuclust._engine.cpu.jit import inline, kernel, marshal
 from gpuclust._engine.structs import Doubles, Int64s
 
-METHODS = ("complete", "average", "weighted", "ward", "centroid", "median")
-COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID, MEDIAN = range(6)
 WORK_PER_CALL = 2**24
 """Edges times features between two chances for Ctrl-C."""
 
