@@ -13,9 +13,9 @@ import math
 
 import numpy as np
 
+from gpuclust._engine import sequential
 from gpuclust._engine.backend import host_backend
 from gpuclust._engine.contract import CappedSums
-from gpuclust._engine.cpu import medoids as steps
 from gpuclust._engine.distances import distances, in_full, transposed
 from gpuclust._engine.groups import group_sums
 from gpuclust._engine.items import Items
@@ -80,7 +80,7 @@ class Medoids:
         for begin in range(0, len(candidates), self.batch_length):
             lines = self.fetch(candidates[begin : begin + self.batch_length])
             state = len(self), self.weights, self.slots, self.reaches
-            steps.price(self._block, lines, len(lines), *state, k, changes[begin:])
+            sequential.medoids.price(self._block, lines, len(lines), *state, k, changes[begin:])
         return changes
 
     def put(self, slot: int, item: int) -> None:
@@ -89,7 +89,7 @@ class Medoids:
         self._to_medoids[slot] = self._block[line]
         self.chosen[slot : slot + 1] = [item]
         state = self.weights, self.slots, self.reaches
-        self.cost = steps.reassign(self._to_medoids, len(self.chosen), len(self), slot, *state)
+        self.cost = sequential.medoids.reassign(self._to_medoids, len(self.chosen), len(self), slot, *state)
 
     def reset(self, items: np.ndarray) -> None:
         """Makes these the medoids. They are no fewer than the present ones."""
@@ -210,7 +210,9 @@ class _Table:
             self.drifts = sums[1, : len(self.rows)] * (-2 / self.unit)
         rough_roots = 2 * float(np.finfo(items.dtype).eps) * items.root  # as a GPU takes them
         floor = self.lost + (self.medoids.rounding + rough_roots) * self.medoids.cost
-        steps.bound(sums, sums.shape[1], len(self.rows), self.unit, share, self.drifts, floor, self._bounds)
+        sequential.medoids.bound(
+            sums, sums.shape[1], len(self.rows), self.unit, share, self.drifts, floor, self._bounds
+        )
         self._bounds[:, taken] = np.inf
         return self._bounds
 
@@ -225,7 +227,7 @@ class _Table:
         medoids, items, xp = self.medoids, self.medoids.items, self.rows.backend.np
         state = len(medoids), medoids.weights, medoids.slots, medoids.reaches, self.limits, *self.summed
         room = np.zeros(self.k + 1, np.int64), self._changed, self.terms, self.tags
-        length, size = steps.list_changes(*state, self.k, self.tiling.step, *room)
+        length, size = sequential.medoids.list_changes(*state, self.k, self.tiling.step, *room)
         if not length:
             return 0.0
         terms, tags = xp.asarray(self.terms[: 5 * length]), xp.asarray(self.tags[: 2 * length])

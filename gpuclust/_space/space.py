@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -24,12 +24,10 @@ from gpuclust._engine import (
 from gpuclust._engine.distances import distances
 from gpuclust._engine.forest import Forest
 from gpuclust._engine.items import Items
+from gpuclust._engine.medoids import Medoids
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
 from gpuclust._engine.spread.ledger import keep
 from gpuclust._space.arrays import Arrays
-
-if TYPE_CHECKING:
-    from gpuclust._engine.medoids import Medoids
 
 
 class Space:
@@ -202,8 +200,6 @@ class Space:
 
     def medoids(self, capacity: int, weights: np.ndarray, rounding: float) -> Medoids:
         """An empty set of up to ``capacity`` medoids, which prices changes to itself. Its vectors are on the host."""
-        from gpuclust._engine.medoids import Medoids  # which loads Numba
-
         return Medoids(self.items, capacity, weights, rounding)
 
     def paired(self, first: Any, second: Any) -> Any:

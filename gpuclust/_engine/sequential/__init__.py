@@ -8,9 +8,18 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gpuclust._engine.sequential import adjacent, condensed, dendrogram, expansion, ordering, splinter, steep
+    from gpuclust._engine.sequential import (
+        adjacent,
+        condensed,
+        dendrogram,
+        expansion,
+        medoids,
+        ordering,
+        splinter,
+        steep,
+    )
 
-__all__ = ["adjacent", "condensed", "dendrogram", "expansion", "ordering", "splinter", "steep"]
+__all__ = ["adjacent", "condensed", "dendrogram", "expansion", "medoids", "ordering", "splinter", "steep"]
 
 
 def __getattr__(name: str) -> ModuleType:
