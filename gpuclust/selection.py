@@ -154,8 +154,18 @@ def _settings(estimator: Any, score: str, sample_weight: Any) -> dict[str, Any]:
             raise ValueError(
                 f"score={score!r} needs coordinates; with metric='precomputed' use 'silhouette' or 'dunn'."
             )
-    elif hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
-        raise ValueError("estimator reads X as a matrix of affinities, but the indices need coordinates or distances.")
+    elif hasattr(estimator, "__sklearn_tags__"):
+        reads = get_tags(estimator).input_tags
+        if reads.pairwise:
+            raise ValueError(
+                "estimator reads X as a matrix of affinities, but the indices need coordinates or distances."
+            )
+        if reads.three_d_array and not reads.two_d_array:
+            raise ValueError(
+                "estimator reads clouds of samples, but the indices need coordinates or distances. KMedoidsKL() "
+                "chooses its own count. Or pass KMedoids(metric='precomputed') and the symmetrised kl_divergence, or "
+                "KMeans and the objects' means."
+            )
     return settings
 
 

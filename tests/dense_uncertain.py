@@ -18,10 +18,10 @@ def discrete(objects, weights=None, smoothing=0.1, n_values=None):
     return (p[:, None] * np.log(p[:, None] / p)).sum(axis=2).clip(0)
 
 
-def continuous(objects, weights=None, smoothing=1e-6, leave_one_out=True, n_fitted=None, among=None):
-    """The constants come from the first ``n_fitted`` objects. The matrix is that of the objects ``among``."""
+def continuous(objects, weights=None, smoothing=1e-6, leave_one_out=True, n_fitted=None):
+    """The constants come from the first ``n_fitted`` objects."""
     objects, weights = normalised(objects, weights)
-    pooled, among = np.concatenate(objects[:n_fitted]), range(len(objects)) if among is None else among
+    pooled, among = np.concatenate(objects[:n_fitted]), range(len(objects))
     ranges = np.ptp(pooled, axis=0)
     objects, ranges = [(x - pooled[0])[:, ranges > 0] for x in objects], ranges[ranges > 0]
     means = np.array([w @ x for x, w in zip(objects, weights, strict=True)])

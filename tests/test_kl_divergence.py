@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy, gaussian_kde
 
 import gpuclust
-from gpuclust._engine import frequencies
+from gpuclust._engine import binned, frequencies
 from gpuclust._engine.cuda import estimates as launches
 from gpuclust._space import arrays_for
 from gpuclust.uncertain import UncertainObjects, kl_divergence
@@ -151,6 +151,15 @@ def test_values_of_many_features_are_numbered_without_overflow(engine_backend):
     assert_array_equal(engine_backend.to_host(codes), np.unique(rows, axis=0, return_inverse=True)[1].ravel())
 
 
+def test_two_sets_match_their_text_whatever_its_order(backend):
+    words, codes = np.array(["tea", "jam", "egg", "oat"]), [[0, 0, 1], [1, 2], [3, 2, 2], [1, 0]]
+    first, second = (UncertainObjects([words[c] for c in part], discrete=True) for part in (codes[:2], codes[2:]))
+    first.samples, first.weights = backend.asarray(first.samples), backend.asarray(first.weights)
+    assert_matches(backend.to_host(kl_divergence(first, second)), dense.discrete(codes)[:2, 2:])
+    with pytest.raises(ValueError, match="text in both"):
+        kl_divergence(first, UncertainObjects(codes, discrete=True))
+
+
 def test_discrete_sets_of_two_precisions_match_or_are_refused():
     single = UncertainObjects(np.float32([[[0.1], [0.2]]]), discrete=True)
     assert kl_divergence(single, UncertainObjects([[0.2, 0.1]], discrete=True))[0, 0] == 0
@@ -159,7 +168,7 @@ def test_discrete_sets_of_two_precisions_match_or_are_refused():
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize(("d", "limit"), [(1, 0.001), (2, 0.002), (3, 0.02), (4, 0.05)])
+@pytest.mark.parametrize(("d", "limit"), [(1, 0.001), (2, 0.002), (3, 0.01), (4, 0.02)])
 def test_the_grid_is_close_and_reports_its_error(backend, d, limit):
     objects = [x[: 50 + i] for i, x in enumerate(clouds(7, 60, d))]
     weights = [np.linspace(1, 3, len(x)) for x in objects]
@@ -177,11 +186,28 @@ def test_the_grid_is_exact_where_the_samples_are_its_nodes(engine_backend, leave
     assert_allclose(found, divergence(engine_backend, X, leave_one_out=leave_one_out), rtol=1e-5, atol=1e-5)
 
 
-def test_a_coarse_grid_warns():
-    X = clouds(30, 20, 4) + 30 * clouds(30, 1, 4, seed=1)
-    with pytest.warns(UserWarning, match="median error"):
+def test_the_shares_of_a_sample_reproduce_a_parabola():
+    """But for the outer halves of the end cells, which have no node behind them."""
+    nodes, x = np.array([[0, 1, 3, 4, 7.0], [-2, 0, 1, 2, 5]]), np.random.default_rng(0).uniform(0.5, 3.4, (50, 2))
+    axes = [binned._halves(nodes[0], 5), binned._halves(nodes[1], 1)]
+    corners, shares = binned._shares(np, axes, x, np.ones(50, np.float32))
+    a, b = nodes[0, corners // 5], nodes[1, corners % 5]
+    assert_allclose((shares * (a * a - 3 * b * b + a * b + 1)).sum(axis=0), x**2 @ [1, -3] + x.prod(1) + 1, atol=1e-4)
+
+
+def test_the_grid_is_refined_until_it_serves(monkeypatch):
+    X, (first, *_) = clouds(12, 150, 4), binned.NODES[4]
+    monkeypatch.setitem(binned.NODES, 4, (4, first, 10**6))  # the last could not even be laid out
+    found, error = kl_divergence(X, approximate=True, return_error=True)
+    assert error < 0.02 and np.median(errors(found, kl_divergence(X))) < 0.02
+
+
+def test_objects_that_no_grid_serves_are_compared_exactly():
+    X = clouds(30, 20, 4) + 300 * clouds(30, 1, 4, seed=1)
+    with pytest.warns(UserWarning, match="computed exactly"):
         found, error = kl_divergence(X, approximate=True, return_error=True)
-    assert error > 0.05 and np.isfinite(found).all()
+    assert error == 0
+    assert_array_equal(found, kl_divergence(X))
 
 
 def test_the_grid_on_the_australian_stations(fast_backend):
@@ -242,7 +268,7 @@ NUMBERS = st.sampled_from([0, 1, -1, 1e-30, 1 + 2e-7, 3e38, -3e38]) | st.floats(
 SAMPLES = st.tuples(NUMBERS, NUMBERS, st.sampled_from([1, 3, 1e-200, 1e300]))
 
 
-@pytest.mark.filterwarnings("ignore:The approximate")
+@pytest.mark.filterwarnings("ignore:approximate=True has")
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.lists(SAMPLES, min_size=1, max_size=6), min_size=1, max_size=4), st.sampled_from(["f4", "f8"]))
 def test_divergences_are_always_finite_and_not_negative(tables, dtype):

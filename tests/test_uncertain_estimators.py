@@ -14,6 +14,7 @@ import scipy.cluster.hierarchy
 import scipy.stats
 import sklearn.cluster
 import sklearn.metrics
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import squareform
 from sklearn.base import clone
@@ -123,6 +124,67 @@ def test_a_bad_parameter_is_named(estimator, message):
     assert not hasattr(estimator, "labels_")
 
 
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        DBSCANKL(n_clusters=3),
+        OPTICSKL(n_clusters=3, cluster_method="xi"),
+        FDBSCAN(n_clusters=3, n_draws=2),
+        FOPTICS(n_draws=2),
+        FOPTICS(1.5, n_draws=2),
+    ],
+    ids=repr,
+)
+def test_a_weight_counts_an_object_that_many_times(backend, estimator):
+    """Single samples have the same draws in every copy, and the same unit however they are counted."""
+    X, weights = apart(30)[:, :1] / [2, 1, 1], np.arange(30) // 3 % 4 * (1 + 2 * (np.arange(30) == 9))
+    X[weights == 0] = X[weights == 1][:9] + 0.01
+    present, firsts = np.flatnonzero(weights), (np.cumsum(weights) - weights)[weights > 0]
+    model = clone(estimator).fit(backend.asarray(X), sample_weight=backend.asarray(weights))
+    repeated, labels = clone(estimator).fit(X.repeat(weights, axis=0)), backend.to_host(model.labels_)
+    assert_array_equal(labels[present], repeated.labels_[firsts])
+    assert_array_equal(labels[weights == 0], repeated.predict(X[weights == 0]))
+    assert_allclose(backend.to_host(model.core_distances_)[present], repeated.core_distances_[firsts], atol=1e-9)
+    if hasattr(model, "ordering_"):
+        assert_array_equal(backend.to_host(model.ordering_)[len(present) :], np.flatnonzero(weights == 0))
+        assert_allclose(backend.to_host(model.reachability_)[present], repeated.reachability_[firsts], atol=1e-9)
+    with pytest.raises(ValueError, match="whole numbers"):
+        model.fit(X, sample_weight=weights / 2)
+
+
+@each_estimator
+def test_an_object_of_weight_zero_changes_nothing(estimator):
+    X = apart(24)
+    model, plain = clone(estimator).fit([1e6 * X[0], *X], sample_weight=[0] + [1] * 24), clone(estimator).fit(X)
+    assert adjusted_rand_score(model.labels_[1:], plain.labels_) == 1
+    assert_array_equal(model.labels_[:1], model.predict([1e6 * X[0]]))
+    for name in {"medoid_indices_", "core_sample_indices_"} & vars(plain).keys():
+        assert_array_equal(getattr(model, name), getattr(plain, name) + 1)
+
+
+def test_text_is_clustered_by_divergence_only():
+    baskets = UncertainObjects([["tea", "jam"], ["egg", "ham"], ["jam", "tea", "tea"], ["ham"]], discrete=True)
+    model = pickle.loads(pickle.dumps(KMedoidsKL(2).fit(baskets)))
+    new = UncertainObjects([["oat", "ham", "egg"], ["jam", "rye"]], discrete=True)
+    assert model.labels_[0] != model.labels_[1] and model.predict(new).tolist() == model.labels_[[1, 0]].tolist()
+    for estimator in UKMeans(2), FDBSCAN(1, min_samples=2):
+        with pytest.raises(ValueError, match="text"):
+            estimator.fit(baskets)
+
+
+def test_valleys_for_a_count_are_not_mere_dents():
+    X, planted = make_uncertain(discrete=True, random_state=4)
+    model = OPTICSKL(n_clusters=5, cluster_method="xi").fit(UncertainObjects(X, discrete=True))
+    assert model.min_cluster_size_ > 5 and adjusted_rand_score(planted, model.labels_) > 0.75
+
+
+def test_the_plot_shows_a_found_radius_and_selection_names_the_way():
+    model = FOPTICS(n_clusters=3, n_draws=4).fit(apart(24))
+    assert gpuclust.plot.reachability(model, ax=Figure().subplots()).lines[-1].get_ydata()[0] == model.eps_
+    with pytest.raises(ValueError, match=r"KMedoidsKL\(\) chooses its own count"):
+        gpuclust.select_n_clusters(UKMeans(), apart(24), [2, 3])
+
+
 def test_ukmeans_costs_the_expected_squared_distance():
     assert UKMeans(1).fit([[0, 2], [3, 7]]).inertia_ == 13
     X, weights = overlapping()[0], np.arange(36) % 3
@@ -147,7 +209,7 @@ def test_no_swap_improves_the_medoids_in_any_direction(direction, method):
 
 
 def test_the_automatic_count_has_the_highest_medoid_silhouette():
-    (X, matrices), weights = overlapping(), np.arange(36) % 3
+    (X, matrices), weights = overlapping(), np.arange(36) % 3 + 0.5
     model, wanted = KMedoidsKL(max_clusters=6, leave_one_out=False).fit(X, sample_weight=weights), {}
     for k in range(2, 7):
         pam = gpuclust.KMedoids(k, metric="precomputed").fit(matrices["mean"], sample_weight=weights)

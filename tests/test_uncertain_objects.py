@@ -61,6 +61,29 @@ def test_columns_of_data_frames(kind):
         UncertainObjects.from_table(frame, frame["id"])
 
 
+@pytest.mark.parametrize("discrete", [False, True])
+def test_every_kind_of_gap_is_dropped(discrete):
+    entries = [1, pd.NA, None, NAN, pd.NaT, 2]
+    for values in entries, pd.Series(entries, dtype=object), pd.DataFrame({"a": entries, "b": 0}), pd.Index(entries):
+        assert UncertainObjects.from_table(values, [0] * 6, discrete=discrete).samples[:, 0].tolist() == [1, 2]
+
+
+def test_discrete_samples_may_be_text():
+    table = {"item": ["tea", "jam", None, "tea", "egg"], "size": [1, 2, 2, 1, 7]}
+    ids, rows = [0, 0, 1, 1, 1], [list(row) for row in zip(*table.values(), strict=True)]
+    frame, padded = pd.DataFrame(table), np.array([[*rows[:2], rows[2]], rows[2:]], object)
+    tables = frame, frame.astype("category"), frame.convert_dtypes(), frame.astype(object), rows
+    tables += (pytest.importorskip("polars").DataFrame(table),)
+    built = [UncertainObjects.from_table(values, ids, discrete=True) for values in tables]
+    built += [UncertainObjects(x, discrete=True) for x in ([rows[:2], rows[2:]], [frame[:2], frame[2:]], padded)]
+    for objects in built:
+        assert objects.samples.tolist() == [[0, 1], [1, 2], [0, 1], [2, 7]] and objects.counts.tolist() == [2, 2]
+        assert {feature: list(texts) for feature, texts in objects.categories.items()} == {0: ["tea", "jam", "egg"]}
+    masked = np.ma.masked_array([[["a"], ["?"], ["b"]]], [0, 1, 0])
+    for samples in masked, [pd.Categorical(["a", None, "b"])]:
+        assert UncertainObjects(samples, discrete=True).categories[0].tolist() == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     "ids", [[2**63 + 1, -1, 2**63], np.array([3, 1, 2], "M8[D]"), [2.5, -1, 0], np.uint8([9, 0, 4])]
 )
@@ -121,6 +144,10 @@ def test_an_error_names_the_object(backend, value, weight, fault):
         ([[1], [1, 2]], {"weights": [1, 1, 1]}, "each of the 2 objects"),
         (BLOCK, {"weights": [1, 1, 1]}, r"shape \(3, 3\)"),
         ([[0], [2**53 + 1]], {"discrete": True}, "Object 1 .* smaller codes"),
+        ([[0], [2**53 + 1, None]], {"discrete": True}, "Object 1 .* smaller codes"),
+        ([pd.DataFrame({"a": [2**53 + 1], "b": [0.5]})], {"discrete": True}, "Object 0 .* smaller codes"),
+        ([["a"], [0]], {"discrete": True}, "both text and numbers"),
+        ([[["a", "b"], ["c"]]], {"discrete": True}, "rectangular"),
         ([[0]], {"discrete": "yes"}, "discrete"),
     ],
 )

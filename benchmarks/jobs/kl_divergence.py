@@ -1,18 +1,20 @@
 """The KL matrix of uncertain objects, from the (objects, samples, features) array on. NaN pads ragged objects."""
 
 import os
-import warnings
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp
+from scipy.stats import cauchy, entropy
 
 from benchmarks.harness import Job, Target, on_a_budget, small_call, speedup
 from benchmarks.inputs import Input
 from benchmarks.peers import kl_divergence as peers
 from benchmarks.reference import require, require_close, to_host, tolerance
 from gpuclust.uncertain import UncertainObjects, kl_divergence
-from tests import dense_uncertain as dense
 
 
 def _input(device, kind, n, s, d, dtype, make):
@@ -44,9 +46,10 @@ def stations(device):
     """The Australian weather stations with 100 complete days, if the folder in GPUCLUST_TEST_DATA has them."""
     if "GPUCLUST_TEST_DATA" not in os.environ:
         return
-    from tests.datasets import station_days
+    import pandas as pd
 
-    days = station_days("australia_2020").dropna().set_index(["station", "date"]).unstack()
+    days = pd.read_csv(Path(os.environ["GPUCLUST_TEST_DATA"], "climate", "australia_2020.csv.gz"))
+    days = days.dropna().set_index(["station", "date"]).unstack()
     X = days.to_numpy().reshape(len(days), 3, -1).transpose(0, 2, 1)
     X = X[np.isfinite(X[..., 0]).sum(axis=1) >= 100]
     yield _input(device, "Australian days", *X.shape, "float32", lambda _: X)
@@ -61,7 +64,20 @@ def _among(result, picks):
 
 
 def _expected(data, picks):
-    return dense.continuous([x[~np.isnan(x).any(axis=1)] for x in data.host_X], among=picks)
+    """The manual's formulas at their defaults, for unweighted objects whose features all vary."""
+    objects = [x[~np.isnan(x).any(axis=1)].astype(np.float64) for x in data.host_X]
+    floor = 0.1 * np.sqrt(np.mean([x.var(axis=0) for x in objects], axis=0))
+
+    def mean_log_density(x, own):
+        sigma = np.maximum(own.std(axis=0), floor)
+        h = 1.06 * sigma * len(own) ** -0.2
+        shares = 1 - np.eye(len(x), len(own)) * (x is own)
+        kernels = logsumexp(-cdist(x / h, own / h, "sqeuclidean") / 2, 1, shares / shares.sum(axis=1, keepdims=True))
+        kernels += np.log1p(-1e-6) - np.log(h * np.sqrt(2 * np.pi)).sum()
+        return np.logaddexp(kernels, np.log(1e-6) + cauchy.logpdf(x, own.mean(axis=0), sigma).sum(axis=1)).mean()
+
+    cross = np.array([[mean_log_density(objects[i], objects[j]) for j in picks] for i in picks])
+    return (cross.diagonal()[:, None] - cross).clip(0)
 
 
 def _exact(data):
@@ -76,16 +92,15 @@ def exact(data, target=None, **rivals):
     return Job("KL matrix", data, _exact, check, target, rivals)
 
 
-def approximate(data, target=None, max_error=0.05):
+def approximate(data, target=None):
     def ours(data):
-        with warnings.catch_warnings(action="ignore"):  # the check measures the error itself
-            return kl_divergence(data.X, approximate=True)
+        return kl_divergence(data.X, approximate=True)
 
     def check(data, result):
         picks = _picks(data, 12)
         found, expected = (D + D.T for D in (_among(result, picks), _expected(data, picks)))
         error = np.median((abs(found - expected) / np.maximum(expected, 0.2))[np.triu_indices(len(picks), 1)])
-        require(error < max_error, f"the median error is {error:.1%}")
+        require(error < 0.02, f"the median error is {error:.1%}")
 
     return Job("KL matrix, approximate", data, ours, check, target, baselines={"our exact matrix": _exact})
 
@@ -95,8 +110,13 @@ def discrete(data, target=None, fits_a_table=True):
         return kl_divergence(UncertainObjects(data.X, discrete=True))
 
     def check(data, result):
-        picks, n_values = _picks(data, 8), len(np.unique(data.host_X.reshape(-1, data.d), axis=0))
-        expected = dense.discrete(data.host_X[picks], n_values=n_values)
+        picks, (values, codes) = (
+            _picks(data, 8),
+            np.unique(data.host_X.reshape(-1, data.d), axis=0, return_inverse=True),
+        )
+        counts = np.array([np.bincount(own, minlength=len(values)) for own in codes.reshape(data.n, -1)[picks]])
+        shares = 0.9 * counts / counts.sum(axis=1, keepdims=True) + 0.1 / len(values)
+        expected = [entropy(own, shares, axis=1) for own in shares]
         require_close("the matrix", _among(result, picks), expected, tolerance(data), tolerance(data))
 
     rivals = {"dense product": peers.dense_product} if fits_a_table else {}
@@ -116,7 +136,7 @@ def targets(device):
     yield exact(clouds(device, 200, 366, 3), speedup(20), gaussian_kde=peers.kde_loop)
     yield approximate(clouds(device, 600, 366, 3), speedup(8))
     for data in stations(device):
-        yield approximate(data, speedup(8), 0.02)
+        yield approximate(data, speedup(8))
 
 
 def untuned(device):
@@ -126,8 +146,8 @@ def untuned(device):
     yield exact(clouds(device, 100 * k, 100, 2, apart=100), speedup(2), JAX=peers.jax_map)
     for data in clouds(device, 100 * k, 100, 3, "float64"), clouds(device, 100 * k, 200, 3, ragged=True):
         yield exact(data) if device.is_gpu else exact(data, speedup(2), gaussian_kde=peers.kde_loop)
-    for d, max_error in (1, 0.02), (2, 0.02), (4, 0.25):  # with four features these cells outgrow the bandwidths
-        yield approximate(clouds(device, 400 * k, 366, d), speedup(2), max_error)
+    for d in 1, 2, 4:
+        yield approximate(clouds(device, 400 * k, 366, d), speedup(2))
     for d, levels in (3, 4), (5, 4), (1, 5000):
         yield discrete(categories(device, 4000 * k, 100, d, levels), speedup(2))
     yield discrete(categories(device, 4000 * k, 100, 1, 10**6), fits_a_table=False)

@@ -1,13 +1,16 @@
 """KL divergence between kernel density estimates, approximately, through a grid.
 
-Each sample shares its weight among the corners of its cell, which makes a sparse matrix B. Each estimate is evaluated
-at the nodes that got weight, which makes a table L, a block of objects at a time. Then C is about B L'. A Gaussian is
-a product over the features, so a node costs one multiplication per sample, and no exponential.
+Each sample shares its weight among the nodes around it, which makes a sparse matrix B. Each estimate is evaluated at
+the nodes that got weight, which makes a table L, a block of objects at a time. Then C is about B L'. A Gaussian is a
+product over the features, so a node costs one multiplication per sample, and no exponential.
+
+The log of a Gaussian is a parabola, which lies above every chord, so the corners of a cell alone would overstate each
+divergence. One more node per feature measures that bend, and makes the error two to ten times smaller.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,8 +22,10 @@ from gpuclust._engine.kde import LN2, Densities, own_log_densities
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div
 
-NODES = {1: 256, 2: 256, 3: 48, 4: 18}
-"""Per feature, by the number of features."""
+NODES = {1: (256, 1024), 2: (256, 512), 3: (48, 64, 96), 4: (18, 24, 32, 40)}
+"""Per feature, by the number of features: the grids to try in turn."""
+LEAST_RATIO = 0.25
+"""A neighbouring cell narrower than this share of a sample's own would magnify the bend's error, and is not used."""
 QUANTILES = 1024
 NO_LISTS = Entries(None, None, None)
 
@@ -31,39 +36,69 @@ class Grid(NamedTuple):
     n_slots: int
 
 
-def place_nodes(backend: Backend, samples: Array) -> np.ndarray:
-    """(d, nodes) on the host. Steps equal in the root of the gaps between quantiles resolve both peaks and tails."""
+def quantiles_of(backend: Backend, samples: Array) -> np.ndarray:
+    """(d, QUANTILES + 1) on the host."""
     xp, (n, d) = backend.np, samples.shape
     ranks = xp.asarray(np.maximum(ceil_div(np.arange(QUANTILES + 1) * n, QUANTILES) - 1, 0))
-    quantiles = backend.map(lambda feature: xp.sort(samples[:, feature]).take(ranks), range(d))
-    nodes = np.empty((d, NODES[d]))
-    for feature, values in enumerate(map(np.unique, backend.to_host(xp.stack(quantiles)))):
+    return backend.to_host(xp.stack(backend.map(lambda feature: xp.sort(samples[:, feature]).take(ranks), range(d))))
+
+
+def place_nodes(quantiles: np.ndarray, count: int) -> np.ndarray:
+    """(d, count). Steps equal in the root of the gaps between quantiles resolve both peaks and tails."""
+    nodes = np.empty((len(quantiles), count))
+    for feature, values in enumerate(map(np.unique, quantiles)):
         along = np.append(0, np.sqrt(np.diff(values)).cumsum())
-        nodes[feature] = np.interp(np.linspace(0, along[-1], NODES[d]), along, values)
+        nodes[feature] = np.interp(np.linspace(0, along[-1], count), along, values)
     return nodes
+
+
+def _halves(nodes: np.ndarray, stride: int) -> tuple[np.ndarray, ...]:
+    """The edges between one feature's half cells; and per half cell, what ``_shares`` needs of its nearest node."""
+    halves, gaps = np.arange(2 * len(nodes) - 2), np.pad(np.diff(nodes), 1)
+    nearest, cells, toward = (halves + 1) // 2, halves // 2 + 1, 1 - 2 * (halves % 2)
+    slopes = 1 / np.where(gaps[cells] > 1e-30, gaps[cells], np.inf)
+    ratios = gaps[cells - toward] * slopes
+    ratios[ratios < LEAST_RATIO] = np.inf
+    edges = (nodes[cells - 1] + gaps[cells] / 2 * (halves % 2))[1:]
+    steps, bends = (np.array([nearest, toward]) * stride).astype(np.int32), 1 / np.array([1 + ratios, ratios])
+    return edges, nodes[nearest], slopes * toward, *steps, *bends.astype(np.float32)
+
+
+def _shares(xp: Any, axes: list[list[Array]], samples: Array, weights: Array) -> tuple[Array, Array]:
+    """(2^d + d, samples): nodes and shares. First come the cell's corners, from the nearest; then those behind it."""
+    d = len(axes)
+    nodes, shares = (xp.zeros((2**d + d, len(weights)), kind) for kind in (np.int32, np.float32))
+    shares[0], bent = weights, []
+    for feature, (edges, *columns) in enumerate(axes):
+        values, size = xp.ascontiguousarray(samples[:, feature]), 1 << feature
+        halves = xp.searchsorted(edges, values, side="right")
+        origin, slope, nearest, step, to_far, to_behind = (column.take(halves) for column in columns)
+        far = ((values - origin) * slope).astype(np.float32)
+        nodes[:size] += nearest
+        xp.add(nodes[:size], step, out=nodes[size : 2 * size])
+        xp.multiply(shares[:size], far, out=shares[size : 2 * size])
+        shares[:size] *= 1 - far
+        bent.append((step, weights * far * (far - 1) * to_far, to_behind))
+    for feature, (step, bend, to_behind) in enumerate(bent):  # Lagrange's weights, less the linear ones
+        nodes[2**d + feature], shares[2**d + feature] = nodes[0] - step, bend * to_behind
+        shares[1 << feature] += bend
+        shares[0] -= bend + shares[2**d + feature]
+    return nodes, shares
 
 
 def bin_samples(backend: Backend, clouds: Clouds, nodes: np.ndarray) -> Grid:
     xp, (d, g), n = backend.np, nodes.shape, len(clouds.samples)
-    gaps = np.diff(nodes, axis=1)
-    axes, slopes = xp.asarray(nodes), xp.asarray(1 / np.where(gaps > 1e-300, gaps, np.inf))
+    axes = [list(map(xp.asarray, _halves(nodes[feature], g ** (d - 1 - feature)))) for feature in range(d)]
     step, used = backend.block_length(32 << d), xp.zeros(g**d, bool)
 
     def share(first: int) -> tuple[Array, Array, Array]:
-        samples = xp.ascontiguousarray(clouds.samples[first : first + step].T)
-        shares = clouds.weights[None, first : first + step].astype(np.float32)
-        corners = xp.zeros(shares.shape, np.int32)
-        for feature, values in enumerate(samples):
-            cells = xp.searchsorted(axes[feature, 1:-1], values, side="right")
-            upper = ((values - axes[feature].take(cells)) * slopes[feature].take(cells)).astype(np.float32)
-            shares = xp.concatenate([shares * (1 - upper), shares * upper])
-            corners = corners * np.int32(g) + cells.astype(np.int32)
-            corners = xp.concatenate([corners, corners + np.int32(1)])
-        kept = xp.flatnonzero((shares > 0).T)
+        part = slice(first, min(first + step, n))
+        corners, shares = _shares(xp, axes, clouds.samples[part], clouds.weights[part].astype(np.float32))
+        kept = xp.flatnonzero((shares != 0).T)
         corners = corners.T.ravel().take(kept)
         used[corners] = True
-        starts = clouds.bounds[slice(*np.searchsorted(clouds.bounds, [first, min(first + step, n)]))] - first
-        return xp.searchsorted(kept, xp.asarray(starts << d)), corners, shares.T.ravel().take(kept)
+        starts = clouds.bounds[slice(*np.searchsorted(clouds.bounds, [first, part.stop]))] - first
+        return xp.searchsorted(kept, xp.asarray(starts * len(shares))), corners, shares.T.ravel().take(kept)
 
     starts, corners, shares = zip(*backend.map(share, range(0, n, step)), strict=True)
     before = np.cumsum([0, *map(len, corners)]).tolist()

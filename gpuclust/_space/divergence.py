@@ -9,9 +9,12 @@ import numpy as np
 from gpuclust._engine import binned, clouds, frequencies, kde
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.clouds import Clouds
+from gpuclust._space.checks import warn
 from gpuclust._space.rows import FLOAT32
 
 CHECKED_OBJECTS = 32
+WANTED_ERROR, TOLERATED_ERROR = 0.02, 0.05
+"""A finer grid is tried above the first, and the finest is given up above the second."""
 
 
 class Settings(NamedTuple):
@@ -98,29 +101,41 @@ def _fill_exactly(backend: Backend, sets: list[Clouds], settings: Settings, out:
 
 
 def _fill_approximately(backend: Backend, sets: list[Clouds], settings: Settings, out: Any) -> float:
-    """The grid's own error is far above float32's, so it always works in that."""
+    """On the coarsest grid that serves a few evenly spaced objects, whose median error it returns."""
     if (d := sets[0].samples.shape[1]) not in binned.NODES:
         raise ValueError(
             f"approximate=True serves at most {max(binned.NODES)} features that vary, and there are {d}; "
             "use approximate=False."
         )
+    picks = [np.linspace(0, each.size - 1, min(each.size, CHECKED_OBJECTS)).round().astype(np.int64) for each in sets]
+    few = [clouds.take(backend, *pair) for pair in zip(sets, picks, strict=True)]
+    exact, tried = backend.np.empty((2, few[0].size, few[-1].size), FLOAT32)
+    _fill_exactly(backend, few, settings, exact)
+    quantiles = binned.quantiles_of(backend, clouds.pooled(backend, sets).samples)
+    for count in binned.NODES[d]:
+        nodes = binned.place_nodes(quantiles, count)
+        _fill_on_grid(backend, few, nodes, settings, tried)
+        if (error := _median_error(backend.to_host(tried), backend.to_host(exact), len(sets) == 1)) <= WANTED_ERROR:
+            break
+    if error <= TOLERATED_ERROR:
+        _fill_on_grid(backend, sets, nodes, settings, out)
+        return error
+    warn(
+        f"approximate=True has a median error of {error:.0%} on these objects even with its finest grid, so the "
+        "divergences are computed exactly, which takes longer."
+    )
+    _fill_exactly(backend, sets, settings, out)
+    return 0.0
+
+
+def _fill_on_grid(backend: Backend, sets: list[Clouds], nodes: np.ndarray, settings: Settings, out: Any) -> None:
+    """The grid's own error is far above float32's, so it always works in that."""
     densities = [kde.estimate(backend, each, settings.smoothing, FLOAT32) for each in sets]
-    nodes = binned.place_nodes(backend, clouds.pooled(backend, sets).samples)
     grid = binned.bin_samples(backend, sets[0], nodes)
     binned.fill_divergences(backend, grid, densities[0], densities[-1], settings.leave_one_out, out)
-    return _measure_error(backend, sets, settings, out)
 
 
-def _measure_error(backend: Backend, sets: list[Clouds], settings: Settings, out: Any) -> float:
-    """The median relative error among evenly spaced objects; within one set, that of the symmetrised divergence."""
-    xp = backend.np
-    picks = [np.linspace(0, each.size - 1, min(each.size, CHECKED_OBJECTS)).round().astype(np.int64) for each in sets]
-    exact = xp.empty((len(picks[0]), len(picks[-1])), FLOAT32)
-    _fill_exactly(backend, [clouds.take(backend, *pair) for pair in zip(sets, picks, strict=True)], settings, exact)
-    both = np.stack(
-        [backend.to_host(exact), backend.to_host(out[xp.asarray(picks[0][:, None]), xp.asarray(picks[-1])])]
-    )
-    if len(sets) == 1:
-        above = np.triu_indices(len(exact), 1)
-        both = (both + both.transpose(0, 2, 1))[:, *above] / 2
-    return float(np.median(abs(both[1] - both[0]) / np.maximum(both[0], 0.1))) if both.size else 0.0
+def _median_error(found: np.ndarray, exact: np.ndarray, symmetrised: bool) -> float:
+    if symmetrised:
+        found, exact = ((matrix + matrix.T)[np.triu_indices(len(matrix), 1)] / 2 for matrix in (found, exact))
+    return float(np.median(abs(found - exact) / np.maximum(exact, 0.1))) if exact.size else 0.0

@@ -10,6 +10,7 @@ from gpuclust._engine import vectors
 from gpuclust._engine.backend import device_backend
 from gpuclust._engine.clouds import Clouds, bounds_of, maxima, owners_of, totals
 from gpuclust._space.arrays import Arrays, NotNumericError
+from gpuclust._space.categories import Categories, check_exact, is_gap, without_objects
 from gpuclust._space.rows import precision_of
 
 LEAST_WEIGHT = 1e-290
@@ -32,8 +33,8 @@ def is_ragged(samples: Any) -> bool:
     return isinstance(samples, list | tuple) or holds_arrays
 
 
-def read_block(arrays: Arrays, samples: Any, weights: Any) -> Table:
-    values, _ = _numbers(arrays, samples, "samples")
+def read_block(arrays: Arrays, samples: Any, weights: Any, categories: Categories | None) -> Table:
+    values, _ = _numbers(arrays, samples, "samples", categories)
     if values.ndim != 3:
         raise ValueError(
             f"Uncertain objects are an (objects, samples, features) array or a list of (samples, features) arrays; got "
@@ -43,17 +44,17 @@ def read_block(arrays: Arrays, samples: Any, weights: Any) -> Table:
     n, s, d = values.shape
     if weights is not None:
         weights = _weights(arrays, weights, "weights", (n, s)).reshape(-1)
-    return Table(values.reshape(n * s, d), weights, arrays.backend.np.arange(n * s) // max(s, 1), np.arange(n), None)
+    return Table(values.reshape(n * s, d), weights, arrays.backend.np.arange(n).repeat(s), np.arange(n), None)
 
 
-def read_ragged(arrays: Arrays, samples: list[Any], weights: Any) -> Table:
+def read_ragged(arrays: Arrays, samples: list[Any], weights: Any, categories: Categories | None) -> Table:
     xp, n = arrays.backend.np, len(samples)
     if n == 0:
         raise ValueError("There are no objects; at least one is needed.")
     parts: list[Any] = []
     names = None
     for i, given in enumerate(samples):
-        part, own_names = _rows(arrays, given, f"Object {i}")
+        part, own_names = _rows(arrays, given, f"Object {i}", categories)
         if len(part) == 0:
             raise _empty_object(i)
         if parts and part.shape[1] != parts[0].shape[1]:
@@ -75,8 +76,8 @@ def read_ragged(arrays: Arrays, samples: list[Any], weights: Any) -> Table:
     return Table(xp.concatenate(parts), weights, owners, np.arange(n), names)
 
 
-def read_long(arrays: Arrays, values: Any, object_ids: Any, weights: Any) -> Table:
-    values, names = _rows(arrays, values, "values")
+def read_long(arrays: Arrays, values: Any, object_ids: Any, weights: Any, categories: Categories | None) -> Table:
+    values, names = _rows(arrays, values, "values", categories)
     ids, owners = _read_ids(arrays, object_ids, len(values))
     weights = None if weights is None else _weights(arrays, weights, "weights", (len(values),))
     return Table(values, weights, owners, ids, names)
@@ -114,43 +115,63 @@ def gather(arrays: Arrays, table: Table, discrete: bool) -> Clouds:
         weights = xp.where(kept, weights, 0.0)
         weights /= xp.where(weights > 0, maxima(backend, weights, owners, len(ids))[owners], 1.0)
         kept = weights > LEAST_WEIGHT
-    rows = xp.flatnonzero(kept)
-    order, bounds = vectors.sort_by_group(backend, owners[rows], len(ids))
+    if bool(kept.all() & (owners[1:] >= owners[:-1]).all()):
+        values, bounds = values.copy(), backend.to_host(xp.searchsorted(owners, xp.arange(len(ids) + 1)))
+    else:
+        rows = xp.flatnonzero(kept)
+        order, bounds = vectors.sort_by_group(backend, owners[rows], len(ids))
+        rows = rows[order]
+        values, owners, weights = values.take(rows, axis=0), owners[rows], None if weights is None else weights[rows]
     for i in np.flatnonzero(np.diff(bounds) == 0):
         raise _empty_object(ids.tolist()[i])
-    rows = rows[order]
-    owners, weights = owners[rows], xp.ones(len(rows)) if weights is None else weights[rows]
-    weights /= totals(backend, weights, owners, len(ids), bounds)[owners]
-    return Clouds(xp.ascontiguousarray(values.take(rows, axis=0)), weights, bounds.astype(np.int64))
+    if weights is None:
+        weights = xp.asarray(1 / np.diff(bounds)).take(owners)
+    else:
+        weights /= totals(backend, weights, owners, len(ids), bounds)[owners]
+    return Clouds(xp.ascontiguousarray(values), weights, bounds.astype(np.int64))
 
 
 def _empty_object(name: Any) -> ValueError:
     return ValueError(f"Object {name!r} is empty: it has no sample without a gap and with a positive weight. Drop it.")
 
 
-def _numbers(arrays: Arrays, value: Any, name: str) -> tuple[Any, np.ndarray | None]:
+def _numbers(
+    arrays: Arrays, value: Any, name: str, categories: Categories | None = None
+) -> tuple[Any, np.ndarray | None]:
     """A native array with NaN for every kind of gap, and the names of a data frame's columns."""
     names = None
-    if np.ma.isMaskedArray(value):
-        value = np.ma.filled(value.astype(precision_of(value)), np.nan) if np.ma.is_masked(value) else value.data
-    elif hasattr(value, "to_numpy"):
-        value, names = _from_frame(value, name)
-    return arrays.native(value, name), names
+    if np.ma.isMaskedArray(value) and not np.ma.is_masked(value):
+        value = value.data
+    elif np.ma.isMaskedArray(value):
+        value = value.astype(precision_of(value)).filled(np.nan) if value.dtype.kind in "biuf" else value.tolist()
+    if hasattr(value, "to_numpy"):
+        value, names = _from_frame(value, name, categories)
+    return arrays.native(without_objects(value, name, categories), name), names
 
 
-def _from_frame(value: Any, name: str) -> tuple[Any, np.ndarray | None]:
+def _from_frame(value: Any, name: str, categories: Categories | None) -> tuple[Any, np.ndarray | None]:
     import narwhals as nw
 
     data = nw.from_native(value, eager_only=True, allow_series=True, pass_through=True)
     if not isinstance(data, nw.DataFrame | nw.Series):
-        return value, None
+        return np.asarray(value), None
     columns = [data] if isinstance(data, nw.Series) else list(data.iter_columns())
     parts = []
-    for column in columns:
-        if not (column.dtype.is_numeric() or column.dtype in (nw.Boolean, nw.Object, nw.Unknown)):
-            raise NotNumericError(f"{name} must hold numbers, but column {column.name!r} has type {column.dtype}.")
-        exact = column.dtype.is_integer() and not column.null_count()
-        parts.append((column if exact or column.dtype == nw.Float32 else column.cast(nw.Float64)).to_numpy())
+    for feature, column in enumerate(columns):
+        if categories is not None and column.dtype in (nw.String, nw.Categorical, nw.Enum, nw.Object):
+            parts.append(categories.encode_column(column.to_list(), feature, name))
+        elif column.dtype == nw.Object:
+            parts.append(column.to_numpy())
+        elif column.dtype.is_numeric() or column.dtype in (nw.Boolean, nw.Unknown):
+            if categories is not None and column.dtype.is_integer():  # beside gaps or floats, they would be rounded
+                check_exact([column.min(), column.max()], name)
+            exact = column.dtype.is_integer() and not column.null_count()
+            parts.append((column if exact or column.dtype == nw.Float32 else column.cast(nw.Float64)).to_numpy())
+        else:
+            raise NotNumericError(
+                f"{name} must hold numbers, but column {column.name!r} has type {column.dtype}. Leave it out; only "
+                "the samples of discrete objects may be text."
+            )
     if isinstance(data, nw.Series):
         return parts[0], None
     named = all(isinstance(column, str) for column in data.columns)
@@ -158,8 +179,8 @@ def _from_frame(value: Any, name: str) -> tuple[Any, np.ndarray | None]:
     return values, np.array(data.columns, object) if named else None
 
 
-def _rows(arrays: Arrays, value: Any, name: str) -> tuple[Any, np.ndarray | None]:
-    values, names = _numbers(arrays, value, name)
+def _rows(arrays: Arrays, value: Any, name: str, categories: Categories | None) -> tuple[Any, np.ndarray | None]:
+    values, names = _numbers(arrays, value, name, categories)
     if values.ndim not in (1, 2):
         raise ValueError(f"{name} must have shape (samples, features), or (samples,); got {values.shape}.")
     return values[:, None] if values.ndim == 1 else values, names
@@ -190,9 +211,7 @@ def _read_ids(arrays: Arrays, object_ids: Any, length: int) -> tuple[np.ndarray,
     else:
         entries = given.tolist()
         distinct = list(dict.fromkeys(entries))
-        if any(
-            entry is None or not isinstance(same := entry == entry, bool | np.bool_) or not same for entry in distinct
-        ):
+        if any(map(is_gap, distinct)):
             raise missing
         try:
             ids = np.fromiter(sorted(distinct), object, len(distinct))

@@ -31,7 +31,7 @@ def reachability(model: Any, labels: Any = None, *, ax: Axes | None = None) -> A
     Parameters
     ----------
     model : OPTICS, or any fitted model with ``ordering_`` and ``reachability_``
-        If its labels come from a cut at ``eps``, that level is drawn.
+        If its labels come from a cut at ``eps``, or at a found ``eps_``, that level is drawn.
     labels : array of shape (n,), optional
         Colours the rows, with -1 grey; for instance ``model.cut(eps)``. By default ``model.labels_``.
     ax : matplotlib.axes.Axes, optional
@@ -55,6 +55,7 @@ def reachability(model: Any, labels: Any = None, *, ax: Axes | None = None) -> A
     if labels is None:
         labels = getattr(model, "labels_", None)
         eps = None if getattr(model, "cluster_method", None) == "xi" else getattr(model, "eps", None)
+        eps = getattr(model, "eps_", eps)
     groups = canvas.read_groups(np.zeros(n, np.int64) if labels is None else labels, n)
     reached, levels = np.isfinite(heights), [] if eps is None or np.isinf(eps) else [eps]
     top = 1.05 * max([heights[reached].max(initial=0), *levels]) or 1.0

@@ -4,15 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust._base import Clusterer
-from gpuclust._space import Arrays, arrays_for, check_choice
+from gpuclust._space import Arrays, arrays_for, check_choice, read_weights
 from gpuclust._space.chunked import over_chunks
 from gpuclust.uncertain._divergence import divergences, divergences_to_fitted
-from gpuclust.uncertain._objects import UncertainObjects, as_objects, check_comparable
+from gpuclust.uncertain._objects import UncertainObjects, as_objects, comparable
+
+
+class Weighed(NamedTuple):
+    """The objects of positive weight, which alone are fitted."""
+
+    objects: UncertainObjects
+    weights: np.ndarray | None  # theirs
+    rows: np.ndarray  # where they are in X
+    absent: np.ndarray  # where the others are
+
+
+def weigh(arrays: Arrays, objects: UncertainObjects, sample_weight: Any, *, whole: bool) -> Weighed:
+    given = read_weights(arrays, sample_weight, len(objects), whole=whole)
+    weights = np.ones(len(objects)) if given is None else arrays.to_host(given)
+    rows, absent = np.flatnonzero(weights), np.flatnonzero(weights == 0)
+    weights = weights[rows].astype(np.int64 if whole else np.float64)
+    return Weighed(objects.take(rows) if len(absent) else objects, None if given is None else weights, rows, absent)
 
 
 class UncertainClusterer(Clusterer):
@@ -29,12 +46,28 @@ class UncertainClusterer(Clusterer):
     def predict(self, X: Any) -> Any:
         """The label of each new object, on X's device. It does not depend on the other objects in X."""
         self._check_fitted()
-        objects = as_objects(X)
-        check_comparable(objects, self._objects, "X", "the fitted objects")
+        objects = comparable(as_objects(X), self._objects, "X", "the fitted objects")
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            n, step = len(objects), max(arrays.backend.budget() // (64 * self._n_compared), 1)
-            batches = (objects if n <= step else objects.take(slice(at, at + step)) for at in range(0, n, step))
-            return arrays.xp.concat([self._label(arrays, batch) for batch in batches])
+            return self._label_in_batches(arrays, objects)
+
+    def _read_objects(self, X: Any) -> UncertainObjects:
+        objects = as_objects(X)
+        if objects.categories and not isinstance(self, ByDivergence):
+            raise ValueError(f"{type(self).__name__} measures distances, which text lacks; use a KL estimator.")
+        return objects
+
+    def _with_absent(self, arrays: Arrays, objects: UncertainObjects, weighed: Weighed, labels: Any) -> Any:
+        """The labels of all objects. Those of weight 0 get the predicted one."""
+        if not len(weighed.absent):
+            return labels
+        predicted = self._label_in_batches(arrays, objects.take(weighed.absent))
+        places = np.argsort(np.append(weighed.rows, weighed.absent))
+        return arrays.take(arrays.xp.concat([labels, predicted]), arrays.asarray(places))
+
+    def _label_in_batches(self, arrays: Arrays, objects: UncertainObjects) -> Any:
+        n, step = len(objects), max(arrays.backend.budget() // (64 * self._n_compared), 1)
+        batches = (objects if n <= step else objects.take(slice(at, at + step)) for at in range(0, n, step))
+        return arrays.xp.concat([self._label(arrays, batch) for batch in batches])
 
     def _label(self, arrays: Arrays, objects: UncertainObjects) -> Any:
         raise NotImplementedError

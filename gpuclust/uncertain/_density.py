@@ -23,6 +23,11 @@ XI_TRIALS = np.linspace(0.95, 0.01, 20).tolist()
 """Falling, so that the steepest wins among those that give the same labels."""
 
 
+class Steepness(NamedTuple):
+    xi: float
+    min_size: int
+
+
 class Reaches(NamedTuple):
     cores: Any  # float64
     lengths: Any  # R[o, p] = max(cores[o], lengths[o, p])
@@ -30,10 +35,10 @@ class Reaches(NamedTuple):
     joins: Any  # the lengths of the spanning tree under max(cores[o], cores[p], links), if asked for
 
 
-def of_symmetric(arrays: Arrays, matrix: Any, min_samples: int) -> Reaches:
-    """A core distance is the ``min_samples``-th smallest entry of a row."""
+def of_symmetric(arrays: Arrays, matrix: Any, min_samples: int, weights: Any) -> Reaches:
+    """A core distance is the least entry of a row within which the weights total ``min_samples``."""
     space = Source(arrays, matrix, "precomputed").space()
-    cores, _, _, joins = space.reachability_tree(min_samples, None)
+    cores, _, _, joins = space.reachability_tree(min_samples, weights)
     return Reaches(arrays.xp.astype(cores, arrays.xp.float64), matrix, space, joins)
 
 
@@ -83,9 +88,12 @@ def reached(arrays: Arrays, lengths: Any, cores: Any, labels: Any, eps: float) -
 
 
 def valleys(
-    visits: Visits, xi: float, n_clusters: int | None, min_samples: int, min_size: int
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """xi, the labels and the hierarchy, on the host. Given a count, xi is the nearest trial with the least noise."""
-    trials = [xi] if n_clusters is None else XI_TRIALS
-    results = ((trial, *xi_labels(visits, None, trial, min_samples, min_size, True)) for trial in trials)
-    return min(results, key=lambda result: (abs(result[1].max() + 1 - (n_clusters or 0)), (result[1] < 0).sum()))
+    visits: Visits, weights: np.ndarray | None, trials: list[Steepness], n_clusters: int, min_samples: int
+) -> tuple[Steepness, np.ndarray, np.ndarray]:
+    """The first trial with the least noise of those whose count is nearest, and its host labels and hierarchy."""
+
+    def faults(result: tuple[Any, ...]) -> tuple[int, float]:
+        return abs(result[1].max() + 1 - n_clusters), np.average(result[1] < 0, weights=weights)
+
+    results = ((trial, *xi_labels(visits, weights, trial.xi, min_samples, trial.min_size, True)) for trial in trials)
+    return min(results, key=faults)

@@ -92,11 +92,12 @@ class OPTICSKL(DensityByDivergence):
         From 2. It includes the object itself.
     cluster_method : {"auto", "xi", "dbscan"}
         Valleys or a radius. ``"auto"`` takes a radius if ``eps`` or ``n_clusters`` is given. ``"xi"`` with
-        ``n_clusters`` tries 20 values of xi, and of those whose count is nearest keeps the one with least noise.
+        ``n_clusters`` tries 20 values of xi, and of the trials whose count is nearest keeps the one with least noise.
     xi : float
         The least relative change of reachability that counts as steep.
     min_cluster_size : int, optional
-        For valleys; by default ``min_samples``.
+        For valleys; by default ``min_samples``. With ``n_clusters`` its doublings up to n / ``n_clusters``
+        are tried too.
     direction, smoothing, leave_one_out, approximate, n_jobs, verbose
         As for :class:`DBSCANKL`.
 
@@ -106,8 +107,8 @@ class OPTICSKL(DensityByDivergence):
         As for :class:`DBSCANKL`; with a radius, also ``eps_`` and ``core_sample_indices_``.
     ordering_, reachability_, predecessor_ : arrays of shape (n,)
         As for :class:`gpuclust.OPTICS`; with valleys, also ``cluster_hierarchy_``.
-    xi_ : float
-        With valleys: the steepness, given or found.
+    xi_, min_cluster_size_ : float, int
+        With valleys: the steepness and the least size, given or found.
 
     Examples
     --------

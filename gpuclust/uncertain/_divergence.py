@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._space import Arrays, arrays_for, check_flag, check_number, in_callers_type, warn
+from gpuclust._space import Arrays, arrays_for, check_flag, check_number, in_callers_type
 from gpuclust._space.divergence import Settings, compare_both_ways, learn_and_compare
-from gpuclust.uncertain._objects import UncertainObjects, as_objects, check_comparable
-
-TOLERATED_ERROR = 0.05
+from gpuclust.uncertain._objects import UncertainObjects, as_objects, comparable
 
 
 class Divergences(NamedTuple):
@@ -51,8 +49,8 @@ def kl_divergence(
         like objects, many of which then lie at exactly zero. It has no effect on discrete objects.
     approximate : bool
         Whether to evaluate the densities on a grid, which is much quicker for many objects. It serves up to 4
-        features, needs a positive ``smoothing``, and warns if its measured error is above 5%. Discrete objects are
-        always compared exactly.
+        features and needs a positive ``smoothing``. The grid is refined until its measured error is at most 2%; if the
+        finest stays above 5%, the call warns and computes exactly. Discrete objects are always compared exactly.
     return_error : bool
         Whether to return that error too.
     n_jobs : int, optional
@@ -100,14 +98,9 @@ def divergences(
     if check_flag("approximate", approximate) and settings.smoothing == 0:
         raise ValueError("approximate=True needs a positive smoothing; got 0.")
     if others is not None:
-        check_comparable(objects, others, "objects", "the others")
+        objects = comparable(objects, others, "objects", "the others")
     rows, columns = objects._clouds(arrays), None if others is None else others._clouds(arrays)
     matrix, constants, error = learn_and_compare(arrays.backend, rows, columns, settings, approximate)
-    if error > TOLERATED_ERROR:
-        warn(
-            f"The approximate divergences have a median error of {error:.0%}: the grid is too coarse for these "
-            "objects. Use approximate=False."
-        )
     return Divergences(arrays.backend.leave(matrix), constants, error)
 
 
@@ -122,9 +115,9 @@ def divergences_to_fitted(
 ) -> tuple[Any, Any]:
     """Exact KL(new i || fitted j) and KL(fitted j || new i), both of shape (new, fitted), under learned constants.
 
-    ``fitted`` may be any subset of the objects that gave the constants. Row i depends on no other new object.
+    ``fitted`` may be any subset of the objects that gave the constants, and ``new`` is ``comparable`` with it. Row i
+    depends on no other new object.
     """
-    check_comparable(new, fitted, "X", "the fitted objects")
     settings = _read_settings(fitted.discrete, smoothing, leave_one_out)
     both = compare_both_ways(arrays.backend, new._clouds(arrays), fitted._clouds(arrays), settings, constants)
     return arrays.backend.leave(both[0]), arrays.backend.leave(both[1])

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from gpuclust._engine import clouds
 from gpuclust._space import Arrays, arrays_for, check_flag, on_host
 from gpuclust._space import samples as reading
+from gpuclust._space.categories import Categories, positions_in
 
 
 class UncertainObjects:
@@ -25,7 +28,7 @@ class UncertainObjects:
     weights : array of shape (n, s), or list of n vectors, optional
         Not negative. They are scaled to add up to 1 in each object.
     discrete : bool
-        Whether samples are categories, which are either equal or not, rather than measurements.
+        Whether samples are categories, which are either equal or not, rather than measurements. They may be text.
 
     Attributes
     ----------
@@ -39,6 +42,8 @@ class UncertainObjects:
     feature_names : NumPy array of shape (d,), or None
         The column names, if the samples came from data frames.
     discrete : bool
+    categories : dict
+        For each feature that was text, by its position, a NumPy array of the texts. ``samples`` holds places in it.
     n_dropped : int
         How many samples of the input were dropped.
 
@@ -60,14 +65,13 @@ class UncertainObjects:
     samples: Any
     weights: Any
     offsets: np.ndarray
+    categories: dict[int, np.ndarray] = {}  # noqa: RUF012 (never changed; for stored objects that lack it)
 
     def __init__(self, samples: Any, *, weights: Any = None, discrete: bool = False) -> None:
-        if reading.is_ragged(samples):
-            with arrays_for(*samples) as arrays:
-                self._keep(arrays, reading.read_ragged(arrays, list(samples), weights), discrete)
-        else:
-            with arrays_for(samples) as arrays:
-                self._keep(arrays, reading.read_block(arrays, samples, weights), discrete)
+        ragged = reading.is_ragged(samples)
+        read = reading.read_ragged if ragged else reading.read_block
+        with arrays_for(*(samples if ragged else [samples])) as arrays:
+            self._keep(arrays, partial(read, arrays, list(samples) if ragged else samples, weights), discrete)
 
     @classmethod
     def from_table(
@@ -92,7 +96,7 @@ class UncertainObjects:
         """
         objects = cls.__new__(cls)
         with arrays_for(values) as arrays:
-            objects._keep(arrays, reading.read_long(arrays, values, object_ids, weights), discrete)
+            objects._keep(arrays, partial(reading.read_long, arrays, values, object_ids, weights), discrete)
         return objects
 
     def __len__(self) -> int:
@@ -144,8 +148,10 @@ class UncertainObjects:
             subset._hold(arrays, clouds.take(arrays.backend, self._clouds(arrays), chosen))
         return subset
 
-    def _keep(self, arrays: Arrays, table: reading.Table, discrete: bool) -> None:
-        self.discrete = check_flag("discrete", discrete)
+    def _keep(self, arrays: Arrays, read: Callable[[Categories | None], reading.Table], discrete: bool) -> None:
+        self.discrete, categories = check_flag("discrete", discrete), Categories()
+        table = read(categories if self.discrete else None)
+        self.categories = categories.finish(table.values)
         self._hold(arrays, reading.gather(arrays, table, self.discrete))
         self.ids, self.feature_names = table.ids, table.feature_names
         self.n_dropped = len(table.values) - self.samples.shape[0]
@@ -171,7 +177,8 @@ def as_objects(X: Any) -> UncertainObjects:
     return X if isinstance(X, UncertainObjects) else UncertainObjects(X)
 
 
-def check_comparable(objects: UncertainObjects, others: UncertainObjects, name: str, other: str) -> None:
+def comparable(objects: UncertainObjects, others: UncertainObjects, name: str, other: str) -> UncertainObjects:
+    """The objects, with their text numbered as that of the others is; or an error if they are of another kind."""
     if objects.discrete != others.discrete:
         raise ValueError(
             f"{name} has discrete={objects.discrete}, but {other} have discrete={others.discrete}; "
@@ -180,3 +187,15 @@ def check_comparable(objects: UncertainObjects, others: UncertainObjects, name: 
     if objects.n_features != others.n_features:
         raise ValueError(f"{name} has {objects.n_features} features, but {other} have {others.n_features}.")
     reading.check_same_names(objects.feature_names, others.feature_names, name, other)
+    for feature in objects.categories.keys() ^ others.categories.keys():
+        raise ValueError(f"Feature {feature} must be text in both {name} and {other}, or in neither.")
+    if not objects.categories:
+        return objects
+    renumbered = copy.copy(objects)
+    with arrays_for(objects.samples) as arrays:
+        samples = arrays.native(objects.samples, name).copy()
+        for feature, texts in objects.categories.items():
+            positions = arrays.native(positions_in(texts, others.categories[feature]), name)
+            samples[:, feature] = positions.take(samples[:, feature].astype(np.int64))
+        renumbered.samples = arrays.backend.leave(samples)
+    return renumbered

@@ -19,10 +19,11 @@ from gpuclust._space import (
     read_weights,
     warn,
 )
+from gpuclust.density._optics_input import on_device
 from gpuclust.partition import KMeans
 from gpuclust.partition._kmedoids_methods import Settings, assign, find_medoids
-from gpuclust.uncertain._base import ByDivergence, UncertainClusterer
-from gpuclust.uncertain._objects import UncertainObjects, as_objects
+from gpuclust.uncertain._base import ByDivergence, UncertainClusterer, weigh
+from gpuclust.uncertain._objects import UncertainObjects
 
 _STARTS = {"pam": "build", "randomized": "random"}
 
@@ -81,7 +82,7 @@ class UKMeans(UncertainClusterer):
 
         ``sample_weight`` has an entry per object, which multiplies its cost. The fitted arrays are on X's device.
         """
-        objects = as_objects(X)
+        objects = self._read_objects(X)
         check_integer("n_clusters", self.n_clusters, 1, len(objects), "the number of objects")
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             xp, weights = arrays.xp, read_weights(arrays, sample_weight, len(objects), whole=False)
@@ -89,9 +90,8 @@ class UKMeans(UncertainClusterer):
             kmeans = KMeans(**self.get_params(deep=False)).fit(means, sample_weight=weights)
             self.inertia_ = kmeans.inertia_ + float(xp.sum(spreads if weights is None else spreads * weights))
         self.cluster_centers_, self.labels_, self.n_iter_ = kmeans.cluster_centers_, kmeans.labels_, kmeans.n_iter_
-        self._kmeans = kmeans.set_params(
-            init="k-means++", random_state=None, n_jobs=None, verbose=0
-        )  # it only predicts now
+        # It only predicts now, under this estimator's threads and progress.
+        self._kmeans = kmeans.set_params(init="k-means++", random_state=None, n_jobs=None, verbose=0)
         self._keep(objects, None, 1)
         return self
 
@@ -191,21 +191,19 @@ class KMedoidsKL(ByDivergence):
 
         ``sample_weight`` has an entry per object, which multiplies its cost. The fitted arrays are on X's device.
         """
-        objects = as_objects(X)
+        objects = self._read_objects(X)
         check_choice("method", self.method, _STARTS)
         settings = Settings(self.method, _STARTS[self.method])
         rng = np.random.default_rng(read_random_state(self.random_state).randint(2**31, size=4))
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            weights = read_weights(arrays, sample_weight, len(objects), whole=False)
-            given = None if weights is None else arrays.to_host(weights)
-            eligible = np.arange(len(objects)) if given is None else np.flatnonzero(given)
-            counts, positive = self._counts(len(eligible)), None if given is None else given[eligible]
-            matrix, learned = self._divergences(arrays, objects)
+            weighed = weigh(arrays, objects, sample_weight, whole=False)
+            counts, weights = self._counts(len(weighed.rows)), on_device(arrays, weighed.weights, np.float64)
+            matrix, learned = self._divergences(arrays, weighed.objects)
             space, results, scores = Source(arrays, matrix, "precomputed", directed=True).space(), {}, {}
             for k in _progress.each(counts, "cluster counts"):
-                found, n_iter = find_medoids(space.take(arrays.asarray(eligible)), k, positive, settings, rng)
-                medoids = arrays.asarray(eligible[found])
-                results[k] = medoids, n_iter, assign(space, medoids, weights)
+                found, n_iter = find_medoids(space, k, weighed.weights, settings, rng)
+                medoids = arrays.asarray(found)
+                results[k] = weighed.rows[found], n_iter, assign(space, medoids, weights)
                 scores[k] = _medoid_silhouette(arrays, matrix, medoids, weights)
             k = max(scores, key=scores.__getitem__)
             medoids, n_iter, (labels, cost, repeats) = results[k]
@@ -213,10 +211,11 @@ class KMedoidsKL(ByDivergence):
                 warn(
                     f"The objects do not diverge enough for {k} clusters, so some medoids coincide.", ConvergenceWarning
                 )
-            self.labels_, self.medoid_indices_, self.n_clusters_ = labels, medoids, k
+            self.medoid_indices_, self.n_clusters_ = arrays.asarray(medoids), k
             self.inertia_, self.n_iter_, self.scores_ = cost, n_iter, scores
             self.__dict__.update(learned)
             self._keep(objects, medoids, k)
+            self.labels_ = self._with_absent(arrays, objects, weighed, labels)
         return self
 
     def _counts(self, n: int) -> range:

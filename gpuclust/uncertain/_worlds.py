@@ -42,12 +42,14 @@ def draw(arrays: Arrays, objects: UncertainObjects, shares: np.ndarray) -> Any:
     return arrays.take(objects.samples, xp.searchsorted(ends, bounds[:-1, :] + steps, side="right") - 1)
 
 
-def reaches(arrays: Arrays, draws: Any, min_samples: int, rank: int, eps: float | None) -> tuple[density.Reaches, Any]:
+def reaches(
+    arrays: Arrays, draws: Any, min_samples: int, rank: int, eps: float | None, weights: Any = None
+) -> tuple[density.Reaches, Any]:
     """The reaches, and the (n, m, m) core distances by world. Given eps, ranked reaches beyond it may be too low."""
     (n, m, _), space = draws.shape, Source(arrays, _as_rows(arrays, draws)).space()
     size = (2 * n * n + 4 * n * m * m) * space.items.dtype.itemsize
     arrays.backend.require(size, f"Comparing the possible worlds of {n:,} objects", "Cluster a sample, then predict.")
-    floors = _core_distances(space, m, min_samples)
+    floors = _core_distances(space, m, min_samples, arrays.full(n, 1) if weights is None else weights)
     cores = space.world_reaches(None, floors, rank)[:, 0]
     matrix = space.world_reaches(space, floors, rank, np.inf if eps is None else eps)
     return density.of_directed(arrays, matrix, cores, with_joins=eps is None), floors
@@ -64,18 +66,22 @@ def _as_rows(arrays: Arrays, draws: Any) -> Any:
     return arrays.xp.reshape(draws, (-1, draws.shape[2]))
 
 
-def _core_distances(space: Space, m: int, min_samples: int) -> Any:
-    arrays, xp, n, k = space.arrays, space.xp, len(space) // m, min_samples
-    if k == 1:
+def _core_distances(space: Space, m: int, min_samples: int, weights: Any) -> Any:
+    """An object's whole weight lies at its own draw."""
+    arrays, xp, n = space.arrays, space.xp, len(space) // m
+    if min_samples == 1:
         return xp.zeros((n, m, m), dtype=xp.float64, device=arrays.device)
-    worlds = [space.take(arrays.arange(0, n) * m + b) for b in range(m)]
+    worlds, k = [space.take(arrays.arange(0, n) * m + b) for b in range(m)], min(min_samples, n)
 
     def batch(places: Any) -> Any:
         rows, owners, found = space.take(places), places[:, None] // m, []
+        lacking = min_samples - arrays.take(weights, owners)
         for world in _progress.each(worlds, "core distances"):
             # A world also holds a draw of the row's own object, which is passed over.
             distances, nearest = rows.k_nearest(k, world)
-            found.append(xp.where(xp.any(nearest[:, :-1] == owners, axis=1), distances[:, -1], distances[:, -2]))
+            gains = xp.where(nearest == owners, 0, arrays.take(weights, nearest))
+            needed = xp.cumulative_sum(gains, axis=1) - gains < lacking
+            found.append(xp.max(xp.where(needed, distances, 0.0), axis=1))
         return xp.stack(found, axis=1)
 
     step = max(arrays.backend.budget() // (64 * k), 1)

@@ -81,11 +81,11 @@ def visit_all(
     return found._replace(first=found.first > 0)
 
 
-def visit_matrix(lengths: np.ndarray, cores: np.ndarray) -> Visits:
+def visit_matrix(lengths: np.ndarray, cores: np.ndarray, several: np.ndarray) -> Visits:
     """The same over every edge, for directed lengths, where no sparse graph will do. Entry (i, j) leads from i to j."""
     n = len(cores)
     rows = np.arange(n, dtype=np.int32)
-    return visit_all(np.arange(n + 1) * n, rows, lengths, cores, np.inf, np.zeros(n, bool), rows, rows, n)
+    return visit_all(np.arange(n + 1) * n, rows, lengths, cores, np.inf, several, rows, rows, n)
 
 
 @inline
