@@ -176,7 +176,7 @@ def test_the_grid_is_close_and_reports_its_error(backend, d, limit):
     found, exact = backend.to_host(found), dense.continuous(objects, weights)
     assert np.median(errors(found, exact)) < limit and errors(found, exact).max() < 30 * limit
     actual = errors((found + found.T) / 2, (exact + exact.T) / 2)[np.triu_indices(7, 1)]
-    assert error == pytest.approx(np.median(actual), abs=1e-5)
+    assert error > 0 and error == pytest.approx(np.median(actual), abs=1e-5)
 
 
 @pytest.mark.parametrize("leave_one_out", [True, False])
@@ -196,18 +196,22 @@ def test_the_shares_of_a_sample_reproduce_a_parabola():
 
 
 def test_the_grid_is_refined_until_it_serves(monkeypatch):
-    X, (first, *_) = clouds(12, 150, 4), binned.NODES[4]
-    monkeypatch.setitem(binned.NODES, 4, (4, first, 10**6))  # the last could not even be laid out
+    X = clouds(12, 150, 2)
+    monkeypatch.setitem(binned.NODES, 2, (4, 48, 64))
     found, error = kl_divergence(X, approximate=True, return_error=True)
-    assert error < 0.02 and np.median(errors(found, kl_divergence(X))) < 0.02
+    monkeypatch.setitem(binned.NODES, 2, (48, 64))
+    assert 0 < error < 0.02 and np.median(errors(found, kl_divergence(X))) < 0.02
+    assert_array_equal(found, kl_divergence(X, approximate=True))
 
 
-def test_objects_that_no_grid_serves_are_compared_exactly():
+def test_objects_that_no_grid_serves_are_compared_exactly(monkeypatch):
     X = clouds(30, 20, 4) + 300 * clouds(30, 1, 4, seed=1)
-    with pytest.warns(UserWarning, match="computed exactly"):
-        found, error = kl_divergence(X, approximate=True, return_error=True)
+    found, error = kl_divergence(X, approximate=True, return_error=True)  # which is quicker than a finer grid
     assert error == 0
     assert_array_equal(found, kl_divergence(X))
+    monkeypatch.setitem(binned.NODES, 4, (4, 6))
+    with pytest.warns(UserWarning, match="computed exactly"):
+        assert_array_equal(kl_divergence(X, approximate=True), found)
 
 
 def test_the_grid_on_the_australian_stations(fast_backend):
@@ -268,7 +272,6 @@ NUMBERS = st.sampled_from([0, 1, -1, 1e-30, 1 + 2e-7, 3e38, -3e38]) | st.floats(
 SAMPLES = st.tuples(NUMBERS, NUMBERS, st.sampled_from([1, 3, 1e-200, 1e300]))
 
 
-@pytest.mark.filterwarnings("ignore:approximate=True has")
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.lists(SAMPLES, min_size=1, max_size=6), min_size=1, max_size=4), st.sampled_from(["f4", "f8"]))
 def test_divergences_are_always_finite_and_not_negative(tables, dtype):
@@ -282,7 +285,8 @@ def test_divergences_are_always_finite_and_not_negative(tables, dtype):
 def test_threads_change_no_bit_and_the_budget_only_rounding(route):
     X, approximate = clouds(800, 12, 3).round(1), "approximate" in route
     objects = UncertainObjects(X[:100] if approximate else X, discrete="discrete" in route)
-    expected = kl_divergence(objects, approximate=approximate, n_jobs=1)
+    expected, error = kl_divergence(objects, approximate=approximate, return_error=True, n_jobs=1)
+    assert (error > 0) == approximate
     assert_array_equal(kl_divergence(objects, approximate=approximate, n_jobs=3), expected)
     with gpuclust.config_context(memory=2**18, n_threads=1):
         assert_matches(kl_divergence(objects, approximate=approximate), expected)

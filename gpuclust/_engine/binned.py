@@ -22,7 +22,7 @@ from gpuclust._engine.kde import LN2, Densities, own_log_densities
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div
 
-NODES = {1: (256, 1024), 2: (256, 512), 3: (48, 64, 96), 4: (18, 24, 32, 40)}
+NODES = {1: (256, 1024), 2: (256, 512), 3: (40, 56, 80), 4: (18, 24, 32, 40)}
 """Per feature, by the number of features: the grids to try in turn."""
 LEAST_RATIO = 0.25
 """A neighbouring cell narrower than this share of a sample's own would magnify the bend's error, and is not used."""

@@ -15,6 +15,8 @@ from gpuclust._space.rows import FLOAT32
 CHECKED_OBJECTS = 32
 WANTED_ERROR, TOLERATED_ERROR = 0.02, 0.05
 """A finer grid is tried above the first, and the finest is given up above the second."""
+PAIR_COST = 4
+"""An exact pair of samples takes about as long as one sample at this many nodes."""
 
 
 class Settings(NamedTuple):
@@ -101,7 +103,7 @@ def _fill_exactly(backend: Backend, sets: list[Clouds], settings: Settings, out:
 
 
 def _fill_approximately(backend: Backend, sets: list[Clouds], settings: Settings, out: Any) -> float:
-    """On the coarsest grid that serves a few evenly spaced objects, whose median error it returns."""
+    """On the coarsest grid that serves a few evenly spaced objects, whose median error it returns; or exactly."""
     if (d := sets[0].samples.shape[1]) not in binned.NODES:
         raise ValueError(
             f"approximate=True serves at most {max(binned.NODES)} features that vary, and there are {d}; "
@@ -112,18 +114,20 @@ def _fill_approximately(backend: Backend, sets: list[Clouds], settings: Settings
     exact, tried = backend.np.empty((2, few[0].size, few[-1].size), FLOAT32)
     _fill_exactly(backend, few, settings, exact)
     quantiles = binned.quantiles_of(backend, clouds.pooled(backend, sets).samples)
-    for count in binned.NODES[d]:
+    sizes, (coarsest, *finer) = [len(each.samples) for each in sets], binned.NODES[d]
+    worthwhile = [count for count in finer if count**d * sum(sizes) <= PAIR_COST * sizes[0] * sizes[-1]]
+    for count in [coarsest, *worthwhile]:
         nodes = binned.place_nodes(quantiles, count)
         _fill_on_grid(backend, few, nodes, settings, tried)
-        if (error := _median_error(backend.to_host(tried), backend.to_host(exact), len(sets) == 1)) <= WANTED_ERROR:
-            break
-    if error <= TOLERATED_ERROR:
-        _fill_on_grid(backend, sets, nodes, settings, out)
-        return error
-    warn(
-        f"approximate=True has a median error of {error:.0%} on these objects even with its finest grid, so the "
-        "divergences are computed exactly, which takes longer."
-    )
+        error = _median_error(backend.to_host(tried), backend.to_host(exact), len(sets) == 1)
+        if error <= (TOLERATED_ERROR if count == finer[-1] else WANTED_ERROR):
+            _fill_on_grid(backend, sets, nodes, settings, out)
+            return error
+    if worthwhile == finer:
+        warn(
+            f"approximate=True has a median error of {error:.0%} on these objects even with its finest grid, so the "
+            "divergences are computed exactly, which takes longer."
+        )
     _fill_exactly(backend, sets, settings, out)
     return 0.0
 

@@ -49,8 +49,9 @@ def kl_divergence(
         like objects, many of which then lie at exactly zero. It has no effect on discrete objects.
     approximate : bool
         Whether to evaluate the densities on a grid, which is much quicker for many objects. It serves up to 4
-        features and needs a positive ``smoothing``. The grid is refined until its measured error is at most 2%; if the
-        finest stays above 5%, the call warns and computes exactly. Discrete objects are always compared exactly.
+        features and needs a positive ``smoothing``. The grid is refined until its measured error is at most 2%, or 5%
+        for the finest. The result is exact where that is quicker than refining, where no grid serves (with a warning),
+        and for discrete objects.
     return_error : bool
         Whether to return that error too.
     n_jobs : int, optional
