@@ -10,12 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._space.arrays import NotNumericError
-
-
-def is_gap(entry: Any) -> bool:
-    """None, NaN, NaT or NA."""
-    return entry is None or (not same if isinstance(same := entry == entry, bool | np.bool_) else same is entry)
+from gpuclust._space.columns import NotNumericError, is_missing
 
 
 def without_objects(value: Any, name: str, categories: Categories | None) -> Any:
@@ -24,13 +19,14 @@ def without_objects(value: Any, name: str, categories: Categories | None) -> Any
         return value
     try:
         array = np.asarray(value)
-    except ValueError:  # not rectangular, which the caller reports
+    except (TypeError, ValueError):  # not rectangular, which the caller reports
         return value
     if categories is not None and array.dtype.kind in "OSTU":
         return categories.encode(np.asarray(value, object), name)
     if array.dtype != object:
         return array
-    return np.where(np.fromiter(map(is_gap, array.flat), bool).reshape(array.shape), np.nan, array)
+    gaps = np.fromiter((is_missing(cell) and not np.ndim(cell) for cell in array.flat), bool)
+    return np.where(gaps.reshape(array.shape), np.nan, array)
 
 
 def check_exact(entries: Iterable[Any], name: str) -> None:
@@ -63,7 +59,7 @@ class Categories:
                 numbers[entry] = codes.setdefault(entry, len(codes))
             elif isinstance(entry, Real | Decimal | np.bool_):
                 numbers[entry] = float(entry)
-            elif not is_gap(entry):
+            elif not is_missing(entry):
                 raise NotNumericError(f"{name} must hold numbers or text, but has {entry!r}.")
         self.counts[feature] += sum(isinstance(entry, str | bytes) for entry in entries)
         return np.fromiter(map(numbers.__getitem__, entries), np.float64, len(entries))

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import device_backend
 from gpuclust._engine.clouds import Clouds, bounds_of, maxima, owners_of, totals
-from gpuclust._space.arrays import Arrays, NotNumericError
-from gpuclust._space.categories import Categories, check_exact, is_gap, without_objects
+from gpuclust._space.arrays import Arrays
+from gpuclust._space.categories import Categories, check_exact, without_objects
+from gpuclust._space.columns import NotNumericError, is_missing
 from gpuclust._space.rows import precision_of
 
 LEAST_WEIGHT = 1e-290
@@ -150,8 +152,6 @@ def _numbers(
 
 
 def _from_frame(value: Any, name: str, categories: Categories | None) -> tuple[Any, np.ndarray | None]:
-    import narwhals as nw
-
     data = nw.from_native(value, eager_only=True, allow_series=True, pass_through=True)
     if not isinstance(data, nw.DataFrame | nw.Series):
         return np.asarray(value), None
@@ -211,7 +211,7 @@ def _read_ids(arrays: Arrays, object_ids: Any, length: int) -> tuple[np.ndarray,
     else:
         entries = given.tolist()
         distinct = list(dict.fromkeys(entries))
-        if any(map(is_gap, distinct)):
+        if any(map(is_missing, distinct)):
             raise missing
         try:
             ids = np.fromiter(sorted(distinct), object, len(distinct))
