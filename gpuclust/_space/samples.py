@@ -145,7 +145,8 @@ def _numbers(
     if np.ma.isMaskedArray(value) and not np.ma.is_masked(value):
         value = value.data
     elif np.ma.isMaskedArray(value):
-        value = value.astype(precision_of(value)).filled(np.nan) if value.dtype.kind in "biuf" else value.tolist()
+        numeric = value.dtype.kind in "biuf"
+        value = np.ma.filled(value.astype(precision_of(value)), np.nan) if numeric else value.tolist()
     if hasattr(value, "to_numpy"):
         value, names = _from_frame(value, name, categories)
     return arrays.native(without_objects(value, name, categories), name), names
