@@ -73,7 +73,7 @@ def screened(engine_backend, monkeypatch):
     monkeypatch.setattr(CudaCoder, "fewest", (0, 0))
     kind, metrics = type(engine_backend.engine), []
     fold = kind.fold
-    monkeypatch.setattr(kind, "fold", lambda self, metric, *rest: metrics.append(metric) or fold(self, metric, *rest))
+    monkeypatch.setattr(kind, "fold", lambda self, form, *a, **k: metrics.append(form) or fold(self, form, *a, **k))
     yield engine_backend
     assert any(isinstance(metric, Products) for metric in metrics)
 
