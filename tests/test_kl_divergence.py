@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy, gaussian_kde
 
 import gpuclust
-from gpuclust._engine import frequencies
+from gpuclust._engine import binned, frequencies
 from gpuclust._engine.cuda import estimates as launches
 from gpuclust._space import arrays_for
 from gpuclust.uncertain import UncertainObjects, kl_divergence
@@ -151,6 +151,15 @@ def test_values_of_many_features_are_numbered_without_overflow(engine_backend):
     assert_array_equal(engine_backend.to_host(codes), np.unique(rows, axis=0, return_inverse=True)[1].ravel())
 
 
+def test_two_sets_match_their_text_whatever_its_order(backend):
+    words, codes = np.array(["tea", "jam", "egg", "oat"]), [[0, 0, 1], [1, 2], [3, 2, 2], [1, 0]]
+    first, second = (UncertainObjects([words[c] for c in part], discrete=True) for part in (codes[:2], codes[2:]))
+    first.samples, first.weights = backend.asarray(first.samples), backend.asarray(first.weights)
+    assert_matches(backend.to_host(kl_divergence(first, second)), dense.discrete(codes)[:2, 2:])
+    with pytest.raises(ValueError, match="text in both"):
+        kl_divergence(first, UncertainObjects(codes, discrete=True))
+
+
 def test_discrete_sets_of_two_precisions_match_or_are_refused():
     single = UncertainObjects(np.float32([[[0.1], [0.2]]]), discrete=True)
     assert kl_divergence(single, UncertainObjects([[0.2, 0.1]], discrete=True))[0, 0] == 0
@@ -159,7 +168,7 @@ def test_discrete_sets_of_two_precisions_match_or_are_refused():
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize(("d", "limit"), [(1, 0.001), (2, 0.002), (3, 0.02), (4, 0.05)])
+@pytest.mark.parametrize(("d", "limit"), [(1, 0.001), (2, 0.002), (3, 0.01), (4, 0.02)])
 def test_the_grid_is_close_and_reports_its_error(backend, d, limit):
     objects = [x[: 50 + i] for i, x in enumerate(clouds(7, 60, d))]
     weights = [np.linspace(1, 3, len(x)) for x in objects]
@@ -167,7 +176,7 @@ def test_the_grid_is_close_and_reports_its_error(backend, d, limit):
     found, exact = backend.to_host(found), dense.continuous(objects, weights)
     assert np.median(errors(found, exact)) < limit and errors(found, exact).max() < 30 * limit
     actual = errors((found + found.T) / 2, (exact + exact.T) / 2)[np.triu_indices(7, 1)]
-    assert error == pytest.approx(np.median(actual), abs=1e-5)
+    assert error > 0 and error == pytest.approx(np.median(actual), abs=1e-5)
 
 
 @pytest.mark.parametrize("leave_one_out", [True, False])
@@ -177,11 +186,32 @@ def test_the_grid_is_exact_where_the_samples_are_its_nodes(engine_backend, leave
     assert_allclose(found, divergence(engine_backend, X, leave_one_out=leave_one_out), rtol=1e-5, atol=1e-5)
 
 
-def test_a_coarse_grid_warns():
-    X = clouds(30, 20, 4) + 30 * clouds(30, 1, 4, seed=1)
-    with pytest.warns(UserWarning, match="median error"):
-        found, error = kl_divergence(X, approximate=True, return_error=True)
-    assert error > 0.05 and np.isfinite(found).all()
+def test_the_shares_of_a_sample_reproduce_a_parabola():
+    """But for the outer halves of the end cells, which have no node behind them."""
+    nodes, x = np.array([[0, 1, 3, 4, 7.0], [-2, 0, 1, 2, 5]]), np.random.default_rng(0).uniform(0.5, 3.4, (50, 2))
+    axes = [binned._halves(nodes[0], 5), binned._halves(nodes[1], 1)]
+    corners, shares = binned._shares(np, axes, x, np.ones(50, np.float32))
+    a, b = nodes[0, corners // 5], nodes[1, corners % 5]
+    assert_allclose((shares * (a * a - 3 * b * b + a * b + 1)).sum(axis=0), x**2 @ [1, -3] + x.prod(1) + 1, atol=1e-4)
+
+
+def test_the_grid_is_refined_until_it_serves(monkeypatch):
+    X = clouds(12, 150, 2)
+    monkeypatch.setitem(binned.NODES, 2, (4, 48, 64))
+    found, error = kl_divergence(X, approximate=True, return_error=True)
+    monkeypatch.setitem(binned.NODES, 2, (48, 64))
+    assert 0 < error < 0.02 and np.median(errors(found, kl_divergence(X))) < 0.02
+    assert_array_equal(found, kl_divergence(X, approximate=True))
+
+
+def test_objects_that_no_grid_serves_are_compared_exactly(monkeypatch):
+    X = clouds(30, 20, 4) + 300 * clouds(30, 1, 4, seed=1)
+    found, error = kl_divergence(X, approximate=True, return_error=True)  # which is quicker than a finer grid
+    assert error == 0
+    assert_array_equal(found, kl_divergence(X))
+    monkeypatch.setitem(binned.NODES, 4, (4, 6))
+    with pytest.warns(UserWarning, match="computed exactly"):
+        assert_array_equal(kl_divergence(X, approximate=True), found)
 
 
 def test_the_grid_on_the_australian_stations(fast_backend):
@@ -242,7 +272,6 @@ NUMBERS = st.sampled_from([0, 1, -1, 1e-30, 1 + 2e-7, 3e38, -3e38]) | st.floats(
 SAMPLES = st.tuples(NUMBERS, NUMBERS, st.sampled_from([1, 3, 1e-200, 1e300]))
 
 
-@pytest.mark.filterwarnings("ignore:The approximate")
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.lists(SAMPLES, min_size=1, max_size=6), min_size=1, max_size=4), st.sampled_from(["f4", "f8"]))
 def test_divergences_are_always_finite_and_not_negative(tables, dtype):
@@ -256,7 +285,8 @@ def test_divergences_are_always_finite_and_not_negative(tables, dtype):
 def test_threads_change_no_bit_and_the_budget_only_rounding(route):
     X, approximate = clouds(800, 12, 3).round(1), "approximate" in route
     objects = UncertainObjects(X[:100] if approximate else X, discrete="discrete" in route)
-    expected = kl_divergence(objects, approximate=approximate, n_jobs=1)
+    expected, error = kl_divergence(objects, approximate=approximate, return_error=True, n_jobs=1)
+    assert (error > 0) == approximate
     assert_array_equal(kl_divergence(objects, approximate=approximate, n_jobs=3), expected)
     with gpuclust.config_context(memory=2**18, n_threads=1):
         assert_matches(kl_divergence(objects, approximate=approximate), expected)
