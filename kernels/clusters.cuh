@@ -1,4 +1,4 @@
-// The cost and the union of two clusters, each the work of one thread. Mirrors gpuclust/_engine/clusters.py.
+// The cost and the union of two clusters, each the work of one thread. Mirrors gpuclust/_engine/merging/clusters.py.
 // Centres and costs are float64 whatever T is; only the distances between members and the rounded centres are T.
 #include "base.cuh"
 

@@ -37,7 +37,7 @@ inline Bid best_of_team(Bid bid) { return bid; }
 
 #define SHARE_OUT(i, begin, end) for (int i = (begin) + threadIdx.x; i < (end); i += TEAM)
 
-// Mirrors gpuclust/_engine/clusters.py.
+// Mirrors gpuclust/_engine/merging/clusters.py.
 struct Queue {
   int* ages;
   int64* partners;

@@ -49,12 +49,12 @@ def assert_same_clusters(ours, theirs):
 @pytest.mark.parametrize("pruned", [False, True])
 def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, pruned):
     monkeypatch.setattr(type(backend.engine), "ordering_pays", lambda *_: pruned)
-    monkeypatch.setattr("gpuclust._engine.spanning.PROBE_STEP", 4)
+    monkeypatch.setattr("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)
     X = blobs(257, 2, 5)[0]
     assert_kruskals(backend, X, 6)
     assert_kruskals(backend, grid(200, 2, 16), 6, weights=np.arange(200) % 7 + 1)
     if pruned:
-        monkeypatch.setattr("gpuclust._engine.reachability.MAX_LISTED", 3)
+        monkeypatch.setattr("gpuclust._engine.reductions.reachability.MAX_LISTED", 3)
         assert_kruskals(backend, grid(150, 6, 3, dtype=np.float32), 6, 2.0)
     model = HDBSCAN(6).fit(backend.asarray(X))
     labels = backend.to_host(model.labels_)

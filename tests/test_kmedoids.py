@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import gpuclust
 from gpuclust import KMedoids
-from gpuclust._engine import medoids as engine
+from gpuclust._engine.reductions import medoids as engine
 from gpuclust._space import Arrays, Source
 from gpuclust.distance import pairwise_distances
 from gpuclust.partition._kmedoids_methods import INITS, METHODS, Settings, find_medoids

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust import KMedoids, select_n_clusters
-from gpuclust._engine import medoids as engine
+from gpuclust._engine.reductions import medoids as engine
 from tests import datasets, dense
 from tests.datasets import blobs, column
 

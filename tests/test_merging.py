@@ -8,9 +8,9 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import adjusted_rand_score
 
 import gpuclust
-from gpuclust._engine.clusters import METHODS, Pace
 from gpuclust._engine.cpu.backend import CPU
-from gpuclust._engine.forest import Forest
+from gpuclust._engine.merging.clusters import METHODS, Pace
+from gpuclust._engine.merging.forest import Forest
 from gpuclust._space import Arrays, Source
 from gpuclust.hierarchy import cut, linkage
 from tests.closest_pairs import assert_every_merge_is_closest

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import gpuclust
-from gpuclust._engine import quantile
 from gpuclust._engine.cpu.backend import CPU
 from gpuclust._engine.cuda import backend as cuda
+from gpuclust._engine.reductions import quantile
 from gpuclust._engine.sampling import sample_distances
 from gpuclust._space import Arrays, Source
 from tests import dense

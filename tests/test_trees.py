@@ -41,8 +41,10 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_spanning_tree_is_kruskals_with_ties_to_the_lower_ends(backend, monkeypatch, shape, pruned):
     monkeypatch.setattr(type(backend.engine), "ordering_pays", lambda *_: pruned)
-    monkeypatch.setattr("gpuclust._engine.spanning.PROBE_STEP", 4)
-    monkeypatch.setattr("gpuclust._engine.spanning._list_length", lambda n, cheap_search: 2 if cheap_search else 4)
+    monkeypatch.setattr("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)
+    monkeypatch.setattr(
+        "gpuclust._engine.reductions.spanning._list_length", lambda n, cheap_search: 2 if cheap_search else 4
+    )
     X = SHAPES[shape]
     edges, lengths = map(backend.to_host, minimum_spanning_tree(backend.asarray(X)))
     D = dense.distances(X)

@@ -12,12 +12,13 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy.cluster.hierarchy import linkage
 
 import gpuclust
-from gpuclust._engine import centres, medoids, sweep
+from gpuclust._engine import centres, sweep
 from gpuclust._engine.cpu import centres as cpu_centres
 from gpuclust._engine.cpu.backend import CPU, CpuBackend
 from gpuclust._engine.cpu.coder import CpuCoder
 from gpuclust._engine.cuda.coder import CudaCoder
 from gpuclust._engine.products import Products
+from gpuclust._engine.reductions import medoids
 from gpuclust._space import Arrays, Source
 from tests import dense
 from tests.datasets import blobs, grid

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import array_api_compat
 import numpy as np
 
-from gpuclust._engine.clusters import MergeSteps, Pace
 from gpuclust._engine.contract import Plan, Tiling
 from gpuclust._engine.memory import Memory
+from gpuclust._engine.merging.clusters import MergeSteps, Pace
 from gpuclust._engine.metrics import Metric
 from gpuclust._engine.structs import Array
 
@@ -55,7 +55,7 @@ class Backend(Memory):
         """Makes this the current device."""
         return nullcontext()
 
-    def synchronize(self) -> None:  # noqa: B027
+    def synchronize(self) -> None:
         """Waits for the work that was started."""
 
     def converted(self, array: Array, dtype: np.dtype) -> Array:

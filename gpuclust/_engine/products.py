@@ -27,7 +27,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpuclust._engine.clusters import Partners
 from gpuclust._engine.contract import (
     TERM_COUNT,
     Components,
@@ -38,6 +37,7 @@ from gpuclust._engine.contract import (
     Nearest,
     RowSums,
 )
+from gpuclust._engine.merging.clusters import Partners
 from gpuclust._engine.metrics import SquaredEuclidean
 from gpuclust._engine.structs import Array, Flag, Int32s, Real, Reals
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.backend import Backend
-from gpuclust._engine.distances import distances
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Gower
+from gpuclust._engine.reductions.distances import distances
 from gpuclust._engine.vectors import distinct_rows
 from gpuclust._space import coding as codings
 from gpuclust._space.arrays import Arrays, on_host

@@ -8,24 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import (
-    centres,
-    components,
-    density,
-    groups,
-    nearest,
-    ordered,
-    quantile,
-    reachability,
-    spanning,
-    vectors,
-    worlds,
-)
-from gpuclust._engine.distances import distances
-from gpuclust._engine.forest import Forest
+from gpuclust._engine import centres, vectors, worlds
 from gpuclust._engine.items import Items
-from gpuclust._engine.medoids import Medoids
+from gpuclust._engine.merging.forest import Forest
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
+from gpuclust._engine.reductions import components, density, groups, nearest, ordered, quantile, reachability, spanning
+from gpuclust._engine.reductions.distances import distances
+from gpuclust._engine.reductions.medoids import Medoids
 from gpuclust._engine.spread.ledger import keep
 from gpuclust._space.arrays import Arrays
 

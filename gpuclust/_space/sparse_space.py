@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine import centres, sparse
-from gpuclust._engine.clusters import METHODS, WARD
-from gpuclust._engine.forest import Forest
 from gpuclust._engine.items import Items
+from gpuclust._engine.merging.clusters import METHODS, WARD
+from gpuclust._engine.merging.forest import Forest
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, SquaredEuclidean
 from gpuclust._engine.sparse_centres import SparsePoints
 from gpuclust._space import sparse_rows

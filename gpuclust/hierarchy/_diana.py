@@ -18,7 +18,7 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine import sequential
-from gpuclust._engine.ordered import Race
+from gpuclust._engine.reductions.ordered import Race
 from gpuclust._space import Space
 
 MATRIX_SIDE = 512

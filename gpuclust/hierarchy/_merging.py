@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._engine.forest import Forest
+from gpuclust._engine.merging.forest import Forest
 from gpuclust._space import Space
 
 LARGE_CLUSTER = 256

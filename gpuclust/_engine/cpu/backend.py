@@ -12,9 +12,8 @@ import numpy as np
 from gpuclust import _progress
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
-from gpuclust._engine.clusters import Pace
 from gpuclust._engine.contract import TREE_LEAF, CappedSums, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
-from gpuclust._engine.cpu import (  # noqa: F401
+from gpuclust._engine.cpu import (  # noqa: F401 (reducers register)
     capped_sums,
     distances,
     k_nearest,
@@ -42,6 +41,7 @@ from gpuclust._engine.cpu.sparse_steps import CpuSparseSteps
 from gpuclust._engine.cpu.threads import INLINE_WORK, in_ranges, mapped, on_threads
 from gpuclust._engine.cpu.wide import TEAM, team_size, wide_tiling
 from gpuclust._engine.items import Items
+from gpuclust._engine.merging.clusters import Pace
 from gpuclust._engine.metrics import NORMS, Lookup, Metric, Sparse
 from gpuclust._engine.products import Products, WideEuclidean, is_wide
 from gpuclust._engine.structs import Array

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import clusters as c
-from gpuclust._engine.clusters import Clusters
 from gpuclust._engine.cpu.jit import inline, kernel, subroutine
 from gpuclust._engine.cpu.lanes import (
     is_single,
     scalar_fma,
 )
 from gpuclust._engine.cpu.searches import precedes
+from gpuclust._engine.merging import clusters as c
+from gpuclust._engine.merging.clusters import Clusters
 
 
 @inline

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import clusters as c
-from gpuclust._engine.clusters import Links, LinkTotals
 from gpuclust._engine.cpu import reducer as r
 from gpuclust._engine.cpu.jit import kernel
 from gpuclust._engine.cpu.lanes import (
@@ -22,6 +20,8 @@ from gpuclust._engine.cpu.lanes import (
     widen,
 )
 from gpuclust._engine.cpu.reducer import Scratch, Task
+from gpuclust._engine.merging import clusters as c
+from gpuclust._engine.merging.clusters import Links, LinkTotals
 
 
 @r.prepare.of(Links)

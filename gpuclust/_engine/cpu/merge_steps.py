@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from gpuclust._engine.clusters import Clusters, LinkTotals, Queue
 from gpuclust._engine.cpu.clusters import merge_pairs
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.links import total_links
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.threads import in_ranges
+from gpuclust._engine.merging.clusters import Clusters, LinkTotals, Queue
 from gpuclust._engine.structs import Array
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.clusters import Partners
 from gpuclust._engine.cpu import reducer as r
 from gpuclust._engine.cpu.clusters import cost_of, label_of, limits, margin_of
 from gpuclust._engine.cpu.lanes import (
@@ -22,6 +21,7 @@ from gpuclust._engine.cpu.lanes import (
 )
 from gpuclust._engine.cpu.reducer import Scratch, Task
 from gpuclust._engine.cpu.searches import precedes
+from gpuclust._engine.merging.clusters import Partners
 
 
 @r.prepare.of(Partners)

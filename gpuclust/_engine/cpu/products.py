@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.clusters import Partners
 from gpuclust._engine.contract import (
     LOWER_KEY,
     MUTUAL,
@@ -40,6 +39,7 @@ from gpuclust._engine.cpu.lanes import (
     total,
 )
 from gpuclust._engine.cpu.reducer import Scratch, Task
+from gpuclust._engine.merging.clusters import Partners
 from gpuclust._engine.products import Codes, Coding, Products
 
 LENGTH = 32_000

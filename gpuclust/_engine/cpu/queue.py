@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import clusters as c
-from gpuclust._engine.clusters import NO_PAIR, Clusters, Queue
 from gpuclust._engine.contract import NO_KEY, TREE_LEAF
 from gpuclust._engine.cpu.clusters import (
     by_tag,
@@ -36,6 +34,8 @@ from gpuclust._engine.cpu.lanes import (
     widen,
 )
 from gpuclust._engine.cpu.searches import precedes
+from gpuclust._engine.merging import clusters as c
+from gpuclust._engine.merging.clusters import NO_PAIR, Clusters, Queue
 
 
 @kernel

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuclust._engine.clusters import Partners
 from gpuclust._engine.contract import Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
 from gpuclust._engine.cpu.jit import inline, subroutine
 from gpuclust._engine.cpu.lanes import LANES, fma, lane_numbers, load, minimum, prefetch, splat, store
+from gpuclust._engine.merging.clusters import Partners
 
 LEAF = 128
 """A box test costs as much as eight columns of products, so this keeps it cheap where nothing can be skipped."""

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.backend import Backend, Extent
-from gpuclust._engine.clusters import Pace
 from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, RowSums, Tiling
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.centres import CudaSteps
@@ -23,6 +22,7 @@ from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.cuda.merge_steps import CudaMergeSteps
 from gpuclust._engine.cuda.sparse_steps import CudaSparseSteps
 from gpuclust._engine.items import Items
+from gpuclust._engine.merging.clusters import Pace
 from gpuclust._engine.metrics import BOXED, NORMS, Metric
 from gpuclust._engine.products import Products
 from gpuclust._engine.structs import Array

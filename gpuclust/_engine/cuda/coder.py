@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.clusters import LINK_ROOT, Links
 from gpuclust._engine.contract import TERM_ROOT, Tiling
 from gpuclust._engine.cuda.launch import Runtime, prepared
 from gpuclust._engine.cuda.tiling import N_TASKS, WARP
 from gpuclust._engine.items import Items
+from gpuclust._engine.merging.clusters import LINK_ROOT, Links
 from gpuclust._engine.metrics import Metric
 from gpuclust._engine.products import SEARCHES, SUMS, Codes, Coding, empty_codes, is_wide, only_compares, products_for
 from gpuclust._engine.structs import Array

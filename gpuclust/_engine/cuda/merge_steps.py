@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from gpuclust._engine.clusters import Clusters, LinkTotals, Queue
 from gpuclust._engine.cuda.launch import Runtime, launch
+from gpuclust._engine.merging.clusters import Clusters, LinkTotals, Queue
 from gpuclust._engine.structs import Array
 
 TEAM = 512

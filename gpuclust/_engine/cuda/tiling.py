@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from gpuclust._engine.clusters import Partners
 from gpuclust._engine.contract import (
     CappedSums,
     Components,
@@ -17,6 +16,7 @@ from gpuclust._engine.contract import (
     Tiling,
 )
 from gpuclust._engine.items import Items
+from gpuclust._engine.merging.clusters import Partners
 from gpuclust._engine.metrics import Sparse
 
 WARP = 32

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.clusters import COMPLETE, MEDIAN, METHODS, WARD, WEIGHTED
 from gpuclust._engine.cpu.jit import inline, kernel, marshal
+from gpuclust._engine.merging.clusters import COMPLETE, MEDIAN, METHODS, WARD, WEIGHTED
 from gpuclust._engine.structs import Doubles, Int64s
 
 WORK_PER_CALL = 2**24

@@ -8,9 +8,9 @@ import numpy as np
 
 from gpuclust._engine.contract import TERM_COUNT, TERM_DECAY, TERM_SQUARED_DECAY
 from gpuclust._engine.items import Items
+from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
 from gpuclust._engine.sampling import sample_distances
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
 from gpuclust._engine.sweep import chosen, within
 
 DIGIT = 2**15

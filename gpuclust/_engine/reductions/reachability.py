@@ -6,8 +6,8 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.items import Items
-from gpuclust._engine.nearest import raw_k_nearest
-from gpuclust._engine.spanning import Neighborhoods, spanning_tree
+from gpuclust._engine.reductions.nearest import raw_k_nearest
+from gpuclust._engine.reductions.spanning import Neighborhoods, spanning_tree
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import chosen, inverse, within
 

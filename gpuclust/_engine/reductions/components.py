@@ -11,13 +11,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuclust._engine.contract import NO_KEY, OMIT_LOWER, OMIT_OWN, TERM_COUNT, Components, RowSums
-from gpuclust._engine.density import DIGIT
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Blocks, Sparse
-from gpuclust._engine.nearest import lowest_key
 from gpuclust._engine.products import is_wide
+from gpuclust._engine.reductions.density import DIGIT
+from gpuclust._engine.reductions.nearest import lowest_key
+from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sums import Term, can_mirror, mirrored_sums
 from gpuclust._engine.sweep import Pairs, Sweep, within
 
 FEW_FEATURES = 4

@@ -17,7 +17,7 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.items import Items
-from gpuclust._engine.nearest import raw_k_nearest, raw_nearest_across
+from gpuclust._engine.reductions.nearest import raw_k_nearest, raw_nearest_across
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import inverse, within
 

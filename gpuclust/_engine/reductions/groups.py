@@ -19,10 +19,10 @@ from gpuclust._engine.contract import (
     Farthest,
     MirroredSums,
 )
-from gpuclust._engine.distances import in_full
 from gpuclust._engine.items import Items
+from gpuclust._engine.reductions.distances import in_full
+from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
 from gpuclust._engine.sweep import Pairs, Sweep, chosen, inverse
 from gpuclust._engine.vectors import sort_by_group
 

@@ -16,12 +16,12 @@ import numpy as np
 from gpuclust._engine import sequential
 from gpuclust._engine.backend import host_backend
 from gpuclust._engine.contract import CappedSums
-from gpuclust._engine.distances import distances, in_full, transposed
-from gpuclust._engine.groups import group_sums
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import DIRECTED, Lookup
 from gpuclust._engine.products import is_wide
-from gpuclust._engine.sums import tolerance
+from gpuclust._engine.reductions.distances import distances, in_full, transposed
+from gpuclust._engine.reductions.groups import group_sums
+from gpuclust._engine.reductions.sums import tolerance
 from gpuclust._engine.sweep import Pairs, Sweep
 
 TABLE_FROM = 320

@@ -11,13 +11,13 @@ import time
 
 import numpy as np
 
-from gpuclust._engine import clusters as c
-from gpuclust._engine.clusters import NO_PAIR, Clusters, Partners, Queue
 from gpuclust._engine.contract import NO_KEY
 from gpuclust._engine.items import Items, Tree, tree_size_for
-from gpuclust._engine.links import Members, link_table, nearest_by_links
+from gpuclust._engine.merging import clusters as c
+from gpuclust._engine.merging.clusters import NO_PAIR, Clusters, Partners, Queue
+from gpuclust._engine.merging.links import Members, link_table, nearest_by_links
 from gpuclust._engine.metrics import NORMS, Lookup, Sparse
-from gpuclust._engine.nearest import k_nearest
+from gpuclust._engine.reductions.nearest import k_nearest
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep, can_prune, ceil_div
 from gpuclust._engine.vectors import sort_by_group

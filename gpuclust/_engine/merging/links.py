@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.clusters import LINK_LARGEST, LINK_ROOT, LINK_SQUARE, Links, LinkTotals
 from gpuclust._engine.contract import OMIT_LOWER, Distances
 from gpuclust._engine.items import Items
+from gpuclust._engine.merging.clusters import LINK_LARGEST, LINK_ROOT, LINK_SQUARE, Links, LinkTotals
 from gpuclust._engine.metrics import Blocks
 from gpuclust._engine.spread.lines import even_bounds, fill_lines
 from gpuclust._engine.spread.sharing import seconds_for
