@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust._space import Arrays, Source, Space, arrays_for, gower, on_host
+from gpuclust._space.checks import read_metric_params
 from gpuclust._space.coding import Coding
 from gpuclust._space.columns import is_frame
 from gpuclust._space.sparse_rows import takes_sparse
@@ -103,10 +104,8 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _metric_options(self) -> dict[str, Any]:
         """A copy of ``metric_params``. As in scikit-learn, a parameter ``p`` serves the Minkowski metric alone."""
-        if not isinstance(self.metric_params, dict | None):
-            raise ValueError(f"metric_params must be a dict or None; got {self.metric_params!r}.")
         takes_p = isinstance(self.metric, str) and self.metric in ("minkowski", "p") and hasattr(self, "p")
-        return ({"p": self.p} if takes_p else {}) | (self.metric_params or {})
+        return ({"p": self.p} if takes_p else {}) | read_metric_params(self.metric_params)
 
     def _nearest_fitted(self, X: Any, values: Any, among: Any = None) -> Any:
         """``values`` at the nearest fitted row of each row of X, or the nearest of rows ``among``; on X's device."""

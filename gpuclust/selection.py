@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gpuclust import _progress, metrics
 from gpuclust._space import Source, arrays_for, check_choice, check_integer, on_host, read_labels, read_weights, warn
+from gpuclust._space.checks import read_metric_params
 from gpuclust._space.chunked import gathered
 
 __all__ = ["Selection", "select_n_clusters"]
@@ -111,7 +112,7 @@ def select_n_clusters(
     """
     check_choice("score", score, _INDICES)
     index, settings = _INDICES[score], _settings(estimator, score, sample_weight)
-    metric, options = settings.get("metric") or "euclidean", settings.get("metric_params") or {}
+    metric, options = settings.get("metric") or "euclidean", read_metric_params(settings.get("metric_params"))
     X, sample_weight = gathered(X, "X"), gathered(sample_weight, "sample_weight")
     judge = partial(index.function, X, sample_weight=sample_weight)
     if index.any_metric:
@@ -145,8 +146,6 @@ def _settings(estimator: Any, score: str, sample_weight: Any) -> dict[str, Any]:
     settings: dict[str, Any] = estimator.get_params(deep=False) if is_estimator else {}
     if "n_clusters" not in settings:
         raise ValueError(f"estimator must be an estimator instance with an n_clusters parameter; got {estimator!r}.")
-    if not isinstance(settings.get("metric_params"), dict | None):
-        raise ValueError(f"metric_params must be a dict or None; got {settings['metric_params']!r}.")
     if sample_weight is not None and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"sample_weight was given, but {type(estimator).__name__}.fit does not take it.")
     if settings.get("metric") == "precomputed":

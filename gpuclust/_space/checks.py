@@ -38,9 +38,16 @@ def check_number(
 
 
 def check_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    """0 and 1 also serve."""
+    if not (isinstance(value, Real | np.bool_) and value in (0, 1)):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
     return bool(value)
+
+
+def read_metric_params(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict | None):
+        raise ValueError(f"metric_params must be a dict or None; got {value!r}.")
+    return value or {}
 
 
 def check_radius(name: str, value: Any) -> float:

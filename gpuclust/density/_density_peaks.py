@@ -8,7 +8,17 @@ from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 from gpuclust._base import Clusterer
-from gpuclust._space import Arrays, Source, Space, arrays_for, check_choice, check_integer, check_number, read_weights
+from gpuclust._space import (
+    Arrays,
+    Source,
+    Space,
+    arrays_for,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    read_weights,
+)
 from gpuclust._space.chunked import over_chunks
 from gpuclust.density import _peaks as peaks
 
@@ -190,8 +200,7 @@ class DensityPeaks(Clusterer):
         check_choice("density", self.density, ("gaussian", "cutoff", "oas"))
         check_number("percent", self.percent, above=0, at_most=100)
         check_number("omega", self.omega, at_least=0)
-        if self.halo not in (True, False):
-            raise ValueError(f"halo must be True or False; got {self.halo!r}.")
+        check_flag("halo", self.halo)
         if self.cutoff is not None:
             check_number("cutoff", self.cutoff, above=0)
         elif self.density != "oas" and total > MAX_COUNTED_ROWS:

@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust._base import Clusterer
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, Source, arrays_for, check_integer, check_radius, read_weights
+from gpuclust._space import Arrays, Source, arrays_for, check_flag, check_integer, check_radius, read_weights
 from gpuclust._space.chunked import over_chunks
 from gpuclust.hierarchy._connectivity import merge_connected, read_graph
 from gpuclust.hierarchy._diana import divide_all
@@ -284,15 +284,14 @@ class DivisiveClustering(_TreeClusterer):
 
         ``sample_weight`` holds whole numbers, which stand for repeated rows. ``y`` is ignored.
         """
-        if self.compute_full_tree not in (True, False):
-            raise ValueError(f"compute_full_tree must be True or False; got {self.compute_full_tree!r}.")
+        full = check_flag("compute_full_tree", self.compute_full_tree)
         with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = self._read(arrays, X)
             weights = read_weights(arrays, sample_weight, len(source), whole=True)
             kept = weighted_rows(source, weights)
             _check_stop(self.n_clusters, self.distance_threshold, len(source), kept)
             early = partial(divide_all, n_clusters=self.n_clusters or math.inf, threshold=self.distance_threshold or 0)
-            build = divide_all if self.compute_full_tree else early
-            self._store(arrays, all_merges(source, weights, build), weights, kept, full=self.compute_full_tree)
+            build = divide_all if full else early
+            self._store(arrays, all_merges(source, weights, build), weights, kept, full=full)
             self._remember(X, source)
         return self
