@@ -14,13 +14,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy, gaussian_kde
 
 import gpuclust
+from benchmarks import dense_uncertain as dense
 from gpuclust._engine import binned, frequencies
 from gpuclust._engine.cuda import estimates as launches
 from gpuclust._space import arrays_for
 from gpuclust.uncertain import UncertainObjects, kl_divergence
 from gpuclust.uncertain._divergence import divergences, divergences_to_fitted
 from tests import datasets
-from tests import dense_uncertain as dense
 
 ROUTES = [{}, {"approximate": True}, {"discrete": True}]
 

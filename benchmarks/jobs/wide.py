@@ -17,14 +17,6 @@ BUDGET = 10**9
 
 
 @cache
-def gaussian(device, n, d, dtype="float32"):
-    def make(rng):
-        return rng.normal(size=(n, d)), rng.integers(10, size=n)
-
-    return inputs.Input(device, "one Gaussian", n, d, dtype, make)
-
-
-@cache
 def sentences(device):
     def make(_):
         X = embeddings.load()
@@ -87,7 +79,7 @@ def targets(device):
 
 def untuned(device):
     for d, n, factor in (128, 100_000, 2), (768, 30_000, 1):
-        many, target = gaussian(device, n, d), speedup(factor)
+        many, target = inputs.of_kind(device, "one Gaussian", n, d), speedup(factor)
         yield kmeans.iterations(many, target)
         yield kmeans.defaults(many, target, k=64)
         if device.is_gpu:
@@ -96,7 +88,7 @@ def untuned(device):
             yield dbscan.fit(many, None, target)
             continue
         for dtype in "float32", "float64":
-            yield from _against_the_cpu_peers(gaussian(device, 10_000, d, dtype))
+            yield from _against_the_cpu_peers(inputs.of_kind(device, "one Gaussian", 10_000, d, dtype))
 
 
 def everywhere(device):

@@ -1,4 +1,4 @@
-"""The KL divergence between uncertain objects, in float64 and too plain to be wrong."""
+"""The KL divergence between uncertain objects, in float64 and too plain to be wrong. The tests use it too."""
 
 import numpy as np
 from scipy.special import logsumexp
