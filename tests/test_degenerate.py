@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal, assert_equal
 from sklearn.exceptions import ConvergenceWarning
 
+from gpuclust import KMeans
 from tests import dense
 from tests.cases import CASES, assert_close, each_case, is_estimator, points, takes_a_count
 from tests.datasets import grid
@@ -19,7 +20,7 @@ def by_count(case):
     return takes_a_count(case) and case is not CASES["oas peaks"]  # which needs three rows
 
 
-@each_case()
+@each_case("array")
 def test_integers_and_every_layout_give_the_result_of_a_plain_array(backend, case):
     move, expected = backend.asarray, case.run(backend.asarray(BYTES), scale=50)
     views = move(BYTES.T.copy()).T, move(BYTES[::-1, ::-1].copy())[::-1, ::-1], move(BYTES.repeat(2, axis=1))[:, ::2]
@@ -29,7 +30,7 @@ def test_integers_and_every_layout_give_the_result_of_a_plain_array(backend, cas
         assert_array_equal(backend.to_host(X), BYTES)
 
 
-@each_case()
+@each_case("array")
 def test_lists_and_frames_give_the_result_of_a_plain_array(case):
     for X in BYTES.tolist(), pd.DataFrame(BYTES):
         assert_equal(case.run(X, scale=50), case.run(BYTES, scale=50))
@@ -45,7 +46,7 @@ def test_any_number_of_features_gives_the_result_of_the_matrix(fast_backend, cas
     assert_close(case.run(fast_backend.asarray(X), scale=3 * d**0.5), expected)
 
 
-@each_case(where=lambda case: case is not CASES["oas peaks"])  # whose shrinkage counts the features
+@each_case("constant")
 def test_a_constant_column_changes_nothing(fast_backend, case):
     X = points(100)
     assert_close(case.run(fast_backend.asarray(np.insert(X, 1, 1e6, axis=1))), case.run(fast_backend.asarray(X)))
@@ -61,7 +62,7 @@ def test_a_zero_row_under_cosine_is_one_from_all_others(backend, case):
     assert_close(*({name: v[:-1] if name == "labels_" else v for name, v in found.items()} for found in results))
 
 
-@each_case(where=is_estimator)
+@each_case("points", where=is_estimator)
 def test_equal_rows_give_no_nan_and_exactly_the_clusters_asked_for(backend, case):
     X = backend.asarray(np.full((9, 2), 0.1))
     if "inertia_" in case.overall:
@@ -71,7 +72,7 @@ def test_equal_rows_give_no_nan_and_exactly_the_clusters_asked_for(backend, case
         found = case.run(X)
     assert not any(np.isnan(values).any() for values in found.values())
     assert not any(found[name].any() for name in found.keys() & {"inertia_", "heights"})
-    assert len(set(found["labels_"])) == (4 if takes_a_count(case) and case is not CASES["kmeans"] else 1)
+    assert len(set(found["labels_"])) == (4 if takes_a_count(case) and not isinstance(case.subject, KMeans) else 1)
 
 
 @pytest.mark.parametrize(("n", "k"), [(1, 1), (2, 1), (2, 2), (33, 1), (33, 33)])
@@ -98,7 +99,7 @@ def test_an_impossible_count_is_refused(backend, case, k):
         case.run(backend.asarray(BYTES), n_clusters=k)
 
 
-@each_case()
+@each_case("finite")
 def test_no_rows_and_rows_that_are_not_finite_are_refused(backend, case):
     for X, cause in (BYTES[:0], "empty"), (changed(BYTES, (59, 1), np.nan), "nan"), (changed(BYTES, 0, -np.inf), "inf"):
         with refused("X", cause):
@@ -125,7 +126,7 @@ def test_a_directed_matrix_is_refused_where_it_has_no_meaning(backend, case):
         case.run(backend.asarray(changed(MATRIX, (22, 1), 999)), metric="precomputed")
 
 
-@each_case(where=is_estimator)
+@each_case("array", where=is_estimator)
 def test_an_undeclared_matrix_is_read_as_rows_with_a_warning(fast_backend, case):
     with pytest.warns(UserWarning, match="looks like a distance matrix"):
         found = case.run(fast_backend.asarray(MATRIX), scale=500)

@@ -48,6 +48,12 @@ def test_worked_examples(backend):
     assert squareform(gower(backend, [[20, 0], [30, 1], [60, NAN]], types={1: "nominal"})).tolist() == [0.625, 1, 0.75]
 
 
+def test_nan_is_a_gap_but_inf_is_refused(backend):
+    assert squareform(gower(backend, [[0, 0], [1, NAN], [4, 1]])).tolist() == [1 / 4, 1, 3 / 4]
+    with pytest.raises(ValueError, match=r"X.*inf"):
+        gower(backend, [[0, 0], [1, NAN], [4, np.inf]])
+
+
 def test_a_constant_column_counts_and_an_empty_one_does_not(backend):
     assert squareform(gower(backend, [[7, NAN, 0], [7, NAN, 1], [7, NAN, 4.0]])).tolist() == [1 / 8, 1 / 2, 3 / 8]
 

@@ -58,7 +58,7 @@ def leaving_nothing_behind():
     tracemalloc.start()
     try:
         yield refused
-        for thread in set(threading.enumerate()) - threads:  # one that was just starting ends by itself
+        for thread in set(threading.enumerate()) - threads:  # the helpers of sparse rows end by themselves
             thread.join(20)
         arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
     finally:
@@ -116,15 +116,15 @@ def limited(room, kind="RLIMIT_AS"):
 # Ctrl-C
 
 
-@each_case()
+@each_case("bulk")
 def test_ctrl_c_ends_a_long_call_and_the_next_one_works(fast_backend, case):
-    X = fast_backend.asarray(noise(1_000_000 if fast_backend.name == "cupy" else 80_000))
+    X = fast_backend.asarray(noise(case.many * (12 if fast_backend.name == "cupy" else 1)))
     params = {"n_clusters": 400} if takes_a_count(case) else {}
     params |= {"sample_size": 20_000} if hasattr(case.subject, "sample_size") else {}
-    case.run(X[:1100], scale=3)  # compiles
-    expected = case.run(fast_backend.asarray(SMALL))
+    case.run(X[: min(case.many // 30, 1100)], scale=3)  # compiles
+    X, expected = case.form(X, 3), case.run(fast_backend.asarray(SMALL))
     with leaving_nothing_behind():
-        interrupt(lambda: case.run(X, scale=3, n_jobs=2, **params), 0.15)
+        interrupt(lambda: case.run_formed(X, scale=3, n_jobs=2, **params), 0.15)
     assert_equal(case.run(fast_backend.asarray(SMALL)), expected)
 
 
@@ -132,6 +132,22 @@ def test_ctrl_c_ends_a_long_call_and_the_next_one_works(fast_backend, case):
 def test_ctrl_c_ends_a_single_long_step_of_k_means(init):
     gpuclust.KMeans(40, init=init).fit(noise(80_000)[:100])
     interrupt(lambda: gpuclust.KMeans(50_000, init=init, n_jobs=2).fit(noise(80_000)), 0.2)
+
+
+@pytest.mark.parametrize("started", [False, True])
+def test_ctrl_c_while_a_thread_starts_leaves_none_behind(monkeypatch, started):
+    threads, start, begun = set(threading.enumerate()), threading.Thread.start, threading.Event()
+
+    def interrupted_start(thread):
+        if started:
+            start(thread)
+            begun.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    with gpuclust.config_context(n_threads=2), pytest.raises(KeyboardInterrupt):
+        CPU.map(lambda _: begun.set() or time.sleep(0.2), range(2))
+    assert set(threading.enumerate()) <= threads
 
 
 def test_ctrl_c_during_a_compilation_is_neither_lost_nor_breaks_it(monkeypatch, tmp_path):
@@ -165,13 +181,13 @@ def _(value):
 # Memory
 
 
-@each_case()
+@each_case("bulk")
 def test_a_call_that_runs_out_of_memory_says_how_much_it_needs_and_the_next_one_works(case):
-    X, expected = noise(300_000), case.run(SMALL)
+    X, expected = case.form(noise(300_000), 1), case.run(SMALL)
     message = ""
     with leaving_nothing_behind() as refused, limited(40 * MB):
         try:
-            case.run(X, n_jobs=1)
+            case.run_formed(X, n_jobs=1)
         except MemoryError as error:
             message = str(error)
             refused.append(getattr(error, "_total_size", None))

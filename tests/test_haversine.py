@@ -124,6 +124,6 @@ def test_the_centroid_of_a_cluster_on_the_antimeridian_lies_in_it():
         ([[0, 0]], {"degrees": "yes"}, "degrees must"),
     ],
 )
-def test_coordinates_out_of_range_name_the_likely_cause(X, options, message):
+def test_coordinates_out_of_range_name_the_likely_cause(backend, X, options, message):
     with pytest.raises(ValueError, match=message):
-        pairwise_distances(X, metric="haversine", **options)
+        arcs(backend, X, **options)

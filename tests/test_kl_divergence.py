@@ -67,6 +67,19 @@ def test_worked_values(backend):
     assert_allclose(divergence(backend, objects, [[1, 2, 1], [1, 1, 9, 2]]), [[0, 3.186011], [9.199517, 0]], atol=1e-6)
 
 
+def test_a_value_that_one_object_lacks_costs_what_the_smoothing_states(backend):
+    found = divergence(backend, [[0, 0, 1, 1], [0, 1, 2, 2]], discrete=True, smoothing=3e-15)
+    assert_allclose([found[0, 1], found[1, 0]], [0.693147, np.log(0.5) / 2 + np.log(0.5 / 1e-15) / 2], rtol=1e-6)
+
+
+def test_a_density_that_underflows_keeps_its_logarithm(backend):
+    """Two equal samples are a Gaussian, and 50 bandwidths away its log density is 1,250 below that at its peak."""
+    objects = [np.zeros(2), np.array([-1.0, 1.0])]
+    bandwidth = 1.06 * 0.1 * np.sqrt(1 / 3) * 2**-0.2  # a tenth of the root of the mean variance stands in for 0
+    found = divergence(backend, [*objects, np.full(2, 50 * bandwidth)], smoothing=0)
+    assert found[2, 0] == pytest.approx(1250, rel=1e-10)
+
+
 @pytest.mark.sanitize
 @pytest.mark.parametrize(("d", "dtype"), [(3, np.float32), (30, np.float32), (2, np.float64)])
 @pytest.mark.parametrize("options", [{}, {"smoothing": 0}, {"smoothing": 0.3, "leave_one_out": False}], ids=str)
@@ -326,8 +339,6 @@ def test_ctrl_c_ends_a_call_that_would_take_minutes():
     finally:
         signal.signal(signal.SIGINT, handler)
         timer.join()
-    for thread in set(threading.enumerate()) - threads:  # one that was just starting finishes its task unawaited
-        thread.join(10)
     assert set(threading.enumerate()) == threads
 
 

@@ -250,8 +250,8 @@ def chain(n):
     return np.c_[np.arange(1, n), np.r_[0, n : 2 * n - 2], np.arange(1, n), np.arange(2, n + 1)]
 
 
-def test_a_deep_tree_is_truncated_and_can_be_drawn_whole(ax):
-    assert ticks(plot.dendrogram(chain(3000), ax=ax).xaxis)[-2:] == ["2971", "(2,971)"]
+def test_a_deep_tree_is_truncated_and_can_be_drawn_whole(backend, ax):
+    assert ticks(plot.dendrogram(backend.asarray(chain(3000)), ax=ax).xaxis)[-2:] == ["2971", "(2,971)"]
     assert len(leaf_colours(plot.dendrogram(chain(3000), max_leaves=3000, ax=new_axes()))) == 3000
     assert ticks(plot.dendrogram(np.empty((0, 4)), ax=new_axes()).xaxis) == ["0"]
 

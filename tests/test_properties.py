@@ -8,12 +8,19 @@ from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from gpuclust import DensityPeaks, config_context, metrics
+from gpuclust._engine.cpu.coder import CpuCoder
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests import dense
-from tests.cases import assert_close, each_case, points
+from tests.cases import assert_close, each_case, points, wide_rows
 
 N = 530  # enough for mirrored sums, and for k-medoids' table
 seeds = pytest.mark.parametrize("seed", range(2))
+
+
+@pytest.fixture(autouse=True)
+def products_at_any_size(request, monkeypatch):
+    if "case" in request.fixturenames and request.getfixturevalue("case").form is wide_rows:
+        monkeypatch.setattr(CpuCoder, "fewest", (0, 0))
 
 
 @seeds
@@ -24,7 +31,7 @@ def test_results_follow_their_rows_through_a_shuffle(fast_backend, case, seed):
 
 
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e6), (np.float64, 1e9)])
-@each_case()
+@each_case("units")
 def test_moving_the_rows_changes_nothing(backend, case, dtype, offset):
     moved = (points(100) * 1024 + offset).astype(dtype)
     found, expected = (case.run(backend.asarray(X), scale=1024) for X in (moved, moved - dtype(offset)))
@@ -32,7 +39,7 @@ def test_moving_the_rows_changes_nothing(backend, case, dtype, offset):
 
 
 @pytest.mark.parametrize(("dtype", "power"), [(np.float32, 67), (np.float32, -80), (np.float64, -600)])
-@each_case()
+@each_case("units")
 def test_a_power_of_two_scales_the_distances_and_changes_no_other_bit(backend, case, dtype, power):
     X, scale = points(100, dtype=dtype), 2.0**power
     found = case.run(backend.asarray(X * dtype(scale)), scale=scale)
@@ -64,7 +71,7 @@ def test_the_smallest_budget_changes_only_rounding(fast_backend, case, seed):
         assert_close(case.run(X, scale=1 + 9 * seed), expected)
 
 
-@each_case()
+@each_case("boxes")
 def test_the_pruned_sweep_agrees_with_the_dense_one(engine_backend, monkeypatch, case):
     X, results = engine_backend.asarray(points(N)), []
     for pruned in False, True:

@@ -185,6 +185,11 @@ def test_the_plot_shows_a_found_radius_and_selection_names_the_way():
         gpuclust.select_n_clusters(UKMeans(), apart(24), [2, 3])
 
 
+def test_ukmeans_costs_more_than_the_means_alone(backend):
+    model = UKMeans(1).fit(backend.asarray(np.array([[[0.0], [2]], [[3], [7]]])))
+    assert (backend.to_host(model.cluster_centers_).tolist(), model.inertia_) == ([[3]], 13)
+
+
 def test_ukmeans_costs_the_expected_squared_distance():
     assert UKMeans(1).fit([[0, 2], [3, 7]]).inertia_ == 13
     X, weights = overlapping()[0], np.arange(36) % 3
