@@ -153,7 +153,7 @@ def _in_form(form, case, *lacks):
     return case._replace(form=form, lacks=(*case.lacks, "metric", "matrix", "array", *lacks))
 
 
-def _uncertain(subject, *lacks, many=3000, **results):
+def _uncertain(subject, *lacks, many=5000, **results):
     return _in_form(_clouds, Case(subject, **results, many=many), "boxes", "finite", "points", *lacks)
 
 

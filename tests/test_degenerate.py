@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal, assert_equal
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust import KMeans
@@ -149,3 +150,14 @@ def test_too_many_rows_or_features_are_refused_before_they_are_copied():
     for shape, cause in ((2**29 + 1, 1), "rows"), ((1, 2**26 + 1), "features"):
         with refused("X", f"{cause}, and the limit"):
             CASES["kmeans"].run(np.broadcast_to(0.0, shape))
+
+
+@pytest.mark.parametrize(("name", "flag"), [("gaussian peaks", "halo"), ("diana", "compute_full_tree")])
+def test_a_flag_may_be_zero_or_one_but_no_other_number_or_text(name, flag):
+    model = clone(CASES[name].subject)
+    for number in 0, 1:
+        found, expected = (clone(model).set_params(**{flag: value}).fit(BYTES) for value in (number, bool(number)))
+        assert_equal(*({key: v for key, v in vars(fit).items() if key.endswith("_")} for fit in (found, expected)))
+    for value in 2, "yes", None:
+        with refused(flag, "True or False"):
+            model.set_params(**{flag: value}).fit(BYTES)
