@@ -38,7 +38,7 @@ from gpuclust._engine.cpu.memory import HostMemory, aligned
 from gpuclust._engine.cpu.merge_steps import CpuMergeSteps
 from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.cpu.sparse_steps import CpuSparseSteps
-from gpuclust._engine.cpu.threads import INLINE_WORK, in_ranges, mapped, on_threads
+from gpuclust._engine.cpu.threads import BRIEF_WORK, INLINE_WORK, in_ranges, mapped, on_threads
 from gpuclust._engine.cpu.wide import TEAM, team_size, wide_tiling
 from gpuclust._engine.items import Items
 from gpuclust._engine.merging.clusters import Pace
@@ -93,7 +93,7 @@ class CpuBackend(HostMemory, Backend):
         structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
         counter = aligned(1, np.int64)
 
-        def worker(_: int) -> None:
+        def worker() -> None:
             tile, pool = (plan.leaf_size + 4) * LANES, 2 * reducer.k * LANES if isinstance(reducer, KNearest) else 0
             sizes: Any = (tile, dtype), (tile, dtype), (2 * plan.group_size, "f8"), (LANES, dtype), (LANES, "i4")
             sizes += (LANES, "i8"), (pool, dtype), (pool, "i4"), (plan.leaf_size + LANES, "i4"), (8 * LANES, "i4")
@@ -101,12 +101,12 @@ class CpuBackend(HostMemory, Backend):
             scratches = tuple(own * (TEAM // team) if is_wide_form else own)  # its length is part of its type
             sweep.fold(*structs, scratches, counter, n_tasks, run, team)
 
-        if work < INLINE_WORK or (n_threads() == 1 and work < 2**32):  # soon over, so Ctrl-C can wait
-            worker(0)
+        if work < INLINE_WORK:
+            worker()
         else:
             threads = min(n_threads(), n_tasks, 2 * work // INLINE_WORK)
             with pass_stage(plan, reducer, lambda: counter[0]):
-                on_threads(worker, list(range(threads)), threads, stop=lambda: counter.fill(n_tasks))
+                on_threads(worker, threads, lambda: counter.fill(n_tasks), join_in=work < BRIEF_WORK)
 
     def centre_steps(self, items: Items) -> CpuSteps:
         return CpuSteps(items.data)

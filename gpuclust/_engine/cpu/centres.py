@@ -21,13 +21,10 @@ from gpuclust._engine.cpu.jit import Pointer, marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.memory import HOST, aligned
 from gpuclust._engine.cpu.products import STEP
-from gpuclust._engine.cpu.threads import INLINE_WORK, Pool
+from gpuclust._engine.cpu.threads import BRIEF_WORK, INLINE_WORK, Pool
 from gpuclust._engine.metrics import Metric, SquaredEuclidean
 from gpuclust._engine.products import WIDE, Coded, WideEuclidean
 from gpuclust._engine.structs import Array
-
-BRIEF_WORK = 2**32
-"""In a step below this the caller takes part; in a longer one it only waits, so that Ctrl-C reaches it."""
 
 
 def _threads_for(work: int) -> int:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust._engine.cpu import lanes
 from gpuclust._engine.cpu.jit import kernel
+from gpuclust._engine.cpu.lanes import LANES, fma, load, splat, widen
 
 
 @kernel
@@ -36,8 +38,12 @@ def sq_residuals(
     values: Any, begin: int, end: int, width: int, groups: Any, origins: Any, shifts: Any, out: Any
 ) -> None:
     for row in range(begin, end):
-        line, total = groups[row] * width, 0.0
-        for k in range(width):
+        line, squares, whole = groups[row] * width, splat(out, 0), width - width % LANES
+        for k in range(0, whole, LANES):
+            gaps = widen(load(values, row * width + k)) - load(origins, line + k) - load(shifts, line + k)
+            squares = fma(gaps, gaps, squares)
+        total = lanes.total(squares) if whole else 0.0
+        for k in range(whole, width):
             gap = values[row * width + k] - origins[line + k] - shifts[line + k]
             total += gap * gap
         out[row] = total

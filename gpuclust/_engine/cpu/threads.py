@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,8 @@ from gpuclust._config import n_threads
 
 INLINE_WORK = 2**23
 """Pairs times (features + 4) below which starting threads costs more than it saves."""
+BRIEF_WORK = 2**32
+"""In a step below this the caller takes part; in a longer one it only waits, so that Ctrl-C reaches it."""
 
 
 class Pool(ThreadPoolExecutor):
@@ -34,27 +37,46 @@ class Pool(ThreadPoolExecutor):
                 time.sleep(0.001)
 
 
-def on_threads(
-    function: Callable[[Any], Any], pieces: list[Any], count: int, stop: Callable[[], None] = lambda: None
-) -> list[Any]:
-    """The caller only waits, so Ctrl-C reaches it. ``stop`` tells the pieces that are running to end."""
+def on_threads(work: Callable[[], None], count: int, stop: Callable[[], None], *, join_in: bool) -> None:
+    """Each thread calls ``work``, which draws on one supply of tasks until it is empty. ``stop`` empties it.
+
+    A caller that joins in saves a thread, and starts at once; but Ctrl-C reaches it only outside compiled code.
+    """
     pool = Pool(count)
     try:
-        futures = [pool.submit(contextvars.copy_context().run, function, piece) for piece in pieces]
-        return [future.result() for future in futures]
+        futures = [pool.submit(contextvars.copy_context().run, work) for _ in range(count - join_in)]
+        if join_in:
+            work()
+        for future in futures:
+            future.result()
     finally:
         stop()
         pool.shutdown(cancel_futures=True)
 
 
 def mapped(function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
-    pieces = list(pieces)
-    if min(len(pieces), n_threads()) <= 1:
-        return [function(piece) for piece in pieces]
-    return on_threads(function, pieces, n_threads())
+    waiting = deque(enumerate(pieces))
+    results: list[Any] = [None] * len(waiting)
+    if (count := min(len(waiting), n_threads())) <= 1:
+        return [function(piece) for _, piece in waiting]
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    place, piece = waiting.popleft()
+                except IndexError:
+                    return
+                results[place] = function(piece)
+        finally:
+            waiting.clear()  # an error on one thread ends the others
+
+    on_threads(work, count, waiting.clear, join_in=True)
+    return results
 
 
 def in_ranges(function: Callable[[int, int], Any], n: int, width: int) -> list[Any]:
     """Calls ``function(begin, end)`` on ranges of rows that do not depend on the threads."""
     step = max(2**19 // width, 1)
-    return mapped(lambda begin: function(begin, min(begin + step, n)), range(0, n, step))
+    each: Any = mapped if n > 4 * step else map  # a few ranges are over before a thread has started
+    return list(each(lambda begin: function(begin, min(begin + step, n)), range(0, n, step)))
