@@ -18,7 +18,7 @@ from gpuclust._engine.cpu.backend import CPU, CpuBackend
 from gpuclust._engine.cpu.coder import CpuCoder
 from gpuclust._engine.cuda.coder import CudaCoder
 from gpuclust._engine.products import Products
-from gpuclust._engine.reductions import medoids
+from gpuclust._engine.reductions import distances, medoids
 from gpuclust._space import Arrays, Source
 from tests import dense
 from tests.datasets import blobs, grid
@@ -116,6 +116,24 @@ def test_comparisons_are_those_of_the_dense_sweep(screened, reduction, monkeypat
         monkeypatch.setattr(CudaCoder, "tiling", lambda *args: tiling(*args)._replace(group_size=32))
     for name in NAMES:
         assert_as_dense(screened, rows(name), REDUCTIONS[reduction])
+
+
+@pytest.mark.parametrize("reduction", ["earlier", "reachability", "cut-off"])
+def test_a_table_of_few_wide_rows_changes_no_bit(engine_backend, reduction, monkeypatch):
+    def run(X):
+        space = space_of(engine_backend.engine, X)
+        results = REDUCTIONS[reduction](space, engine_backend.engine.np.asarray, None)
+        return [engine_backend.engine.to_host(v) if hasattr(v, "shape") else v for v in results], vars(space.items)
+
+    for name in "ties", "tiny", "near-duplicates":
+        X = rows(name, np.float64)
+        with dense_sweep():
+            expected = REDUCTIONS[reduction](space_of(CPU, X), np.asarray, None)
+        with monkeypatch.context() as patch:
+            patch.setattr(distances, "TABLE_FEATURES", D)
+            results, remembered = run(X)
+        assert "_table" in remembered
+        assert_equal(results, list(expected))
 
 
 @pytest.mark.sanitize

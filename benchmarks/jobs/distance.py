@@ -31,8 +31,10 @@ def neighbors(data, target=None, k=16, metric="euclidean", **options):
         exact = distances_from(data, rows, metric, **options)
         exact[np.arange(len(rows)), rows] = np.inf
         nearest = np.sort(np.partition(exact, k - 1, axis=1)[:, :k], axis=1)
-        require_close("a neighbour's distance", distances, nearest, tolerance(data))
-        require_close("the distance at an index", np.take_along_axis(exact, indices, axis=1), nearest, tolerance(data))
+        # Unit rows are rounded, which moves a chord by eps; the reference subtracts from 1.
+        limits = tolerance(data), (2 * np.finfo(distances.dtype).eps * np.sqrt(nearest) + 2e-15) * (metric == "cosine")
+        require_close("a neighbour's distance", distances, nearest, *limits)
+        require_close("the distance at an index", np.take_along_axis(exact, indices, axis=1), nearest, *limits)
         require(all(len(set(row)) == k for row in indices), "a neighbour is listed twice")
 
     rivals = peers.on(data.device).neighbors(data, k, metric, **options)

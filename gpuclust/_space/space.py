@@ -13,7 +13,7 @@ from gpuclust._engine.items import Items
 from gpuclust._engine.merging.forest import Forest
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
 from gpuclust._engine.reductions import components, density, groups, nearest, ordered, quantile, reachability, spanning
-from gpuclust._engine.reductions.distances import distances
+from gpuclust._engine.reductions.distances import distances, tabulated
 from gpuclust._engine.reductions.medoids import Medoids
 from gpuclust._engine.spread.ledger import keep
 from gpuclust._space.arrays import Arrays
@@ -98,7 +98,7 @@ class Space:
 
     def nearest_earlier(self, order: Any) -> tuple[Any, Any]:
         """The same among the items earlier in ``order``; ties go to the earliest. The first gets inf and -1."""
-        return self._found(nearest.nearest_earlier(self.items, self._in(order)))
+        return self._found(nearest.nearest_earlier(tabulated(self.items), self._in(order)))
 
     def k_nearest(self, k: int, others: Space | None = None) -> tuple[Any, Any]:
         """(n, k) distances and indices, sorted; ties go to the lower index. An item is not its own neighbour."""
@@ -122,7 +122,7 @@ class Space:
 
     def spanning_tree(self) -> tuple[Any, Any, Any]:
         """The lower and higher end and the length of each edge of the minimum spanning tree, sorted by all three."""
-        lower, higher, lengths = spanning.spanning_tree(self.items)
+        lower, higher, lengths = spanning.spanning_tree(tabulated(self.items))
         return self._out(lower), self._out(higher), self._out(lengths.astype(self.dtype, copy=False))
 
     def reachability_tree(self, min_samples: int, weights: Any, alpha: float = 1.0) -> tuple[Any, Any, Any, Any]:
@@ -130,12 +130,13 @@ class Space:
 
         A core distance is the least within which the whole weights total ``min_samples``, the item's own included.
         """
-        cores, *edges = reachability.reachability_tree(self.items, min_samples, self._in(weights), alpha)
+        cores, *edges = reachability.reachability_tree(tabulated(self.items), min_samples, self._in(weights), alpha)
         return self._out(cores), self._out(edges[0]), self._out(edges[1]), self._out(edges[2])
 
     def reachability_edges(self, min_samples: int, weights: Any) -> tuple[Any, ...]:
         """An order and, by places in it, core distances and the starts, ends and lengths of OPTICS's only edges."""
-        return tuple(map(self._out, reachability.reachability_edges(self.items, min_samples, self._in(weights))))
+        edges = reachability.reachability_edges(tabulated(self.items), min_samples, self._in(weights))
+        return tuple(map(self._out, edges))
 
     def world_reaches(self, others: Space | None, floors: Any, rank: int, limit: float = np.inf) -> Any:
         """Among Euclidean items that are m draws per object: see ``_engine.worlds``. It has the engine's precision."""
@@ -176,7 +177,7 @@ class Space:
 
     def pair_distance_at(self, rank: int, weights: Any) -> float:
         """The ``rank``-th smallest pair distance, from 1, or if that is zero the smallest positive one, if any."""
-        return quantile.pair_distance_at(self.items, self._in(weights), rank)
+        return quantile.pair_distance_at(tabulated(self.items), self._in(weights), rank)
 
     def group_sums(self, labels: Any, n_groups: int, weights: Any) -> Iterator[tuple[int, Any]]:
         """Batches ``(first, sums)``: ``sums[g, i]`` totals weight times distance from i to group first + g."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
+import numpy as np
+
 from gpuclust._engine import sparse
 from gpuclust._engine.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, Distances
 from gpuclust._engine.items import Items
@@ -11,6 +13,9 @@ from gpuclust._engine.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup, Sparse
 from gpuclust._engine.products import is_wide
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep
+
+TABLE_ROWS, TABLE_FEATURES = 2048, 256
+"""Up to these rows products gain little, and from these features a distance costs many times more than reading one."""
 
 
 def distances(rows: Items, columns: Items | None = None) -> Array:
@@ -29,6 +34,21 @@ def distances(rows: Items, columns: Items | None = None) -> Array:
     out = sweep.np.empty((len(rows), len(columns)), rows.dtype)
     sweep.run(Distances(out, *rows.factors, root=int(rows.root), mirrored=int(omit == OMIT_LOWER)))
     return out
+
+
+def tabulated(items: Items) -> Items:
+    """For several passes over a few very wide rows: the same raw distances, bit for bit, measured once."""
+    n, backend = len(items), items.backend
+    small = n <= TABLE_ROWS and n * n * items.dtype.itemsize <= backend.budget() // 2
+    if not (small and is_wide(items) and items.n_features >= TABLE_FEATURES):
+        return items
+
+    def measure() -> Items:
+        raws = distances(dataclasses.replace(items, root=False, factors=(1.0, 1.0)))
+        positions = backend.np.arange(n, dtype=np.int32)[:, None]
+        return dataclasses.replace(items, metric=Lookup(raws.ravel(), 0, n, 1, 1.0, SYMMETRIC), data=positions)
+
+    return items.remember("_table", measure)
 
 
 def in_full(items: Items) -> Items:
