@@ -5,6 +5,7 @@
 struct Postings {
   const int64* bounds;
   const int* items;
+  const int* features;
   const double* values;
   int n_features;
 };

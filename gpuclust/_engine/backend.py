@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
@@ -188,6 +189,12 @@ class Backend(ABC):
 
 def _find_cuda(array: Any) -> Backend | None:
     return card_backend(array.device.id) if array_api_compat.is_cupy_array(array) else None
+
+
+def sparse_matrix(values: Array, rows: Array, columns: Array, shape: tuple[int, ...]) -> Any:
+    """A matrix of SciPy or of CuPy, as its entries are NumPy or CuPy arrays."""
+    module = "cupyx.scipy.sparse" if array_api_compat.is_cupy_array(values) else "scipy.sparse"
+    return importlib.import_module(module).coo_matrix((values, (rows, columns)), shape=shape)
 
 
 def card_backend(number: int) -> Backend:

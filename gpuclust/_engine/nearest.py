@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclust._engine.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OMIT_DIAGONAL, OTHER_TAG, KNearest, Nearest
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import Chebyshev, Manhattan
+from gpuclust._engine.metrics import Chebyshev, Manhattan, Sparse
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep, between, chosen, inverse, within
 
@@ -81,6 +81,10 @@ def k_nearest(rows: Items, columns: Items | None, k: int) -> tuple[Array, Array]
 def raw_k_nearest(pairs: Pairs, k: int) -> tuple[Array, Array]:
     """The same as raw distances and int32 indices, with the rows in the sweep's order."""
     rows = pairs.rows
+    if isinstance(rows.metric, Sparse) and (
+        found := rows.backend.sparse_steps().k_nearest(rows, pairs.columns, _own_columns(pairs), k)
+    ):
+        return found
     # A slice has to fill its own lists, so it should be much longer than they are.
     sweep = Sweep(KNearest, pairs, k=k, max_slices=1 if pairs.tree else max(1, len(pairs.columns) // (256 * k)))
     xp = sweep.np
@@ -93,6 +97,12 @@ def raw_k_nearest(pairs: Pairs, k: int) -> tuple[Array, Array]:
         order = xp.argsort(best, axis=1, kind="stable")[:, :k]
         best, best_keys = (xp.take_along_axis(v, order, axis=1) for v in (best, best_keys))
     return best, best_keys
+
+
+def _own_columns(pairs: Pairs) -> Array:
+    if pairs.own is not None:
+        return pairs.own.astype(np.int32)
+    return _positions(pairs.rows) if pairs.omit else pairs.rows.backend.np.full(len(pairs.rows), -1, np.int32)
 
 
 def _positions(items: Items) -> Array:

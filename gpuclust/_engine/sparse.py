@@ -49,6 +49,7 @@ class Postings(NamedTuple):
 
     bounds: Int64s
     items: Int32s
+    features: Int32s
     values: Doubles
     n_features: int
 
@@ -84,6 +85,12 @@ class SparseSteps(Protocol):
         """The float64 raw distances of listed pairs, which round to those that ``fill`` gives in ``dtype``."""
 
     def postings(self, table: Sparse, rows: Array) -> Postings: ...
+
+    def squares(self, table: Sparse, rows: Array, columns: Array, postings: Postings) -> Array:
+        """(rows, columns): the float64 raw distances from a few rows to the columns, which have these postings."""
+
+    def k_nearest(self, rows: Items, columns: Items, own: Array, k: int) -> tuple[Array, Array] | None:
+        """What the sweep would find, if there is a quicker way. No row finds its ``own`` column, which may be -1."""
 
     def add_means(
         self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int

@@ -17,7 +17,7 @@ from gpuclust._engine import sparse
 from gpuclust._engine.centres import CENTRE_PADDING, Means, normalised, refills
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Sparse
-from gpuclust._engine.sparse import Block, Centres, Postings
+from gpuclust._engine.sparse import Centres, Postings
 from gpuclust._engine.structs import Array
 
 
@@ -56,14 +56,9 @@ class SparsePoints:
     def spread_seeds(self, weights: Array, first: int, draws: np.ndarray) -> Array:
         """As ``centres.spread_seeds``."""
         xp, weights = self.np, normalised(weights)
-        n, doubt = len(self.rows), sparse.DOUBT[np.dtype(np.float64)]
-        seeds, trials, closest = [], np.array([first]), xp.full(n, np.inf)
+        seeds, trials, closest = [], np.array([first]), xp.full(len(self.rows), np.inf)
         for line in _progress.each([*draws, np.empty(0)], "seeds"):
-            block = Block(
-                self.rows.take(xp.asarray(trials)), self.rows, xp.empty((n, len(trials))), len(trials), n, doubt
-            )
-            self.steps.fill(self.table, block)
-            raw = xp.ascontiguousarray(block.out.T)
+            raw = self.steps.squares(self.table, self.rows.take(xp.asarray(trials)), self.rows, self._postings)
             xp.minimum(raw, closest, out=raw)
             masses = raw if weights is None else raw * weights
             best = int(masses.sum(axis=1).argmin())

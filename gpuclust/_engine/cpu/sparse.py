@@ -53,7 +53,7 @@ class Panel(NamedTuple):
 
 
 @inline
-def _add_common(term: int, common: float, a: float, b: float, weight: float) -> float:
+def add_common(term: int, common: float, a: float, b: float, weight: float) -> float:
     """Adds what two values of one feature have in common."""
     if term == SQUARES:
         return scalar_fma(a, b, common)
@@ -78,7 +78,7 @@ def _weight(table: Sparse, term: int, entry: int) -> float:
 
 
 @subroutine
-def _direct(table: Sparse, i: int, end_i: int, j: int, end_j: int) -> float:
+def direct(table: Sparse, i: int, end_i: int, j: int, end_j: int) -> float:
     """The sum of the terms of two runs of entries."""
     total = 0.0
     while i < end_i or j < end_j:
@@ -108,7 +108,7 @@ def _raw(table: Sparse, common: Any, sizes: Any, rows: Any, at: int, column: int
         while lanes:
             lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
             row, bounds = rows[at + lane], table.bounds
-            spare[lane] = _direct(table, bounds[row], bounds[row + 1], bounds[column], bounds[column + 1])
+            spare[lane] = direct(table, bounds[row], bounds[row + 1], bounds[column], bounds[column + 1])
             spare[LANES] += bounds[row + 1] - bounds[row]
         raw = load(spare, 0)
     return raw / table.counting.total if table.term == MISMATCHES else raw
@@ -158,7 +158,7 @@ def _meet(table: Sparse, term: int, column: int, panel: Panel) -> None:
         begin, end, entry = hits[hit], hits[hit + 1], first + hits[hit + 2]
         b, weight = table.values[entry], _weight(table, term, entry)
         for at in range(begin, end):
-            common[panel.places[at]] = _add_common(term, common[panel.places[at]], panel.values[at], b, weight)
+            common[panel.places[at]] = add_common(term, common[panel.places[at]], panel.values[at], b, weight)
         for place in range(0, panel.height if end < 0 else 0, LANES):
             line = load(panel.lines, begin * panel.height + place)
             store(common, place, _add_line(term, load(common, place), line, b, weight))
@@ -202,7 +202,7 @@ def _write(block: Block, place: int, count: int, raw: Any, spare: Any) -> None:
 @kernel
 def sizes(table: Sparse, begin: int, end: int, out: Any) -> None:
     for row in range(begin, end):
-        out[row] = _direct(table, table.bounds[row], table.bounds[row + 1], 0, 0)
+        out[row] = direct(table, table.bounds[row], table.bounds[row + 1], 0, 0)
 
 
 @kernel
@@ -213,9 +213,7 @@ def paired(table: Sparse, first: Any, second: Any, begin: int, end: int, doubt: 
         while i < table.bounds[row + 1] and j < table.bounds[column + 1]:
             a, b = table.features[i], table.features[j]
             if a == b:
-                common = _add_common(
-                    table.term, common, table.values[i], table.values[j], _weight(table, table.term, j)
-                )
+                common = add_common(table.term, common, table.values[i], table.values[j], _weight(table, table.term, j))
             i, j = i + (a <= b), j + (b <= a)
         row_sizes = select(lane_numbers() == 0, splat(out, table.sizes[row]), np.inf)
         store(spare, 0, _raw(table, splat(out, common), row_sizes, first, pair, column, doubt, spare))

@@ -42,24 +42,28 @@ def add_means(
     mode: int,
     begin: int,
     end: int,
+    span: int,
     sums: Any,
     met: Any,
 ) -> None:
-    """``sums[group]`` holds the weight so far, the first value and the total. It is zero before and after."""
-    for feature in range(begin, end):
-        n_met = 0
-        for entry in range(postings.bounds[feature], postings.bounds[feature + 1]):
-            item, value = postings.items[entry], postings.values[entry]
-            at, weight = 4 * groups[item], weights[item]
+    """``sums[feature][group]`` holds the weight so far, the first value and the total. It is zero before and after.
+
+    Most features have a few entries, so a loop runs over those of ``span`` features, to end where it is predicted to.
+    """
+    for lowest_feature in range(begin, end, span):
+        n_met, end_feature, origin = 0, min(lowest_feature + span, end), lowest_feature * centres.stride
+        for entry in range(postings.bounds[lowest_feature], postings.bounds[end_feature]):
+            group, weight, value = groups[postings.items[entry]], weights[postings.items[entry]], postings.values[entry]
+            cell = postings.features[entry] * centres.stride + group - origin
+            at = 4 * cell
             present, first = sums[at], sums[at + 1]
             first = first + value * (present == 0) * (weight > 0)  # without a branch
-            met[n_met], n_met = groups[item], n_met + ((present == 0) & (weight > 0))
+            met[n_met], met[n_met + 1], n_met = cell, group, n_met + 2 * ((present == 0) & (weight > 0))
             sums[at], sums[at + 1], sums[at + 2] = present + weight, first, sums[at + 2] + weight * (value - first)
-        for out in range(feature * centres.stride, (feature + (mode != ADD)) * centres.stride):
+        for out in range(origin, origin if mode == ADD else end_feature * centres.stride):
             centres.values[out] = 0.0
-        for place in range(n_met):
-            group = met[place]
-            at, out, total = 4 * group, feature * centres.stride + group, totals[group]
+        for place in range(0, n_met, 2):
+            at, out, total = 4 * met[place], origin + met[place], totals[met[place + 1]]
             mean = centres.values[out] + sums[at + 1] * (sums[at] / total) + sums[at + 2] / total
             centres.values[out] = np.float32(mean) if mode == REPLACE_IN_FLOAT32 else mean
             sums[at] = sums[at + 1] = sums[at + 2] = 0.0

@@ -13,13 +13,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gpuclust import _progress
 from gpuclust._config import config_context, n_threads
-from gpuclust._engine.cpu import sparse, sparse_centres
+from gpuclust._engine.cpu import sparse, sparse_centres, sparse_lists
 from gpuclust._engine.cpu.backend import _aligned
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
-from gpuclust._engine.metrics import Sparse
-from gpuclust._engine.sparse import DOUBT, Block, Centres, Postings
+from gpuclust._engine.items import Items
+from gpuclust._engine.metrics import MISMATCHES, Sparse
+from gpuclust._engine.sparse import DOUBT, Block, Centres, Postings, positions
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import ceil_div
 
@@ -30,6 +32,10 @@ SPREADING = 1024
 """Columns that repay making a panel for them."""
 TALLEST_PANEL = 1024
 """Taller ones spread the cost of visiting a list over more rows, but their lines outgrow the cache."""
+FEWEST_LISTED = 1024
+"""Rows that repay making lists of the columns."""
+LISTED_COST = 4
+"""A feature that two rows share costs the search through lists as much as this many pairs cost the sweep."""
 
 
 def _n_pieces(work: int) -> int:
@@ -65,6 +71,11 @@ def _panel(table: Sparse, rows: Array, height: int) -> sparse.Panel:
         height=height,
         crowd=crowd,
     )
+
+
+def _listed(table: Sparse, columns: Array, postings: Postings, dtype: np.dtype) -> sparse_lists.Columns:
+    listed = sparse_lists.Columns(postings, columns, table.sizes.take(columns), len(columns), DOUBT[dtype])
+    return marshal(listed, FLOAT64)
 
 
 class CpuSparseSteps:
@@ -147,17 +158,60 @@ class CpuSparseSteps:
         matrix = scipy.sparse.csr_matrix((table.values, table.features, table.bounds), (n, table.n_features))
         matrix = (matrix if np.array_equal(rows, np.arange(n)) else matrix[rows]).tocsc()
         items = matrix.indices.astype(np.int32, copy=False)
-        return Postings(matrix.indptr.astype(np.int64), items, matrix.data, table.n_features)
+        features = np.repeat(np.arange(table.n_features, dtype=np.int32), np.diff(matrix.indptr))
+        return Postings(matrix.indptr.astype(np.int64), items, features, matrix.data, table.n_features)
+
+    def squares(self, table: Sparse, rows: Array, columns: Array, postings: Postings) -> Array:
+        out, struct = np.zeros((len(rows), len(columns))), marshal(table, FLOAT64)
+        listed = _listed(table, columns, postings, FLOAT64)
+
+        def part(begin: int, end: int) -> None:
+            for line in range(begin, end):
+                sparse_lists.squares(struct, int(rows[line]), listed, out[line])
+
+        self._in_pieces(part, len(rows), len(columns))
+        return out
+
+    def k_nearest(self, rows: Items, columns: Items, own: Array, k: int) -> tuple[Array, Array] | None:
+        """Through the lists, if most pairs share nothing."""
+        table, n, m = rows.metric, len(rows), len(columns)
+        assert isinstance(table, Sparse)
+        if table.counting.formula >= 0 or table.term == MISMATCHES or n < FEWEST_LISTED:
+            return None
+        counts = np.bincount(table.features, minlength=table.n_features) / len(table.sizes)
+        work = (
+            int(m * np.square(counts).sum()) + k * k + _row_work(table)
+        )  # for each row, were it like the table's others
+        if LISTED_COST * work > m:
+            return None
+        places = positions(columns)
+        sizes, listed = table.sizes.take(places), _listed(table, places, self.postings(table, places), rows.dtype)
+        order = np.argsort(sizes, kind="stable")
+        larger = np.searchsorted(sizes[order], sizes[order], side="right")
+        search = sparse_lists.Search(positions(rows), own, order.astype(np.int32), larger.astype(np.int32), k)
+        args = marshal(table, FLOAT64), listed, marshal(search, FLOAT64)
+        raws, keys, done = np.empty((n, k), rows.dtype), np.empty((n, k), np.int32), []
+
+        def part(begin: int, end: int) -> None:
+            room = sparse_lists.Work(np.zeros(m), *np.zeros((2, m + 1), np.int32), np.zeros(m, rows.dtype))
+            sparse_lists.k_nearest(*args, begin, end, marshal(room, rows.dtype), raws, keys)
+            done.append(end - begin)
+
+        with _progress.stage("neighbours", lambda: sum(done), n):
+            self._in_pieces(part, n, work + m // 16)  # ties may make a row try every column
+        return raws, keys
 
     def add_means(
         self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
     ) -> None:
         args = marshal(postings, FLOAT64), groups, weights, totals, marshal(centres, FLOAT64), mode
         k, n_entries = centres.n_centres, len(postings.values)
-        inner = np.searchsorted(postings.bounds, np.linspace(0, n_entries, _n_pieces(n_entries) + 1)[1:-1]).tolist()
+        n_pieces, span = _n_pieces(n_entries), ceil_div(256, k)
+        inner = np.searchsorted(postings.bounds, [n_entries * cut // n_pieces for cut in range(1, n_pieces)]).tolist()
 
         def part(begin: int, end: int) -> None:
-            sparse_centres.add_means(*args, begin, end, _aligned(4 * k, FLOAT64), _aligned(k + 1, np.int32))
+            room = _aligned(4 * span * centres.stride, FLOAT64), _aligned(2 * (span * k + 1), np.int32)
+            sparse_centres.add_means(*args, begin, end, span, *room)
 
         self.share(part, list(pairwise([0, *inner, postings.n_features])))
 

@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.cuda.tiling import WARP
+from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import Sparse
 from gpuclust._engine.sparse import DOUBT, Block, Centres, Postings, entries
 from gpuclust._engine.structs import Array
@@ -63,8 +64,17 @@ class CudaSparseSteps:
         xp, (owners, places) = self.np, entries(self.np, table, rows)
         features = table.features.take(places)
         order = xp.argsort(features, kind="stable")
-        bounds = xp.searchsorted(features.take(order), xp.arange(table.n_features + 1, dtype=np.int32))
-        return Postings(bounds, owners.take(order), table.values.take(places.take(order)), table.n_features)
+        features = features.take(order)
+        bounds = xp.searchsorted(features, xp.arange(table.n_features + 1, dtype=np.int32))
+        return Postings(bounds, owners.take(order), features, table.values.take(places.take(order)), table.n_features)
+
+    def squares(self, table: Sparse, rows: Array, columns: Array, postings: Postings) -> Array:
+        across = self.np.empty((len(columns), len(rows)))
+        self.fill(table, Block(rows, columns, across, len(rows), len(columns), DOUBT[FLOAT64]))
+        return self.np.ascontiguousarray(across.T)
+
+    def k_nearest(self, rows: Items, columns: Items, own: Array, k: int) -> None:
+        return None
 
     def add_means(
         self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
