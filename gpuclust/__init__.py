@@ -2,8 +2,8 @@
 
 from gpuclust import datasets, distance, hierarchy, metrics, plot, selection, uncertain
 from gpuclust._about import show_versions
-from gpuclust._base import name_publicly as _name_publicly
 from gpuclust._config import config_context, set_config
+from gpuclust._state import name_publicly as _name_publicly
 from gpuclust._version import __version__
 from gpuclust.density import DBSCAN, HDBSCAN, OPTICS, DensityPeaks
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering

@@ -104,6 +104,28 @@ def test_work_cut_into_the_smallest_pieces_gives_the_same_bits(monkeypatch):
     assert_allclose(expected, dense.distances(X[:90].toarray(), X.toarray()), 1e-12)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", NUMERIC)
+def test_neighbours_through_lists_are_those_of_the_sweep(monkeypatch, metric, dtype):
+    """With ties, rows that share nothing with k others, and sizes that differ only before rounding."""
+    rng = np.random.default_rng(0)
+    X = (rng.random((200, 60)) < 0.3 / np.arange(1, 61) ** 0.6) * rng.choice([1, -1, 2, 1e-5], (200, 60))
+    S = sp.csr_array(np.vstack([X, X[:5] * (1 + 1e-6), rows(40, 60)]).astype(dtype))
+
+    def search():
+        found = [nearest_neighbors(S, Y, n_neighbors=k, metric=metric) for Y in (None, S[50:]) for k in (1, 7, 195)]
+        with gpuclust.config_context(memory=2**18):  # which takes the long lists in batches
+            cores = OPTICS(min_samples=100, metric=metric).fit(S).core_distances_
+        return [cores, *(part for pair in found for part in pair)]
+
+    expected = search()
+    monkeypatch.setattr(sparse_steps, "LISTED_COST", 0)
+    monkeypatch.setattr(sparse_steps, "FEWEST_LISTED", 0)
+    monkeypatch.setattr(sparse_steps, "LONGEST_PIECE", 2**10)
+    for found, wanted in zip(search(), expected, strict=True):
+        assert_array_equal(found, wanted, strict=True)
+
+
 def test_cosine_is_exact_for_parallel_disjoint_and_empty_rows():
     X = sp.csr_array([[0.1, 0.7, 0, 0], [0.4, 2.8, 0, 0], [0, 0, 0.3, 0.11], [0, 0, 0, 0], [0, 0, 0, 0]])
     group = np.array([0, 0, 1, 2, 2])

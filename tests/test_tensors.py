@@ -170,7 +170,7 @@ def test_tensors_without_dense_values_are_refused(torch, jax):
     with pytest.raises(ValueError, match="on meta"):
         pairwise_distances(torch.ones(3, 2, device="meta"))
     with pytest.raises(ValueError, match="to_dense"):
-        pairwise_distances(torch.ones(3, 2).to_sparse())
+        pairwise_distances(torch.ones(3, 2).to_sparse(1))
     with pytest.raises(ValueError, match=r"inside jax\.jit"):
         jax.jit(pairwise_distances)(X)
 

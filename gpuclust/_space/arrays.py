@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from gpuclust import _progress
 from gpuclust._config import config_context, n_cores
@@ -16,15 +16,18 @@ from gpuclust._engine import backend as backends
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import Backend
 from gpuclust._space.columns import NotNumericError, frame_as_numbers, is_frame
-from gpuclust._space.graph import placed_like
-from gpuclust._space.tensors import common_backend, imported
+from gpuclust._space.devices import common_backend, is_cupy_sparse, is_sparse
+from gpuclust._space.tensors import imported
+
+_WAYS_TO_NUMBERS = (
+    " For a table with text, dates or gaps, use metric='gower'; for documents, a vectorizer or embeddings."
+)
 
 
 def on_host(value: Any) -> Any:
     """A device array or a tensor as a NumPy array; anything else as it is."""
-    if placed_like(value) is not value:  # a sparse matrix of CuPy
+    if is_cupy_sparse(value := imported(value)):
         return value.get()
-    value = imported(value)
     backend = backends.device_backend(value)
     return value if backend is None else backend.to_host(backend.enter(value))
 
@@ -35,7 +38,7 @@ def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Ite
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
     threads = n_jobs if n_jobs is None or n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1)
-    backend = common_backend(map(placed_like, inputs)) or backends.host_backend()
+    backend = common_backend(inputs) or backends.host_backend()
     settings = nullcontext() if threads is None else config_context(n_threads=threads)
     with backend.activated(), settings, _progress.showing(verbose):
         yield Arrays(backend)
@@ -126,18 +129,24 @@ def _is_bfloat16(array: Any) -> bool:
 
 
 def _numeric(value: Any, name: str) -> np.ndarray:
+    if isinstance(value, str | os.PathLike):
+        raise NotNumericError(
+            f"{name} must hold the values themselves, not a path or a name such as {str(value)[:80]!r}. "
+            "Read a file first, for example with pandas.read_csv or numpy.load."
+        )
     if is_frame(value):
         return frame_as_numbers(value, name)
-    if scipy.sparse.issparse(value):
+    if is_sparse(value):
         raise NotNumericError(f"{name} is sparse, but must be dense here; pass {name}.toarray().")
     if np.ma.is_masked(value):
         raise ValueError(f"{name} has masked entries; drop or fill the missing values first.")
-    hint = " For a table with text, dates or gaps, use metric='gower'." * (name in ("X", "Y"))
+    hint = _WAYS_TO_NUMBERS * (name in ("X", "Y"))
     try:
         array = np.asarray(value)
         array = array.astype(np.float64) if array.dtype == object else array
     except (TypeError, ValueError) as error:
         raise NotNumericError(f"{name} must be a rectangular array of numbers without gaps: {error}.{hint}") from error
     if array.dtype.kind not in "biufc" and not _is_bfloat16(array):
-        raise NotNumericError(f"{name} must hold numbers, not values of type {array.dtype}.{hint}")
+        found = "text" if array.dtype.kind in "SUT" else f"values of type {array.dtype}"
+        raise NotNumericError(f"{name} must hold numbers, not {found}.{hint}")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

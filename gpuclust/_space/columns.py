@@ -90,6 +90,18 @@ def check_column_order(X: Any, Y: Any) -> None:
         raise ValueError("X and Y have the same columns in different orders; put them in one order.")
 
 
+def sparse_columns_joined(X: Any) -> Any:
+    """A pandas frame whose columns are all sparse numbers around zeros, as a sparse matrix; anything else as it is."""
+    if not nw.dependencies.is_pandas_dataframe(X) or X.empty:
+        return X
+    sparse = nw.dependencies.get_pandas().SparseDtype
+    fits = (
+        isinstance(dtype, sparse) and dtype.kind in "biuf" and not is_missing(dtype.fill_value) and not dtype.fill_value
+        for dtype in X.dtypes
+    )
+    return X.sparse.to_coo() if all(fits) else X
+
+
 def precision_of_columns(dtypes: Iterable[Any]) -> type:
     return np.float32 if all(dtype in (np.float32, np.float16) for dtype in dtypes) else np.float64
 
@@ -97,7 +109,8 @@ def precision_of_columns(dtypes: Iterable[Any]) -> type:
 def frame_as_numbers(X: Any, name: str) -> np.ndarray:
     """A matrix with NaN for the gaps."""
     if nw.dependencies.is_pandas_dataframe(X):
-        dtypes = set(X.dtypes)
+        sparse = nw.dependencies.get_pandas().SparseDtype
+        dtypes = {dtype.subtype if isinstance(dtype, sparse) else dtype for dtype in X.dtypes}
         if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):  # often without a copy
             return X.to_numpy(precision_of_columns(dtypes))
     columns = frame_columns(X, name)

@@ -28,8 +28,15 @@ FARTHEST = 2.0**40
 """How many of the fitted ranges a new value may lie away."""
 
 
-def read(arrays: Arrays, given: dict[str, Any], options: dict[str, Any]) -> tuple[list[Rows], Coding, dict[str, Any]]:
-    """The named tables as numbers with NaN for the gaps, their coding, and a type and a weight per column."""
+def read(
+    arrays: Arrays, given: dict[str, Any], options: dict[str, Any], fitted: Coding | None
+) -> tuple[list[Rows], Coding, dict[str, Any]]:
+    """The named tables as numbers with NaN for the gaps, their coding, and a type and a weight per column.
+
+    With the coding of a fit, Y is in that coding already.
+    """
+    if fitted is not None:
+        given = given | {"X": _encode(arrays, given["X"], fitted)}
     mixed = any(map(_is_mixed, given.values()))
     tables: list[Any] = [
         _columns(table, name) if mixed else _array(arrays, table, name) for name, table in given.items()
@@ -50,10 +57,12 @@ def read(arrays: Arrays, given: dict[str, Any], options: dict[str, Any]) -> tupl
     return rows, coding, {"types": types, "weights": weights}
 
 
-def encode(X: Any, coding: Coding) -> Any:
+def _encode(arrays: Arrays, X: Any, coding: Coding) -> Any:
     """New rows, in the coding of the fitted ones."""
-    if codings.is_identity(coding) and not _is_mixed(X):
-        return X
+    if not _is_mixed(X):
+        X = _array(arrays, X, "X")
+        if codings.is_identity(coding):
+            return X
     columns = _columns(X, "X")
     check_widths([len(columns), len(coding)])
     return codings.encode([columns], coding, fitted=True)[0]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
 from gpuclust._engine import sequential
+from gpuclust._space.arrays import on_host
+from gpuclust._space.devices import is_sparse
 
 
 class Graph(NamedTuple):
@@ -37,21 +38,8 @@ class Graph(NamedTuple):
         return sequential.expansion.nearest_labels(self.indptr, self.indices, self.distances, radius, columns)
 
 
-def _is_cupy_sparse(X: Any) -> bool:
-    return type(X).__module__.startswith("cupyx.scipy.sparse")
-
-
-def is_sparse(X: Any) -> bool:
-    return scipy.sparse.issparse(X) or _is_cupy_sparse(X)
-
-
 def is_graph(X: Any, metric: Any) -> bool:
     return isinstance(metric, str) and metric == "precomputed" and is_sparse(X)
-
-
-def placed_like(X: Any) -> Any:
-    """What tells ``arrays_for`` the device of X, whether or not X is sparse."""
-    return X.data if _is_cupy_sparse(X) else X
 
 
 def read_graph(X: Any, n_columns: int | None = None) -> Graph:
@@ -59,7 +47,7 @@ def read_graph(X: Any, n_columns: int | None = None) -> Graph:
 
     A graph on a GPU is copied to the host, as the algorithms on it are sequential and take linear time.
     """
-    X = X.get() if _is_cupy_sparse(X) else X
+    X = on_host(X)
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(f"X must be 2-D with at least one row and one column; got shape {X.shape}.")
     if n_columns is None and X.shape[0] != X.shape[1]:

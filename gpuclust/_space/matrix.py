@@ -12,7 +12,7 @@ from gpuclust._engine.backend import Backend
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import CONDENSED, DIRECTED, RECTANGLE, SYMMETRIC, Blocks, Lookup
 from gpuclust._space.arrays import Arrays
-from gpuclust._space.graph import is_sparse
+from gpuclust._space.devices import is_sparse
 from gpuclust._space.rows import SAFE_EXPONENTS, check_table, finite_extent, precision_of
 
 ROUNDING = 1e-5

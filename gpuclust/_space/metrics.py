@@ -11,7 +11,7 @@ import numpy as np
 from gpuclust._engine import metrics as m
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.items import Items
-from gpuclust._space import gower, sphere, transforms
+from gpuclust._space import transforms
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import check_number
 from gpuclust._space.rows import SAFE_EXPONENTS, Rows, choose_scale, merged
@@ -39,7 +39,7 @@ OPTIONS: dict[str, tuple[str, ...]] = {
     "gower": ("types", "weights"),
     "haversine": ("degrees", "radius"),
     "jensenshannon": (),
-    "mahalanobis": ("VI",),
+    "mahalanobis": ("V", "VI"),
     "minkowski": ("p", "w"),
     "precomputed": (),
     "seuclidean": ("V",),
@@ -88,12 +88,12 @@ def read_options(arrays: Arrays, named: Named, d: int) -> Named:
     options = dict(named.options)
     for name in options.keys() & {"w", "V", "VI"}:
         value = options[name] = arrays.backend.to_host(arrays.native(options[name], name)).astype(np.float64)
-        shape = (d, d) if name == "VI" else (d,)
+        shape = (d, d) if named.name == "mahalanobis" else (d,)
         if value.shape != shape or not np.isfinite(value).all():
             raise ValueError(f"{name} must be finite and of shape {shape}, to match X; got shape {value.shape}.")
         if name == "w" and (value.min() < 0 or value.max() == 0):
             raise ValueError("w must have no negative entry, and at least one positive.")
-        if name == "V" and value.min() <= 0:
+        if name == "V" and (value.diagonal() if value.ndim == 2 else value).min() <= 0:
             raise ValueError("V holds variances, which must be positive.")
     return Named(named.name, options)
 
@@ -105,10 +105,6 @@ def build(
     name, options = named
     dtype = np.result_type(*(table.data.dtype for table in tables))
     data, w = [table.data for table in tables], options.get("w")
-    if name == "gower":
-        return gower.build(backend, options, data, weights, affine)
-    if name == "haversine":
-        return sphere.build(backend, options, data), None
     if w is not None and not w.all():
         data, w = [table[:, backend.np.asarray(np.flatnonzero(w))] for table in data], w[w > 0]
     if name in _BOOLEAN:
@@ -143,10 +139,12 @@ def _affine(
 ) -> transforms.Affine | None:
     name, options = named
     matrix = None
-    if "V" in options:
-        scales = options["V"] ** -0.5
-    elif "VI" in options:
+    if "VI" in options:
         scales, matrix = transforms.square_root(options["VI"])
+    elif "V" in options and name == "mahalanobis":
+        scales, matrix = transforms.inverse_root(options["V"], "V must be an invertible covariance matrix.")
+    elif "V" in options:
+        scales = options["V"] ** -0.5
     elif name in ("seuclidean", "mahalanobis"):
         return transforms.whitening(backend, data, weights, full=name == "mahalanobis")
     elif w is not None and name in ("euclidean", "sqeuclidean", "cityblock", "minkowski"):

@@ -13,10 +13,11 @@ from gpuclust._space import gower, matrix, metrics, sparse_rows, sparse_space, s
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import warn
 from gpuclust._space.coding import Coding, decode, is_identity
-from gpuclust._space.columns import check_column_order
-from gpuclust._space.graph import is_sparse
+from gpuclust._space.columns import check_column_order, sparse_columns_joined
+from gpuclust._space.devices import is_sparse
 from gpuclust._space.rows import Rows, check_widths, read_rows
 from gpuclust._space.space import Space
+from gpuclust._space.tensors import imported
 from gpuclust._space.transforms import Affine
 
 EUCLIDEAN_AFTER_A_MAP = ("correlation", "cosine", "euclidean", "haversine", "mahalanobis", "seuclidean", "sqeuclidean")
@@ -26,7 +27,7 @@ class Source:
     """X, perhaps a second table Y, and a metric. Making one is cheap; ``space`` and ``spaces`` do the work.
 
     With ``metric="precomputed"``, X is the matrix, and of Y only the length counts. ``directed`` lets a square
-    matrix be non-symmetric.
+    matrix be non-symmetric. If Y holds a model's rows, ``affine`` and ``coding`` are those of the source of its fit.
     """
 
     def __init__(
@@ -38,39 +39,47 @@ class Source:
         *,
         Y: Any = None,
         directed: bool = False,
+        affine: Affine | None = None,
+        coding: Coding | None = None,
     ) -> None:
         self.arrays = arrays
-        self.affine: Affine | None = None
-        """What the metric learned from the rows, once a space is built. Set it beforehand to reuse another's."""
-        self.coding: Coding | None = None
+        self.affine = affine
+        """What the metric learned from the rows, once a space is built."""
+        self.coding = coding
         """Under Gower, how the cells became the numbers that ``rows`` gives."""
         self._function = partial(metric, **(options or {})) if callable(metric) else None
         self._named = metrics.Named("callable", {}) if callable(metric) else metrics.resolve(metric, options or {})
         self._tables: list[Rows] = []
         self._matrix: list[Items] = []
-        self.is_sparse = is_sparse(X) or is_sparse(Y)
+        self.is_sparse = False
         if self.metric == "precomputed":
             n_columns = None if Y is None else Y.shape[0] if hasattr(Y, "shape") else len(Y)
-            self._matrix = matrix.read_matrix(arrays, X, n_columns, directed=directed)
+            self._matrix = matrix.read_matrix(arrays, imported(X), n_columns, directed=directed)
             self.lengths = [len(items) for items in self._matrix]
             self.dtype, self.n_features = self._matrix[0].dtype, self.lengths[-1]
             return
-        given = {"X": X} if Y is None else {"X": X, "Y": Y}
         if Y is not None:
             check_column_order(X, Y)
-        if self.is_sparse:
-            self._tables = [sparse_rows.read_sparse(arrays, table, name, self.metric) for name, table in given.items()]
-        elif self.metric == "gower":
-            self._tables, self.coding, settled = gower.read(arrays, given, self._named.options)
-            self._named = self._named._replace(options=settled)
-        else:
-            self._tables = [read_rows(arrays, table, name) for name, table in given.items()]
+        self._read({"X": imported(X)} if Y is None else {"X": imported(X), "Y": imported(Y)})
         self.lengths = [len(table.data) for table in self._tables]
         self.dtype = np.result_type(*(table.data.dtype for table in self._tables))
         self.n_features = check_widths([table.data.shape[1] for table in self._tables])
-        if self.metric == "haversine":
-            self._named = self._named._replace(options=sphere.read_options(self._named.options, self._tables))
         self._named = metrics.read_options(arrays, self._named, self.n_features)
+
+    def _read(self, given: dict[str, Any]) -> None:
+        """Each kind of rows has a module, which reads them here and turns them into items in ``_build``."""
+        arrays, (metric, options) = self.arrays, self._named
+        if metric in sparse_rows.METRICS:
+            given = {name: sparse_columns_joined(table) for name, table in given.items()}
+        self.is_sparse = any(map(is_sparse, given.values()))
+        if self.is_sparse:
+            self._tables = [sparse_rows.read_sparse(arrays, table, name, metric) for name, table in given.items()]
+        elif metric == "gower":
+            self._tables, self.coding, options = gower.read(arrays, given, options, self.coding)
+        else:
+            self._tables = [read_rows(arrays, table, name) for name, table in given.items()]
+            options = sphere.read_options(options, self._tables) if metric == "haversine" else options
+        self._named = metrics.Named(metric, options)
 
     def __len__(self) -> int:
         return self.lengths[0]
@@ -136,13 +145,16 @@ class Source:
     def _build(
         self, tables: list[Rows], items: list[Items], weights: Any, subset: Any = None, *, undefined: bool = False
     ) -> list[Space]:
-        backend = self.arrays.backend
-        if self.is_sparse and tables:
-            return sparse_space.spaces(self.arrays, self._named, [table.data for table in tables], self.dtype)
+        backend, options, data = self.arrays.backend, self._named.options, [table.data for table in tables]
+        if self.is_sparse:
+            return sparse_space.spaces(self.arrays, self._named, data, self.dtype)
         if self._function is not None:
-            items = matrix.called(backend, self._function, [table.data for table in tables])
+            items = matrix.called(backend, self._function, data)
+        elif self.metric == "gower":
+            items, self.affine = gower.build(backend, options, data, weights, self.affine)
+            items = gower.settle_undefined(items, subset, allowed=undefined)
+        elif self.metric == "haversine":
+            items = sphere.build(backend, options, data)
         elif tables:
             items, self.affine = metrics.build(backend, self._named, tables, weights, self.affine)
-        if self.metric == "gower":
-            items = gower.settle_undefined(items, subset, allowed=undefined)
         return [Space(self.arrays, part, self.dtype) for part in items]

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._engine import backend as backends
 from gpuclust._engine import metrics as m
 from gpuclust._engine import vectors
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.items import Items
 from gpuclust._space.arrays import Arrays, on_host
-from gpuclust._space.graph import is_sparse, placed_like
+from gpuclust._space.devices import backend_of, is_sparse
 from gpuclust._space.metrics import _BOOLEAN, _NORMS, Named, resolve
 from gpuclust._space.rows import Rows, check_table, choose_scale, finite_extent, precision_of
 
@@ -81,7 +80,7 @@ def _check_metric(metric: str) -> None:
 def read_sparse(arrays: Arrays, X: Any, name: str, metric: str) -> Rows:
     """Sparse rows, or dense ones that will be measured against such. The extent is that of all values together."""
     _check_metric(metric)
-    xp, here = arrays.backend.np, backends.device_backend(placed_like(X)) is arrays.backend
+    xp, here = arrays.backend.np, backend_of(X) is arrays.backend
     matrix = (X if here else on_host(X)) if is_sparse(X) else arrays.native(X, name)
     check_table(matrix, name)
     if matrix.dtype.kind == "c":
@@ -179,7 +178,7 @@ def _unit_rows(backend: Backend, rows: Entries, d: int) -> Entries:
     """As ``transforms.unit_rows``: an empty row gets a unit coordinate of its own, number d."""
     xp, lengths = backend.np, backend.np.diff(rows.bounds)
     owners, largest = xp.repeat(xp.arange(len(lengths)), lengths), xp.zeros(len(lengths))
-    xp.maximum.at(largest, owners, abs(rows.values))
+    xp.maximum.at(largest.view(np.uint64), owners, abs(rows.values).view(np.uint64))  # CuPy would round floats
     values = rows.values / largest.take(owners)
     in_order = Entries(rows.bounds, xp.zeros(len(values), np.int32), values)  # a size does not depend on the features
     values /= xp.sqrt(backend.sparse_steps().sizes(_unsized(xp, in_order, 1, m.SQUARES))).take(owners)

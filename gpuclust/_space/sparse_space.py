@@ -20,7 +20,7 @@ from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, SquaredEuclidean
 from gpuclust._engine.sparse_centres import SparsePoints
 from gpuclust._space import sparse_rows
 from gpuclust._space.arrays import Arrays
-from gpuclust._space.graph import is_sparse
+from gpuclust._space.devices import is_sparse
 from gpuclust._space.metrics import Named
 from gpuclust._space.space import Space
 from gpuclust._space.sparse_rows import SparseTable

@@ -46,13 +46,20 @@ def whitening(backend: Backend, tables: Sequence[Any], weights: Any, *, full: bo
     data -= (data * weights[:, None]).sum(axis=0) / total
     one_row = total / len(data) if bool((weights % 1).any()) else 1  # fractions do not count rows
     weighted = data * (weights / (total - one_row))[:, None]
-    deviations = np.sqrt(backend.to_host((weighted * data).sum(axis=0)))
     if not full:
-        return origin, 1 / (spans * deviations), None
-    values, vectors = np.linalg.eigh(backend.to_host(weighted.T @ data) / np.outer(deviations, deviations))
+        return origin, 1 / (spans * np.sqrt(backend.to_host((weighted * data).sum(axis=0)))), None
+    problem = "The covariance of X is singular, so metric='mahalanobis' needs VI=, or fewer columns."
+    scales, matrix = inverse_root(backend.to_host(weighted.T @ data), problem)
+    return origin, scales / spans, matrix
+
+
+def inverse_root(covariance: np.ndarray, problem: str) -> tuple[np.ndarray, np.ndarray]:
+    """Scales and a matrix whose map makes this covariance the identity."""
+    deviations = np.sqrt(np.diag(covariance))
+    values, vectors = np.linalg.eigh((covariance + covariance.T) / 2 / np.outer(deviations, deviations))
     if values[0] <= 1e-13 * values[-1]:
-        raise ValueError("The covariance of X is singular, so metric='mahalanobis' needs VI=, or fewer columns.")
-    return origin, 1 / (spans * deviations), vectors / np.sqrt(values)
+        raise ValueError(problem)
+    return 1 / deviations, vectors / np.sqrt(values)
 
 
 def square_root(VI: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

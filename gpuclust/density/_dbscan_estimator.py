@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from gpuclust._space import Source, arrays_for, check_integer, check_number, read_weights
-from gpuclust._space.graph import Graph, is_graph, placed_like
+from gpuclust._space.graph import Graph, is_graph
 from gpuclust.density._dbscan import Clustering, dbscan, dbscan_on_graph
 from gpuclust.density._neighbor_clusterer import NeighborClusterer
 
@@ -89,7 +89,7 @@ class DBSCAN(NeighborClusterer):
         weight 0 adds nothing, but can still be a core row. ``y`` is ignored.
         """
         eps, min_samples = check_number("eps", self.eps, above=0), check_integer("min_samples", self.min_samples, 1)
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = self._read_rows_or_graph(arrays, X)
             n_rows = source.n_rows if isinstance(source, Graph) else len(source)
             weights = read_weights(arrays, sample_weight, n_rows, whole=False, signed=True)
@@ -134,7 +134,7 @@ class DBSCAN(NeighborClusterer):
         With ``metric="precomputed"``, X holds the distances to all fitted rows, dense or as a sparse graph.
         """
         self._check_fitted()
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             if is_graph(X, self._metric):
                 return self._nearest_in_graph(arrays, X, self.core_sample_indices_, self._eps)
             rows, columns = self._beside_fitted(arrays, X)

@@ -175,11 +175,8 @@ class DensityPeaks(Clusterer):
                 return peaks.assign(arrays, self.parent_, centers)
             space = None
             if self._has_halo:
-                source = Source(
-                    arrays, self._rows if self._matrix is None else self._matrix, self._metric, self._metric_params
-                )
-                source.affine = self._affine
-                space = source.space(self._kept)
+                fitted = self._rows if self._matrix is None else self._matrix
+                space = Source(arrays, fitted, self._metric, self._metric_params, affine=self._affine).space(self._kept)
             self._set_clusters(arrays, centers, space)
             self.n_clusters, self.min_rho, self.min_delta = n_clusters, min_rho, min_delta
             return self.labels_

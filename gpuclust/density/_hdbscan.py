@@ -19,7 +19,6 @@ from gpuclust._space import (
     check_number,
     check_radius,
 )
-from gpuclust._space.graph import placed_like
 from gpuclust.density._hdbscan_tree import Hierarchy, Selection, clusters_below, hierarchy_of, stable_clusters
 from gpuclust.density._optics_input import ReachabilityClusterer, spread
 
@@ -93,11 +92,11 @@ class HDBSCAN(ReachabilityClusterer):
         algorithm: str = "auto",
         leaf_size: int = 40,
         n_jobs: int | None = None,
-        verbose: int = 0,
         cluster_selection_method: str = "eom",
         allow_single_cluster: bool = False,
         store_centers: str | None = None,
         copy: bool = True,
+        verbose: int = 0,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
@@ -127,7 +126,7 @@ class HDBSCAN(ReachabilityClusterer):
             raise ValueError("store_centers needs the rows, which metric='precomputed' does not give.")
         if self.store_centers in ("centroid", "both") and str(self.metric).lower() == "gower":
             raise ValueError("The rows of a mixed table have no mean; with metric='gower' use store_centers='medoid'.")
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             given = self._input(arrays, X, sample_weight)
             name = "min_samples" + ", by default min_cluster_size," * (self.min_samples is None)
             count = self.min_cluster_size if self.min_samples is None else self.min_samples

@@ -19,7 +19,6 @@ from gpuclust._space import (
     on_host,
     warn,
 )
-from gpuclust._space.graph import placed_like
 from gpuclust.density._optics_input import ReachabilityClusterer, spread
 from gpuclust.density._optics_order import dbscan_labels, optics_order, xi_labels
 
@@ -131,7 +130,7 @@ class OPTICS(ReachabilityClusterer):
             self.cluster_method == "xi",
         )
         eps = max_eps if self.eps is None else _check_eps(self.eps, math.inf if by_xi else max_eps)
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             given = self._input(arrays, X, sample_weight)
             min_size = min_samples = _count("min_samples", self.min_samples, given.total)
             if by_xi and self.min_cluster_size is not None:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._space import Arrays, Source, Space, arrays_for, read_weights
-from gpuclust._space.graph import Graph, is_graph, placed_like
+from gpuclust._space.graph import Graph, is_graph
 from gpuclust.density._neighbor_clusterer import NeighborClusterer
 
 
@@ -91,7 +91,7 @@ class ReachabilityClusterer(NeighborClusterer):
         self._check_fitted()
         if not is_graph(X, self._metric):
             return self._nearest_fitted(X, self.labels_, self._kept)
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             return self._nearest_in_graph(arrays, X, self._kept)
 
     def _input(self, arrays: Arrays, X: Any, sample_weight: Any) -> Input:

@@ -76,6 +76,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """
 
     metric, metric_params = "euclidean", None  # means minimise no other
+    _way_out_for_distances = "k-means needs coordinates; KMedoids takes metric='precomputed'."
 
     def __init__(
         self,
@@ -113,8 +114,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         ``sample_weight`` may hold fractions. A row of weight 0 only gets a label. ``y`` is ignored.
         """
         with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            source = Source(arrays, X)
-            source.warn_if_distances("k-means needs coordinates; KMedoids takes metric='precomputed'.")
+            source = self._read(arrays, X)
             k = check_integer("n_clusters", self.n_clusters, 1, len(source), f"n_samples={len(source)}")
             max_iter, tol = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, at_least=0)
             check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
@@ -160,11 +160,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     def _with_centres(self, X: Any) -> Iterator[tuple[Space, Space]]:
         check_is_fitted(self, "cluster_centers_")
         with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            if len(getattr(X, "shape", ())) == 2 or isinstance(X, list | tuple):
-                validate_data(self, X, reset=False, skip_check_array=True)
-            rows, centres = Source(arrays, X, Y=self.cluster_centers_).spaces()
-            assert centres is not None
-            yield rows, centres
+            yield self._beside(arrays, X, self.cluster_centers_)
 
     def _n_runs(self) -> int:
         named = isinstance(self.init, str)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuclust._space import arrays_for, on_host
+from gpuclust._space.columns import column_names
+from gpuclust._space.devices import is_sparse
 from gpuclust.plot import _canvas as canvas
 from gpuclust.plot._view import View
 from gpuclust.uncertain import UncertainObjects
@@ -26,11 +28,11 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
 
     Parameters
     ----------
-    X : array, data frame or SciPy sparse matrix of shape (n, d), UncertainObjects, or array of shape (n, s, d)
+    X : array, data frame or sparse matrix of shape (n, d), UncertainObjects, or array of shape (n, s, d)
         An uncertain object is drawn as its mean, above its samples.
     labels : array of shape (n,), or a model that was fitted on these rows
         Any numbers or strings; -1 is noise.
-    centers : bool, or array of shape (k, d), or k row numbers
+    centers : bool, or array or sparse matrix of shape (k, d), or k row numbers
         By default the rows that a model took as centres or medoids, or else the means of up to 100 clusters. False
         marks none.
     ax : matplotlib.axes.Axes, optional
@@ -53,7 +55,7 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
         if centers is True and (kept := [name for name in _CENTRES if getattr(model, name, None) is not None]):
             centers, centre_name = getattr(model, kept[0]), _CENTRES[kept[0]]
     objects = _objects(X)
-    table, columns = (X, getattr(X, "columns", None)) if objects is None else (objects.samples, objects.feature_names)
+    table, columns = (X, column_names(X)) if objects is None else (objects.samples, objects.feature_names)
     with arrays_for(table) as arrays:
         view = View(arrays, table, columns)
         points = view.points if objects is None else view.places(objects.means, "X")
@@ -89,7 +91,8 @@ def _objects(X: Any) -> UncertainObjects | None:
 
 
 def _given_centres(view: View, centers: Any, points: np.ndarray) -> np.ndarray:
-    given = np.asarray(on_host(centers))
+    given = on_host(centers)
+    given = given if is_sparse(given) else np.asarray(given)
     if given.ndim == 1 and given.dtype.kind in "iu" and ((given >= 0) & (given < len(points))).all():
         return points[given]
     if given.ndim != 2 or given.shape[1] != view.n_features:

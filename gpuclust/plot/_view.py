@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gpuclust._space import Arrays
+from gpuclust._space import Arrays, on_host
+from gpuclust._space.columns import sparse_columns_joined
+from gpuclust._space.devices import is_sparse
 from gpuclust._space.rows import read_rows
+from gpuclust._space.sparse_rows import read_sparse
+from gpuclust._space.tensors import imported
 
 SAMPLE_VALUES = 2**20
 """About this many values choose the directions, in at least 2,000 rows."""
@@ -20,10 +24,10 @@ class View:
     def __init__(self, arrays: Arrays, X: Any, columns: Any) -> None:
         self.arrays = arrays
         self.directions: np.ndarray | None = None
-        if scipy.sparse.issparse(X) and X.ndim == 2 and min(X.shape) > 2:
-            self._project_sparse(scipy.sparse.csr_array(X, dtype=np.float64))
+        rows = self._read(X, "X", keep_sparse=min(getattr(X, "shape", ()), default=0) > 2)
+        if is_sparse(rows):
+            self._project_sparse(rows)
             return
-        rows = self._read(X.toarray() if scipy.sparse.issparse(X) else X, "X")
         n, self.n_features = rows.shape
         if self.n_features > 2:
             self._choose_directions(arrays.to_host(arrays.take(rows, arrays.asarray(_sample(n, self.n_features)))))
@@ -34,9 +38,16 @@ class View:
 
     def places(self, rows: Any, name: str) -> np.ndarray:
         """The points of other rows."""
-        return self._places(self._read(rows, name))
+        rows = self._read(rows, name, keep_sparse=self.directions is not None)
+        return rows @ self.directions - self.origin @ self.directions if is_sparse(rows) else self._places(rows)
 
-    def _read(self, rows: Any, name: str) -> Any:
+    def _read(self, rows: Any, name: str, *, keep_sparse: bool) -> Any:
+        """Dense rows on the device, or sparse ones on the host."""
+        if is_sparse(rows := sparse_columns_joined(imported(rows))):
+            matrix = on_host(read_sparse(self.arrays, rows, name, "euclidean").data.matrix)
+            if keep_sparse:
+                return scipy.sparse.csr_array(matrix, dtype=np.float64)
+            rows = matrix.toarray()
         return self.arrays.backend.leave(read_rows(self.arrays, rows, name).data)
 
     def _places(self, rows: Any) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Uncertain objects: clouds of samples, and the KL divergence between them."""
 
-from gpuclust._base import name_publicly as _name_publicly
+from gpuclust._state import name_publicly as _name_publicly
 from gpuclust.uncertain._density_estimators import DBSCANKL, FDBSCAN, FOPTICS, OPTICSKL
 from gpuclust.uncertain._divergence import kl_divergence
 from gpuclust.uncertain._objects import UncertainObjects
