@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gpuclust._engine.centres import Steps
     from gpuclust._engine.items import Items
     from gpuclust._engine.sparse import SparseSteps
+    from gpuclust._engine.sweep import Sweep
     from gpuclust._engine.worlds import Worlds
 
 
@@ -48,6 +49,8 @@ class Backend(ABC):
     """The size of temporary at which whole-array steps run best."""
     piece_length: int
     """The most samples of an uncertain object whose log densities one thread adds up."""
+    wave = 1
+    """How many tasks of a sweep one thread of the host keeps running at once."""
 
     def enter(self, array: Any) -> Array:
         return array
@@ -58,6 +61,9 @@ class Backend(ABC):
     def activated(self) -> AbstractContextManager[Any]:
         """Makes this the current device."""
         return nullcontext()
+
+    def synchronize(self) -> None:  # noqa: B027
+        """Waits for the work that was started."""
 
     def budget(self) -> int:
         """Bytes of work space. It never depends on free memory, so that results are repeatable."""
@@ -71,6 +77,15 @@ class Backend(ABC):
         """Refuses an allocation that cannot succeed, before any work is done for it."""
         if n_bytes > 2**26 and not self.has_room(n_bytes):
             raise MemoryError(f"{what} needs {n_bytes / 2**30:.1f} GiB, more than the {self.name} has free. {way_out}")
+
+    def require_copy(self, n_bytes: int) -> None:
+        self.require(n_bytes, "A working copy of the input", "Pass fewer rows, or C-ordered float32 ones.")
+
+    def converted(self, array: Array, dtype: np.dtype) -> Array:
+        """The array in C order and this type, copied only if need be."""
+        if array.dtype != dtype or not array.flags.c_contiguous:
+            self.require_copy(array.size * dtype.itemsize)
+        return self.np.ascontiguousarray(array, dtype=dtype)
 
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
@@ -97,6 +112,10 @@ class Backend(ABC):
     @abstractmethod
     def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
         """Rows and columns as ``fold`` reads them."""
+
+    @abstractmethod
+    def fastest_form(self, sweep: Sweep, reducer: Any) -> Metric:
+        """The metric of the sweep's items, or for wide rows one of its forms in ``products``."""
 
     @abstractmethod
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype) -> None:

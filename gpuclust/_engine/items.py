@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import math
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from gpuclust._engine.backend import Backend
 from gpuclust._engine.contract import TREE_LEAF
 from gpuclust._engine.metrics import BOXED, DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric, Sparse
+from gpuclust._engine.spread.ledger import derived
 from gpuclust._engine.structs import Array
 
 
@@ -64,7 +65,8 @@ class Items:
         return not (isinstance(self.metric, Lookup) and self.metric.layout in (RECTANGLE, DIRECTED))
 
     def take(self, indices: Array) -> Items:
-        return dataclasses.replace(self, data=self.data.take(indices, axis=0))
+        self.backend.require_copy(len(indices) * self.n_features * self.data.itemsize)
+        return dataclasses.replace(self, data=derived(self.data.take(indices, axis=0), self.data, indices))
 
     def widened(self) -> Items:
         """The same items, measured in float64."""
@@ -72,11 +74,22 @@ class Items:
             return self
         kept = isinstance(self.metric, Blocks | Boolean | Lookup | Sparse)
         data = self.data if kept else self.data.astype(np.float64)
-        return dataclasses.replace(self, data=data, dtype=np.dtype(np.float64))
+        return dataclasses.replace(self, data=derived(data, self.data), dtype=np.dtype(np.float64))
 
-    @cached_property
+    @property
     def tree(self) -> Tree:
-        return Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
+        return self.remember(
+            "_tree", lambda: Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
+        )
+
+    def remember(self, name: str, make: Callable[[], Any]) -> Any:
+        """What ``make`` derives from these items, worked out once.
+
+        In Python 3.11 ``cached_property`` has one lock for all threads, which a fork can inherit.
+        """
+        if name not in vars(self):
+            vars(self)[name] = make()
+        return vars(self)[name]
 
     def finish(self, raw: Array) -> Array:
         """True distances from raw ones, native or NumPy, with the bits that the ``Distances`` reducer gives."""

@@ -25,6 +25,7 @@ from gpuclust._engine.distances import distances
 from gpuclust._engine.forest import Forest
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
+from gpuclust._engine.spread.ledger import keep
 from gpuclust._space.arrays import Arrays
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ class Space:
     def __init__(self, arrays: Arrays, items: Items, dtype: np.dtype) -> None:
         self.arrays, self.xp = arrays, arrays.xp
         self.items, self.dtype = items, dtype
+        keep(items.data, items.metric)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -99,7 +101,8 @@ class Space:
         """The matrix from these items to the others, or among themselves with a zero diagonal."""
         n, m = len(self), len(self if others is None else others)
         way_out = "Take the rows a block at a time; no clustering method or index here needs the matrix."
-        self.arrays.backend.require(n * m * self.items.dtype.itemsize, f"A {n:,} x {m:,} distance matrix", way_out)
+        size = n * m * sum(dtype.itemsize for dtype in {self.items.dtype, self.dtype})
+        self.arrays.backend.require(size, f"A {n:,} x {m:,} distance matrix", way_out)
         return self._out(distances(self.items, None if others is None else others.items).astype(self.dtype, copy=False))
 
     def nearest(self, others: Space) -> tuple[Any, Any]:

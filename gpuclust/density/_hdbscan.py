@@ -54,14 +54,14 @@ class HDBSCAN(ReachabilityClusterer):
         Accepted, and not needed. X is never changed.
     n_jobs : int, optional
         CPU threads; by default all.
-    verbose : int
-        If not 0, show a progress bar.
     cluster_selection_method : {"eom", "leaf"}
         Select by excess of mass, which favours lasting clusters, or take the finest ones.
     allow_single_cluster : bool
         Let all of the data be selected as one cluster.
     store_centers : {"centroid", "medoid", "both"}, optional
         Also compute these centres, with the rows weighted by ``probabilities_``.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -108,11 +108,11 @@ class HDBSCAN(ReachabilityClusterer):
         self.algorithm = algorithm
         self.leaf_size = leaf_size
         self.n_jobs = n_jobs
-        self.verbose = verbose
         self.cluster_selection_method = cluster_selection_method
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. The fitted arrays are on X's device.

@@ -5,42 +5,39 @@ from __future__ import annotations
 import contextvars
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import array_api_compat.numpy
 import numpy as np
-import psutil
 
 from gpuclust import _progress
 from gpuclust._config import n_threads
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.clusters import Clusters, LinkTotals, Pace, Queue
 from gpuclust._engine.contract import TREE_LEAF, CappedSums, Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
-from gpuclust._engine.cpu import distances, k_nearest, oas, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (reducers register)
+from gpuclust._engine.cpu import capped_sums, distances, k_nearest, oas, ordered, passes, searches, sums, sweep, tree  # noqa: F401 (reducers register)
 from gpuclust._engine.cpu.clusters import merge_pairs, total_links
 from gpuclust._engine.cpu.components import find_roots
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.lookup import agrees_with_transpose
+from gpuclust._engine.cpu.memory import free_memory, total_memory
 from gpuclust._engine.cpu.queue import merge_in_turn
 from gpuclust._engine.cpu.reducer import Scratch
 from gpuclust._engine.cpu.sparse_product import sparse_product
+from gpuclust._engine.cpu.wide import TEAM, team_size, wide_tiling
 from gpuclust._engine.cpu.worlds import packed_objects, world_reaches
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import NORMS, Lookup, Metric, Sparse
+from gpuclust._engine.products import Products, WideEuclidean, is_wide
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import ceil_div, pass_stage
+from gpuclust._engine.sweep import Sweep, ceil_div, pass_stage
 from gpuclust._engine.worlds import Worlds
 
 INLINE_WORK = 2**23
 """Pairs times (features + 4) below which starting threads costs more than it saves."""
-
-
-@cache
-def _total_memory() -> int:
-    return psutil.virtual_memory().total
 
 
 def _on_threads(
@@ -59,6 +56,7 @@ def _on_threads(
 def _aligned(count: int, dtype: Any, make: Any = np.zeros) -> np.ndarray:
     """Zeros, by default, that start on a cache line and share none with another array."""
     size = count * np.dtype(dtype).itemsize
+    CPU.require_copy(size)
     block = make(size + 128, np.uint8)
     skip = -block.ctypes.data % 64
     return block[skip : skip + size].view(dtype)
@@ -77,10 +75,10 @@ class CpuBackend(Backend):
         return array
 
     def total_memory(self) -> int:
-        return _total_memory()
+        return total_memory()
 
     def has_room(self, n_bytes: int) -> bool:
-        return n_bytes <= psutil.virtual_memory().available
+        return n_bytes <= free_memory()
 
     def map(self, function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
         pieces = list(pieces)
@@ -92,6 +90,8 @@ class CpuBackend(Backend):
         return min(n_rows, n_columns) >= 1024
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
+        if is_wide(items):
+            return wide_tiling(reducer)
         leaf = 32 if pruned and items.n_features <= 4 and reducer is not MirroredSums else 64
         if isinstance(items.metric, Sparse):  # a block is at least a group high, and as wide as all the columns
             return Tiling(64 if reducer in (MirroredSums, CappedSums) else LANES, leaf, 32)
@@ -106,23 +106,36 @@ class CpuBackend(Backend):
     def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
         (n, d), n_groups = rows.shape, len(row_bounds) - 1
         packed = _aligned(n_groups * tiling.group_size * d, rows.dtype)
-        sweep.pack(rows, n, d, row_bounds, n_groups, tiling.group_size, packed)
+        size = tiling.group_size
+
+        def part(begin: int, end: int) -> None:
+            sweep.pack(rows, n, d, row_bounds[begin:], end - begin, size, packed[begin * size * d :])
+
+        self._in_ranges(part, n_groups, size * d)
         return packed, columns
+
+    def fastest_form(self, sweep: Sweep, reducer: Any) -> Metric:
+        from gpuclust._engine.cpu.coder import fastest_form  # which imports this module
+
+        return fastest_form(sweep, reducer)
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: Any) -> None:
         n_tasks = plan.n_groups * (len(plan.column_bounds) - 1)
-        n_rows = min(plan.n_rows, plan.n_groups * plan.group_size)
-        work = n_rows * plan.n_columns * (plan.n_features + 4) * (1 if isinstance(metric, NORMS) else 8)
-        run = max(1, n_tasks * 2**20 // work)
+        is_wide_form = isinstance(metric, WideEuclidean | Products)
+        effort = 1 if is_wide_form or isinstance(metric, NORMS) else 8
+        work = min(plan.n_rows, plan.n_groups * plan.group_size) * plan.n_columns * (plan.n_features + 4) * effort
+        team = team_size(plan, n_tasks // n_threads(), dtype.itemsize) if is_wide_form else 1
+        run = max(team, n_tasks * 2**20 // work)
         structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
         counter = _aligned(1, np.int64)
 
         def worker(_: int) -> None:
             tile, pool = (plan.leaf_size + 4) * LANES, 2 * reducer.k * LANES if isinstance(reducer, KNearest) else 0
             sizes: Any = (tile, dtype), (tile, dtype), (2 * plan.group_size, "f8"), (LANES, dtype), (LANES, "i4")
-            sizes += (LANES, "i8"), (pool, dtype), (pool, "i4")
-            scratch = marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype)
-            sweep.fold(*structs, scratch, counter, n_tasks, run)
+            sizes += (LANES, "i8"), (pool, dtype), (pool, "i4"), (plan.leaf_size + LANES, "i4"), (8 * LANES, "i4")
+            own = [marshal(Scratch(*(_aligned(*size) for size in sizes)), dtype) for _ in range(team)]
+            scratches = tuple(own * (TEAM // team) if is_wide_form else own)  # its length is part of its type
+            sweep.fold(*structs, scratches, counter, n_tasks, run, team)
 
         if work < INLINE_WORK or (n_threads() == 1 and work < 2**32):  # soon over, so Ctrl-C can wait
             worker(0)

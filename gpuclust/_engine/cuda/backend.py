@@ -19,13 +19,15 @@ from gpuclust._engine.contract import TREE_LEAF, KNearest, MirroredSums, Plan, R
 from gpuclust._engine.cuda import estimates
 from gpuclust._engine.cuda import tiling as shapes
 from gpuclust._engine.cuda.centres import CudaSteps
+from gpuclust._engine.cuda.coder import CudaCoder
 from gpuclust._engine.cuda.launch import Runtime, launch
 from gpuclust._engine.cuda.sparse_steps import CudaSparseSteps
 from gpuclust._engine.estimates import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import BOXED, NORMS, Metric
+from gpuclust._engine.products import Products
 from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import ceil_div, cut_runs, pass_stage
+from gpuclust._engine.sweep import Sweep, ceil_div, cut_runs, pass_stage
 from gpuclust._engine.vectors import sort_by_group
 from gpuclust._engine.worlds import Worlds
 
@@ -41,12 +43,20 @@ RUN = 64
 class CudaBackend(Backend):
     name = "GPU"
     pace = Pace(round=7e-4, slot=2e-10, pair=1e-13, turn=2e-5, entry=1e-9, few_clusters=256, bounded_features=4)
+    pace = pace._replace(member_pairs=2**21)
     block_bytes = 2**29
     piece_length = 64
+    wave = 2**11
 
     def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
+        self.runtime, self.coder = runtime, CudaCoder(runtime)
         self.np, self.xp, self.device = runtime.np, runtime.xp, runtime.device
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CudaBackend, (self.runtime,)
+
+    def synchronize(self) -> None:
+        self.runtime.synchronize()
 
     def activated(self) -> Any:
         return self.runtime.activated()
@@ -67,7 +77,10 @@ class CudaBackend(Backend):
         return min(n_rows, n_columns) >= 4096 and n_rows * n_columns * (n_features + 4) >= 3e10
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
-        return shapes.tiling(reducer, items, pruned, k)
+        return self.coder.tiling(reducer, items, k) or shapes.tiling(reducer, items, pruned, k)
+
+    def fastest_form(self, sweep: Sweep, reducer: Any) -> Metric:
+        return self.coder.fastest_form(sweep, reducer)
 
     def _launch(
         self, file: str, kernel: str, n_threads: int, *args: Any, T: np.dtype = FLOAT32, **settings: Any
@@ -88,7 +101,7 @@ class CudaBackend(Backend):
         return a, b
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype) -> None:
-        is_norm = isinstance(metric, NORMS)
+        is_norm = isinstance(metric, (*NORMS, Products))
         settings: dict[str, Any] = _metric_settings(metric, plan.rows, dtype) | {
             "REDUCER": type(reducer).__name__,
             "R": tiling.group_size // shapes.WARP,
@@ -281,3 +294,9 @@ def cupy_backend(device_id: int) -> CudaBackend:
     from gpuclust._engine.cuda.runtime import CupyRuntime
 
     return CudaBackend(CupyRuntime(device_id))
+
+
+def current_runtime() -> Runtime:
+    import cupy
+
+    return cupy_backend(cupy.cuda.Device().id).runtime
