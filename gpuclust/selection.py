@@ -149,11 +149,9 @@ def _settings(estimator: Any, score: str, sample_weight: Any) -> dict[str, Any]:
         raise ValueError(f"metric_params must be a dict or None; got {settings['metric_params']!r}.")
     if sample_weight is not None and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"sample_weight was given, but {type(estimator).__name__}.fit does not take it.")
-    if settings.get("metric") == "precomputed":
+    if (metric := settings.get("metric")) in ("precomputed", "gower", "haversine"):
         if not _INDICES[score].any_metric:
-            raise ValueError(
-                f"score={score!r} needs coordinates; with metric='precomputed' use 'silhouette' or 'dunn'."
-            )
+            raise ValueError(f"score={score!r} needs coordinates; with metric={metric!r} use 'silhouette' or 'dunn'.")
     elif hasattr(estimator, "__sklearn_tags__") and get_tags(estimator).input_tags.pairwise:
         raise ValueError("estimator reads X as a matrix of affinities, but the indices need coordinates or distances.")
     return settings

@@ -1,5 +1,6 @@
 """HDBSCAN against Kruskal's tree of the dense mutual reachability, and scikit-learn."""
 
+import inspect
 import pickle
 
 import numpy as np
@@ -207,3 +208,8 @@ def test_a_bad_parameter_is_named(options):
 
 def test_the_defaults_are_scikit_learns():
     assert HDBSCAN().get_params() == sklearn.cluster.HDBSCAN(copy=True).get_params() | {"verbose": 0}
+
+
+def test_parameters_may_be_given_in_scikit_learns_order():
+    theirs = list(inspect.signature(sklearn.cluster.HDBSCAN).parameters)
+    assert list(inspect.signature(HDBSCAN).parameters)[: len(theirs)] == theirs

@@ -24,7 +24,7 @@ from gpuclust.distance import pairwise_distances
 from tests.datasets import blobs
 from tests.test_pickles import each_model
 from tests.test_sparse import compressed, rows
-from tests.test_tensors import torch  # noqa: F401
+from tests.test_tensors import library_named
 
 X, LABELS = rows(60, 12), np.arange(60) % 3
 PLACES = blobs(60, 2)[0] / 20
@@ -54,8 +54,8 @@ def test_a_model_of_a_mixed_table_refuses_sparse_rows_too():
 
 @pytest.mark.filterwarnings("ignore:Sparse .* (beta state|implicitly disabled)")
 @pytest.mark.parametrize("layout", ["coo", "csr", "csc"])
-def test_a_sparse_tensor_is_sparse_rows(torch, layout):  # noqa: F811
-    S = sp.csr_array(X)
+def test_a_sparse_tensor_is_sparse_rows(layout):
+    torch, S = library_named("torch"), sp.csr_array(X)
     tensor = getattr(torch.asarray(X).requires_grad_(), f"to_sparse_{layout}")()
     assert torch.equal(
         pairwise_distances(tensor, metric="cosine"), torch.asarray(pairwise_distances(S, None, "cosine"))
@@ -112,6 +112,32 @@ def test_frames_and_their_columns_serve_everywhere(frame):
     assert_array_equal(chosen.estimator.predict(table), chosen.estimator.labels_)
     assert_array_equal(hierarchy.linkage(table), hierarchy.linkage(PLACES))
     assert plot.clusters(table, extra["label"]).get_xlabel() == "u"
+
+
+def test_sparse_rows_may_start_k_means():
+    S, expected = sp.csr_array(X), KMeans(3, init=X[:3]).fit(X).labels_
+    for init in S[:3], lambda S, k, random_state: S[:k]:
+        assert_array_equal(KMeans(3, init=init, n_init=1).fit(S).labels_, expected)
+
+
+@pytest.mark.parametrize("metric", ["gower", "haversine"])
+def test_an_index_of_centroids_does_not_judge_rows_that_have_none(metric):
+    with pytest.raises(ValueError, match=f"needs coordinates; with metric='{metric}'"):
+        gpuclust.select_n_clusters(KMedoids(metric=metric), PLACES, [2, 3], score="davies_bouldin")
+
+
+def test_one_row_or_column_of_a_mixed_table_is_not_a_table():
+    model = KMedoids(2, metric="gower").fit(TABLE)
+    for call, given in (model.predict, TABLE.iloc[0]), (model.fit, TABLE["kind"]):
+        with pytest.raises(ValueError, match="must be 2-D"):
+            call(given)
+
+
+def test_the_chunks_of_a_dask_array_may_be_sparse_or_mixed():
+    chunks = library_named("dask.array").from_array
+    S = sp.csr_matrix(X)
+    assert_array_equal(pairwise_distances(chunks(X, 30).map_blocks(sp.csr_matrix)), pairwise_distances(S))
+    assert_array_equal(*(pairwise_distances(table, metric="gower") for table in (chunks(TABLE.to_numpy(), 30), TABLE)))
 
 
 @pytest.mark.parametrize("path", ["rows.csv", Path("rows.csv")])

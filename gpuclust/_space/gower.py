@@ -75,6 +75,8 @@ def _is_mixed(X: Any) -> bool:
 
 
 def _array(arrays: Arrays, X: Any, name: str) -> Any:
+    if hasattr(X, "shape"):  # one column or row of a frame should be told that it is not a table
+        check_table(X, name)
     check_table(array := arrays.native(X, name), name)
     return array
 

@@ -12,6 +12,7 @@ from gpuclust._engine.items import Items
 from gpuclust._space import gower, matrix, metrics, sparse_rows, sparse_space, sphere
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import warn
+from gpuclust._space.chunked import gathered
 from gpuclust._space.coding import Coding, decode, is_identity
 from gpuclust._space.columns import check_column_order, sparse_columns_joined
 from gpuclust._space.devices import is_sparse
@@ -60,7 +61,8 @@ class Source:
             return
         if Y is not None:
             check_column_order(X, Y)
-        self._read({"X": imported(X)} if Y is None else {"X": imported(X), "Y": imported(Y)})
+        given = {"X": X} if Y is None else {"X": X, "Y": Y}
+        self._read({name: imported(gathered(table, name)) for name, table in given.items()})
         self.lengths = [len(table.data) for table in self._tables]
         self.dtype = np.result_type(*(table.data.dtype for table in self._tables))
         self.n_features = check_widths([table.data.shape[1] for table in self._tables])

@@ -20,11 +20,13 @@ from gpuclust._space import (
     check_choice,
     check_integer,
     check_number,
+    on_host,
     read_random_state,
     read_weights,
     warn,
 )
 from gpuclust._space.chunked import over_chunks
+from gpuclust._space.devices import is_sparse
 from gpuclust._space.rows import read_rows
 from gpuclust.partition import _lloyd as lloyd
 
@@ -190,6 +192,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
 def _read_centres(space: Space, init: Any, k: int) -> Any:
     """The user's centres in the space's coordinates."""
+    init = on_host(init).toarray() if is_sparse(init) else init  # as some rows of sparse X are
     (centres, extent), shape = read_rows(space.arrays, init, "init"), (k, space.coordinates.shape[1])
     if centres.shape != shape:
         raise ValueError(f"init must have shape (n_clusters, n_features) = {shape}; got {centres.shape}.")

@@ -226,5 +226,5 @@ class CpuSparseSteps:
 
     def assign(self, table: Sparse, rows: Array, centres: Centres, labels: Array, raw: Array, given: int) -> None:
         args = marshal(table, FLOAT64), rows, marshal(centres, FLOAT64), labels, raw, given, DOUBT[FLOAT64]
-        work = _row_work(table) * ceil_div(centres.n_centres, LANES)
+        work = _row_work(table) * ceil_div(centres.n_centres, LANES) // 2
         self._in_pieces(lambda begin, end: sparse_centres.assign(*args, begin, end), len(rows), work)
