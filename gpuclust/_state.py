@@ -46,7 +46,7 @@ def _on_a_twin(method: Callable[..., Any], takes_rows: bool) -> Callable[..., An
         twin, before = object.__new__(type(self)), self._native_state()
         twin.__dict__ = before.copy()
         result = method(twin, *args, **kwargs)
-        after = vars(twin)
+        after: dict[str, Any] = dict(vars(twin))
         if after.keys() != before.keys() or any(after[name] is not before[name] for name in after):
             fitted = {name: (exported(value, like), value) for name, value in after.items() if name.endswith("_")}
             originals = {name: pair for name, pair in fitted.items() if pair[0] is not pair[1] and is_tensor(pair[0])}

@@ -22,7 +22,7 @@ class Columns(NamedTuple):
     postings: Postings
     positions: Int32s
     sizes: Doubles
-    count: int
+    length: int
     doubt: float
 
 
@@ -61,7 +61,7 @@ def squares(table: Sparse, row: int, columns: Columns, out: Any) -> None:
         feature, value = table.features[entry], table.values[entry]
         for at in range(postings.bounds[feature], postings.bounds[feature + 1]):
             out[postings.items[at]] = add_common(SQUARES, out[postings.items[at]], value, postings.values[at], 1.0)
-    for column in range(columns.count):
+    for column in range(columns.length):
         out[column] = _raw(table, row, columns, column, out[column])
 
 
@@ -124,7 +124,7 @@ def k_nearest(
     for item in range(begin, end):
         row, first, last, mark = search.rows[item], item * search.k, (item + 1) * search.k - 1, item + 1
         for place in range(first, last + 1):
-            raws[place], keys[place] = np.inf, columns.count
+            raws[place], keys[place] = np.inf, columns.length
         own = search.own[item]
         if table.term == SQUARES:  # constants, so that no loop has to ask
             n_met = _meet(table, SQUARES, row, columns.postings, mark, marks, common, met)
@@ -138,7 +138,7 @@ def k_nearest(
             if met[place] != own:
                 _offer(raws, keys, first, last, found[place], met[place])
         place = 0
-        while place < columns.count:
+        while place < columns.length:
             column = search.by_size[place]
             found[0] = table.sizes[row] + columns.sizes[column]
             raw = found[0]

@@ -193,7 +193,8 @@ class CpuSparseSteps:
         raws, keys, done = np.empty((n, k), rows.dtype), np.empty((n, k), np.int32), []
 
         def part(begin: int, end: int) -> None:
-            room = sparse_lists.Work(np.zeros(m), *np.zeros((2, m + 1), np.int32), np.zeros(m, rows.dtype))
+            marks, met = np.zeros((2, m + 1), np.int32)
+            room = sparse_lists.Work(np.zeros(m), marks, met, np.zeros(m, rows.dtype))
             sparse_lists.k_nearest(*args, begin, end, marshal(room, rows.dtype), raws, keys)
             done.append(end - begin)
 
