@@ -148,11 +148,9 @@ def _settings(estimator: Any, score: str, sample_weight: Any) -> dict[str, Any]:
         raise ValueError(f"estimator must be an estimator instance with an n_clusters parameter; got {estimator!r}.")
     if sample_weight is not None and not has_fit_parameter(estimator, "sample_weight"):
         raise ValueError(f"sample_weight was given, but {type(estimator).__name__}.fit does not take it.")
-    if settings.get("metric") == "precomputed":
+    if (metric := settings.get("metric")) in ("precomputed", "gower", "haversine"):
         if not _INDICES[score].any_metric:
-            raise ValueError(
-                f"score={score!r} needs coordinates; with metric='precomputed' use 'silhouette' or 'dunn'."
-            )
+            raise ValueError(f"score={score!r} needs coordinates; with metric={metric!r} use 'silhouette' or 'dunn'.")
     elif hasattr(estimator, "__sklearn_tags__"):
         reads = get_tags(estimator).input_tags
         if reads.pairwise:

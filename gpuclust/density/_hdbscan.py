@@ -19,7 +19,6 @@ from gpuclust._space import (
     check_number,
     check_radius,
 )
-from gpuclust._space.graph import placed_like
 from gpuclust.density._hdbscan_tree import Hierarchy, Selection, clusters_below, hierarchy_of, stable_clusters
 from gpuclust.density._optics_input import ReachabilityClusterer, spread
 
@@ -55,14 +54,14 @@ class HDBSCAN(ReachabilityClusterer):
         Accepted, and not needed. X is never changed.
     n_jobs : int, optional
         CPU threads; by default all.
-    verbose : int
-        If not 0, show a progress bar.
     cluster_selection_method : {"eom", "leaf"}
         Select by excess of mass, which favours lasting clusters, or take the finest ones.
     allow_single_cluster : bool
         Let all of the data be selected as one cluster.
     store_centers : {"centroid", "medoid", "both"}, optional
         Also compute these centres, with the rows weighted by ``probabilities_``.
+    verbose : int
+        If not 0, show a progress bar.
 
     Attributes
     ----------
@@ -93,11 +92,11 @@ class HDBSCAN(ReachabilityClusterer):
         algorithm: str = "auto",
         leaf_size: int = 40,
         n_jobs: int | None = None,
-        verbose: int = 0,
         cluster_selection_method: str = "eom",
         allow_single_cluster: bool = False,
         store_centers: str | None = None,
         copy: bool = True,
+        verbose: int = 0,
     ) -> None:
         self.min_cluster_size = min_cluster_size
         self.min_samples = min_samples
@@ -109,11 +108,11 @@ class HDBSCAN(ReachabilityClusterer):
         self.algorithm = algorithm
         self.leaf_size = leaf_size
         self.n_jobs = n_jobs
-        self.verbose = verbose
         self.cluster_selection_method = cluster_selection_method
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X. The fitted arrays are on X's device.
@@ -127,7 +126,7 @@ class HDBSCAN(ReachabilityClusterer):
             raise ValueError("store_centers needs the rows, which metric='precomputed' does not give.")
         if self.store_centers in ("centroid", "both") and str(self.metric).lower() == "gower":
             raise ValueError("The rows of a mixed table have no mean; with metric='gower' use store_centers='medoid'.")
-        with arrays_for(placed_like(X), n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
+        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             given = self._input(arrays, X, sample_weight)
             name = "min_samples" + ", by default min_cluster_size," * (self.min_samples is None)
             count = self.min_cluster_size if self.min_samples is None else self.min_samples
