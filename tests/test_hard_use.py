@@ -135,7 +135,8 @@ def test_ctrl_c_ends_a_single_long_step_of_k_means(init):
 
 
 @pytest.mark.parametrize("started", [False, True])
-def test_ctrl_c_while_a_thread_starts_leaves_none_behind(monkeypatch, started):
+@pytest.mark.parametrize("share", [CPU.map, lambda *args: CPU.sparse_steps().share(*args)], ids=["map", "sparse"])
+def test_ctrl_c_while_a_thread_starts_leaves_none_behind(monkeypatch, share, started):
     threads, start, begun = set(threading.enumerate()), threading.Thread.start, threading.Event()
 
     def interrupted_start(thread):
@@ -146,7 +147,7 @@ def test_ctrl_c_while_a_thread_starts_leaves_none_behind(monkeypatch, started):
 
     monkeypatch.setattr(threading.Thread, "start", interrupted_start)
     with gpuclust.config_context(n_threads=2), pytest.raises(KeyboardInterrupt):
-        CPU.map(lambda _: begun.set() or time.sleep(0.2), range(2))
+        share(lambda _: begun.set() or time.sleep(0.2), [(0,), (1,)])
     assert set(threading.enumerate()) <= threads
 
 

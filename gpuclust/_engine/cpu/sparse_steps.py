@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError
 from contextlib import nullcontext
 from contextvars import copy_context
 from functools import cached_property
@@ -19,6 +19,7 @@ from gpuclust._engine.cpu import sparse, sparse_centres, sparse_lists
 from gpuclust._engine.cpu.jit import marshal
 from gpuclust._engine.cpu.lanes import LANES
 from gpuclust._engine.cpu.memory import aligned
+from gpuclust._engine.cpu.threads import Pool
 from gpuclust._engine.items import Items
 from gpuclust._engine.metrics import MISMATCHES, Sparse
 from gpuclust._engine.sparse import DOUBT, Block, Centres, Postings, positions
@@ -84,8 +85,8 @@ class CpuSparseSteps:
     _failed = False
 
     @cached_property
-    def _helpers(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(n_threads() - 1)
+    def _helpers(self) -> Pool:
+        return Pool(n_threads() - 1)
 
     def share(self, function: Callable[..., None], pieces: Sequence[tuple[Any, ...]]) -> None:
         """A step of k-means is shorter than starting a thread, so the helpers stay, and the caller works too.
@@ -100,15 +101,16 @@ class CpuSparseSteps:
                     self._check()
                     function(*piece)
 
-        futures = [self._helpers.submit(copy_context().run, work) for _ in range(n_helpers)]
         try:
+            futures = [self._helpers.submit(copy_context().run, work) for _ in range(n_helpers)]
             work()
             for future in futures:
                 if not future.cancel():
                     future.result()
         except BaseException:
-            self._failed = self._failed or n_helpers > 0
-            wait([future for future in futures if not future.cancel()])
+            if n_helpers > 0:
+                self._failed = True
+                self._helpers.shutdown(cancel_futures=True)
             raise
 
     def _check(self) -> None:
