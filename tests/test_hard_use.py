@@ -122,6 +122,9 @@ def test_ctrl_c_ends_a_long_call_and_the_next_one_works(fast_backend, case):
     params = {"n_clusters": 400} if takes_a_count(case) else {}
     params |= {"sample_size": 20_000} if hasattr(case.subject, "sample_size") else {}
     case.run(X[: min(case.many // 8, 1100)], scale=3)  # compiles
+    if hasattr(case.subject, "linkage"):  # and so do the rounds of merging, which a table would spare few rows
+        with gpuclust.config_context(memory=2**16):
+            case.run(X[:100])
     X, expected = case.form(X, 3), case.run(fast_backend.asarray(SMALL))
     with leaving_nothing_behind():
         interrupt(lambda: case.run_formed(X, scale=3, n_jobs=2, **params), 0.15)
