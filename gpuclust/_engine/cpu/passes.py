@@ -8,13 +8,28 @@ import numpy as np
 
 from gpuclust._engine.cpu import lanes
 from gpuclust._engine.cpu.jit import kernel
-from gpuclust._engine.cpu.lanes import LANES, fma, load, splat, widen
+from gpuclust._engine.cpu.lanes import LANES, absolute, fma, load, maximum, minimum, select, splat, store, widen
+
+LINES = 4
+"""That ``extent`` folds in registers."""
 
 
 @kernel
 def extent(data: Any, size: int, width: int, low: Any, high: Any, tiny: Any) -> None:
-    """Over ``size`` values read as lines of ``width``. A NaN makes ``high`` infinite."""
-    for line in range(0, size, width):
+    """Over ``size`` values read as lines of ``width``, which is at least a vector. A NaN makes ``high`` infinite."""
+    whole = size - size % (LINES * width)
+    for block in range(0, whole, LINES * width):
+        for first in range(0, width, LANES):
+            k = min(first, width - LANES)
+            lows, highs, tinies = load(low, k), load(high, k), load(tiny, k)
+            for line in range(LINES):
+                values = load(data, block + line * width + k)
+                lows, highs = minimum(values, lows), select(values == values, maximum(values, highs), np.inf)
+                tinies = select(values == 0, tinies, minimum(absolute(values), tinies))
+            store(low, k, lows)
+            store(high, k, highs)
+            store(tiny, k, tinies)
+    for line in range(whole, size, width):
         for k in range(min(width, size - line)):
             value = data[line + k]
             magnitude = abs(value) if value != 0 else tiny[k]
