@@ -6,14 +6,10 @@ from unittest import mock
 
 import numpy as np
 
-import gpuclust
 from benchmarks import embeddings, inputs
 from benchmarks.harness import memory_within, small_call, speedup
 from benchmarks.jobs import dbscan, density_peaks, distance, kmeans, kmedoids, linkage, silhouette
 from benchmarks.reference import require, to_host
-
-BUDGET = 10**9
-"""For the embeddings. The default is a share of the machine's memory, all of which a linkage would put to use."""
 
 
 @cache
@@ -38,11 +34,7 @@ def _as_the_dense_sweep(job):
 
 
 def _in_little_memory(job):
-    def ours(data):
-        with gpuclust.config_context(memory=BUDGET):
-            return job.ours(data)
-
-    return replace(job, ours=ours, target=memory_within(2000), peers={}, once=True)
+    return replace(job, target=memory_within(2000), peers={}, once=True)
 
 
 def _against_the_cpu_peers(data):

@@ -11,6 +11,8 @@ class Memory(ABC):
     name: str
     block_bytes: int
     """The size of temporary at which whole-array steps run best."""
+    table_bytes: int | None = None
+    """The cap of ``table_room``."""
 
     @abstractmethod
     def total_memory(self) -> int: ...
@@ -21,6 +23,11 @@ class Memory(ABC):
     def budget(self) -> int:
         """Bytes of work space. It never depends on free memory, so that results are repeatable."""
         return _config.current().memory or self.total_memory() // 8
+
+    def table_room(self, share: float) -> int:
+        """This share of the budget, for distances that could be measured again. Only a set budget lifts the cap."""
+        room = int(self.budget() * share)
+        return room if _config.current().memory else min(room, self.table_bytes or room)
 
     def block_length(self, bytes_each: int) -> int:
         """How many entries to handle at a time when each needs this much work space."""

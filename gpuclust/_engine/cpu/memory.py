@@ -39,6 +39,7 @@ _VERSIONS = {
 class HostMemory(Memory):
     name = "machine"
     block_bytes = 2**22
+    table_bytes = 2**30
 
     def total_memory(self) -> int:
         return min([_machine_total(), *(group.limit for group in _groups()), *(limit for limit, _ in _limits())])

@@ -33,7 +33,7 @@ STORED_FROM = 384
 def _stored(items: Items) -> Items:
     """The same distances, bit for bit, read from a matrix where that pays. The items are unscaled."""
     n, size, backend = len(items), items.dtype.itemsize, items.backend
-    if not is_wide(items) or items.n_features * size < STORED_FROM or 2 * n * n * size > backend.budget():
+    if not is_wide(items) or items.n_features * size < STORED_FROM or n * n * size > backend.table_room(1 / 2):
         return items
     lookup = Lookup(distances(items).ravel(), 0, 1, n, 1.0, DIRECTED)
     return Items(backend, lookup, backend.np.arange(n, dtype=np.int32)[:, None], items.dtype, ceiling=items.farthest)
