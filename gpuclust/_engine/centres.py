@@ -105,8 +105,11 @@ class Steps(Protocol):
     def pack(self, order: Array, bounds: Array, groups: Groups) -> None:
         """If ``groups.ordered``, group g takes the rows ``order[bounds[g] : bounds[g + 1]]``."""
 
+    def label(self, state: Lloyd, grouped: Callable[[], Groups]) -> None:
+        """Only assigns the rows, whose slots are their numbers. ``grouped`` packs them, if the back end needs that."""
+
     def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
-        """Each round assigns the rows and, if there are totals, averages them.
+        """Each round assigns the rows and averages them.
 
         ``raw`` is up to date after the first round, and after one that leaves a cluster empty.
         """
@@ -135,7 +138,7 @@ class Means(NamedTuple):
 def spread_seeds(items: Items, weights: Array, first: int, draws: np.ndarray) -> Array:
     """Greedy k-means++ from row ``first``. Each line of ``draws`` gives a seed, and each number in it a trial."""
     xp, steps = items.backend.np, items.backend.centre_steps(items)
-    groups = _grouped(items, steps)
+    groups = _in_order(items, steps)
     n_seeds, n_trials = len(draws) + 1, draws.shape[1]
     span = ceil_div(groups.n_groups, steps.seeding_tasks)
     n_tasks = ceil_div(groups.n_groups, span)
@@ -159,9 +162,8 @@ def spread_seeds(items: Items, weights: Array, first: int, draws: np.ndarray) ->
 def assign(items: Items, centres: Array) -> tuple[Array, Array]:
     """Half a round: the int32 label of each row's nearest centre, and the raw distance."""
     steps = items.backend.centre_steps(items)
-    groups = _grouped(items, steps)
-    state = _state(items, steps, groups, centres)
-    steps.rounds(groups, state, 1)
+    state = _state(items, steps, ceil_div(len(items), steps.group_size), centres)
+    steps.label(state, lambda: _in_order(items, steps))
     return state.labels[: len(items)], state.raw[: len(items)]
 
 
@@ -176,8 +178,9 @@ def lloyd(
     groups = None
     for start in starts:
         if groups is None:  # any cells will do, so restarts share them
-            groups = _grouped(items, steps, _cells(items, steps, len(start)) if max_rounds > 2 else None)
-        yield _run(items, steps, groups, _state(items, steps, groups, start, **settings), max_rounds)
+            cells = _cells(items, steps, len(start)) if max_rounds > 2 else None
+            groups = _grouped(items, steps, cells) if cells else _in_order(items, steps)
+        yield _run(items, steps, groups, _state(items, steps, groups.n_groups, start, **settings), max_rounds)
 
 
 def _run(items: Items, steps: Steps, groups: Groups, state: Lloyd, max_rounds: int) -> Means:
@@ -239,7 +242,12 @@ def _cells(items: Items, steps: Steps, n_clusters: int) -> tuple[Array, Array] |
     return order, xp.asarray(cut_runs(starts, steps.group_size)[0])
 
 
-def _grouped(items: Items, steps: Steps, cells: tuple[Array, Array] | None = None) -> Groups:
+def _in_order(items: Items, steps: Steps) -> Groups:
+    """Seeding, rounds and restarts share them."""
+    return items.remember("groups", lambda: _grouped(items, steps, None))
+
+
+def _grouped(items: Items, steps: Steps, cells: tuple[Array, Array] | None) -> Groups:
     xp, (n, d) = items.backend.np, items.data.shape
     order, bounds = cells or (xp.empty(1, np.int64),) * 2
     n_groups = len(bounds) - 1 if cells else ceil_div(n, steps.group_size)
@@ -254,7 +262,7 @@ def _grouped(items: Items, steps: Steps, cells: tuple[Array, Array] | None = Non
 def _state(
     items: Items,
     steps: Steps,
-    groups: Groups,
+    n_groups: int,
     start: Array,
     *,
     weights: Array = None,
@@ -271,8 +279,8 @@ def _state(
     return Lloyd(
         centres=start.astype(items.dtype, order="C"),
         transposed=transposed,
-        labels=xp.full(len(groups.rows), -1, np.int32),
-        raw=xp.empty(len(groups.rows), items.dtype),
+        labels=xp.full(n_groups * steps.group_size, -1, np.int32),
+        raw=xp.empty(n_groups * steps.group_size, items.dtype),
         weights=weights,
         totals=xp.zeros(n_copies * k * n_words * (d + 1), np.int64) if n_words else xp.empty(1, np.int64),
         progress=xp.empty((steps.batch, 2), np.int64),
@@ -296,7 +304,7 @@ def normalised(weights: Array) -> Array:
 
 def _fixed_point(items: Items, weights: Array) -> dict[str, Any]:
     """Words that hold every bit of every weight times value, and leave room to add two of them per row."""
-    xp, extent = items.backend.np, items.backend.extent(items.data)
+    xp, extent = items.backend.np, items.extent
     largest = max(-extent.low.min(), extent.high.max()) or 1.0
     top, bottom = math.frexp(largest)[1], math.frexp(min(extent.tiny.min(), largest))[1]
     n_bits = top - bottom + np.finfo(items.dtype).nmant + 1

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.backend import Backend
+from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.contract import TREE_LEAF
 from gpuclust._engine.metrics import BOXED, DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric, Sparse
 from gpuclust._engine.spread.ledger import derived
@@ -86,6 +86,14 @@ class Items:
         return self.remember(
             "_tree", lambda: Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
         )
+
+    @property
+    def extent(self) -> Extent:
+        """It holds all of the data, and may be that of a larger table which validation has already read."""
+        return self.remember("_extent", lambda: self.backend.extent(self.data))
+
+    def know_extent(self, extent: Extent) -> None:
+        self.remember("_extent", lambda: extent)
 
     def remember(self, name: str, make: Callable[[], Any]) -> Any:
         """What ``make`` derives from these items, worked out once.

@@ -135,6 +135,16 @@ class CpuSteps:
         )
         return marshal(margins, self.dtype)
 
+    def label(self, state: Lloyd, grouped: Callable[[], Groups]) -> None:
+        (n, d), n_groups = self.data.shape, len(state.labels) // lloyd.GROUP
+        work = self._work(n, state.n_clusters)
+        vectors = [
+            Groups(self.empty(LANES * d), None, None, None, n, d, n_groups, 0) for _ in range(_threads_for(work))
+        ]
+        own = [(marshal(vector, self.dtype), self._own(state, 0, 0)) for vector in vectors]
+        with _crew(n_groups, work, own) as share:
+            share(lloyd.label_rows, self._form(vectors[0], state), self.data, marshal(state, self.dtype))
+
     def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
         work, d, progress = self._work(groups.n_rows, state.n_clusters), self.n_features, state.progress
         own = [(self._own(state, copy, _run_length(groups.n_groups, work)),) for copy in range(state.n_copies)]
@@ -146,7 +156,7 @@ class CpuSteps:
                 self.reached, metric = number, self._form(groups, state)
                 for trusted in (True, False) if kept and number else (False,):
                     share(lloyd.assign, metric, *structs, margins, trusted)
-                    if not state.n_words or lloyd.average(structs[1], margins, d, number, trusted):
+                    if lloyd.average(structs[1], margins, d, number, trusted):
                         break
                 if progress[number, 0] <= SETTLED or progress[number, 1]:
                     break

@@ -33,14 +33,14 @@ from gpuclust._engine.cpu.lanes import (
     store,
     widen,
 )
+from gpuclust._engine.cpu.packing import pack_vector
+from gpuclust._engine.cpu.wide import list_columns
 from gpuclust._engine.products import WIDE
 from gpuclust._engine.structs import Doubles, Int32s, Real, Reals
 
 GROUP = 64
 """Rows in a group: one for each bit of a word."""
 WIDE_FROM = WIDE.start
-AHEAD = 16
-"""How many rows ahead a gather asks for its data."""
 ROW_OVERHEAD = 48
 """What a search for one row costs besides its distances, in vector steps."""
 
@@ -72,15 +72,15 @@ def pack(data: Any, order: Any, bounds: Any, groups: Groups, counter: Any, run: 
             begin = bounds[group] if groups.ordered else group * GROUP
             end = bounds[group + 1] if groups.ordered else min(begin + GROUP, groups.n_rows)
             for place in range(GROUP):
-                at, slot = min(begin + place, end - 1), group * GROUP + place
-                row = order[at] if groups.ordered else at
-                groups.rows[slot] = row if begin + place < end else -1
-                if begin + place < end:
-                    groups.slots[row] = slot
-                prefetch(data, (order[min(at + AHEAD, groups.n_rows - 1)] if groups.ordered else row) * d)
-                line = (slot - place % LANES) * d + place % LANES
-                for f in range(d):
-                    groups.values[line + f * LANES] = data[row * d + f]
+                at = min(begin + place, end - 1)
+                groups.rows[group * GROUP + place] = order[at] if groups.ordered else at
+            for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
+                ahead = 0 if groups.ordered else slot + LANES
+                pack_vector(data, d, load(groups.rows, slot), ahead, groups.values, slot * d)
+            for slot in range(group * GROUP, group * GROUP + end - begin):
+                groups.slots[groups.rows[slot]] = slot
+            for slot in range(group * GROUP + end - begin, (group + 1) * GROUP):
+                groups.rows[slot] = -1
             for f in range(d if groups.ordered else 0):
                 low = high = load(groups.values, group * GROUP * d + f * LANES)
                 for slot in range(group * GROUP + LANES, (group + 1) * GROUP, LANES):
@@ -88,6 +88,23 @@ def pack(data: Any, order: Any, bounds: Any, groups: Groups, counter: Any, run: 
                     low, high = minimum(low, values), maximum(high, values)
                 side = 2 * (group * d + f)
                 groups.boxes[side], groups.boxes[side + 1] = lowest(low), -lowest(0 - high)
+
+
+@kernel
+def label_rows(metric: Any, data: Any, state: Lloyd, vector: Groups, own: Own, counter: Any, run: int) -> None:
+    """The labels and ``raw`` alone. Rows that are read once are packed a ``vector`` at a time, which stays cached."""
+    n, count = vector.n_rows, state.n_clusters
+    list_columns(own.candidates, 0, count)
+    while True:
+        first = add_atomically(counter, 0, run)
+        if first >= vector.n_groups:
+            return
+        for row in range(first * GROUP, min((first + run) * GROUP, n), LANES):
+            pack_vector(data, vector.n_features, minimum(lane_numbers() + row, n - 1), row + LANES, vector.values, 0)
+            found = splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, np.inf)
+            labels, best, _ = search(metric, vector, state, own, 0, count, found, False)
+            store(state.labels, row, labels)
+            store(state.raw, row, best)
 
 
 @kernel
@@ -140,8 +157,6 @@ def _search_group(
         store(state.raw, slot, best)
         if margins.kept:
             store(margins.left, slot, _margin(margins, best, second))
-        if state.n_words == 0:
-            store(state.labels, slot, label)
         store(own.labels, 0, label)
         changed = bits((label != load(state.labels, slot)) & (load(groups.rows, slot) >= 0))
         while changed:
@@ -212,11 +227,10 @@ def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> t
             )
             while within:
                 listed[count], count, within = first + lowest_bit(within), count + 1, within & (within - 1)
+        store(listed, count, listed[count - 1])
     else:
-        for first in range(0, k, LANES):
-            store(listed, first, lane_numbers() + first)
         count = k
-    store(listed, count, listed[count - 1])
+        list_columns(listed, 0, k)
     return count, lowest(beyond)
 
 

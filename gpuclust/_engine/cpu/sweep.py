@@ -22,6 +22,7 @@ from gpuclust._engine.cpu.lanes import (
 )
 from gpuclust._engine.cpu.memory import aligned
 from gpuclust._engine.cpu.metrics import add_to_bound, at_least, at_most, fill, fill_paired
+from gpuclust._engine.cpu.packing import pack_vector
 from gpuclust._engine.cpu.threads import in_ranges
 from gpuclust._engine.cpu.wide import fill_listed, list_columns
 from gpuclust._engine.metrics import BOXED
@@ -231,11 +232,8 @@ def _pack(data: Any, n: int, d: int, bounds: Any, n_groups: int, group_size: int
     for group in range(n_groups):
         first, end = bounds[group], min(bounds[group + 1], n)
         for row in range(first, end, LANES):
-            at = (group * group_size + row - first) * d
-            for lane in range(LANES):
-                source = min(row + lane, end - 1) * d
-                for k in range(d):
-                    packed[at + k * LANES + lane] = data[source + k]
+            rows = minimum(lane_numbers() + row, end - 1)
+            pack_vector(data, d, rows, row + LANES, packed, (group * group_size + row - first) * d)
 
 
 @kernel

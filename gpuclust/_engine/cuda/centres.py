@@ -76,6 +76,9 @@ class CudaSteps:
         blocks = 7 if self.dtype.itemsize == 4 and self.n_features <= 16 else 1  # these fit 72 registers: more warps
         return self._kernel("lloyd.cu", "assign", n_threads, *args, BLOCKS=blocks), None
 
+    def label(self, state: Lloyd, grouped: Callable[[], Groups]) -> None:
+        self.rounds(grouped(), state, 1)
+
     def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
         piece = max(QUEUED_WORK // (self.group_size * state.n_clusters * self._pair_work), FEWEST_GROUPS)
         n_threads = min(piece, groups.n_groups) * WARP

@@ -7,15 +7,22 @@ from __future__ import annotations
 
 import numpy as np
 
+from gpuclust._engine.centres import assign
 from gpuclust._engine.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OMIT_DIAGONAL, OTHER_TAG, KNearest, Nearest
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import Chebyshev, Manhattan, Sparse
+from gpuclust._engine.metrics import Chebyshev, Manhattan, Sparse, SquaredEuclidean
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Pairs, Sweep, between, chosen, inverse, within
+
+FEW_COLUMNS = 128
+"""Up to here, and with as many times more rows, preparing a sweep costs more than half a round of k-means."""
 
 
 def nearest(rows: Items, columns: Items) -> tuple[Array, Array]:
     """Distance to, and index of, the nearest column; ties go to the lower index."""
+    if isinstance(rows.metric, SquaredEuclidean) and len(columns) <= min(FEW_COLUMNS, len(rows) // FEW_COLUMNS):
+        labels, raw = assign(rows, columns.data)
+        return rows.finish(raw), labels.astype(np.int64)
     raw, index = _search(between(rows, columns), _positions(columns))
     return rows.finish(raw), index
 
