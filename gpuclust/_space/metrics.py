@@ -14,7 +14,7 @@ from gpuclust._engine.items import Items
 from gpuclust._space import transforms
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.checks import check_number
-from gpuclust._space.rows import SAFE_EXPONENTS, Rows, choose_scale, merged
+from gpuclust._space.rows import SAFE_EXPONENTS, Rows, choose_scale, euclidean_scale, merged
 
 # Name: the compiled metric, the exponent with which a feature's weight enters, and that with which the scale does.
 _NORMS: dict[str, tuple[type, float, int]] = {
@@ -113,7 +113,7 @@ def build(
         return [Items(backend, counting, table, dtype, ceiling=2.0) for table in words], None
     factor = 1.0
     if name in ("cosine", "correlation"):
-        data = transforms.unit_rows(backend, data, w, centred=name == "correlation")
+        data = transforms.unit_rows(backend, data, w, dtype, centred=name == "correlation")
         name, factor = "sqeuclidean", 0.5
     elif name == "jensenshannon":
         data = [transforms.distributions(table, label) for table, label in zip(data, "XY", strict=False)]
@@ -125,13 +125,20 @@ def build(
     extent = merged(
         [rows.extent if t is rows.data else backend.extent(t) for t, rows in zip(data, tables, strict=True)]
     )
-    scale, dtype = (1.0, dtype) if name == "jensenshannon" else choose_scale(extent, dtype)
+    if name in ("euclidean", "sqeuclidean"):
+        scale, dtype = euclidean_scale(backend, data, extent, dtype)
+    else:
+        scale, dtype = (1.0, dtype) if name == "jensenshannon" else choose_scale(extent, dtype)
     data = [table if scale == 1 else table.astype(np.result_type(table, dtype)) * scale for table in data]
     data = [table.astype(dtype, copy=False) for table in data]
     metric, degree, ceiling = _compiled(backend, name, options, w, dtype, extent.high * scale - extent.low * scale)
     factors = factor / scale ** min(degree, 1), 1 / scale ** max(degree - 1, 0)
     root = name in ("euclidean", "jensenshannon")
-    return [Items(backend, metric, table, dtype, root, factors, ceiling) for table in data], affine
+    built = [Items(backend, metric, table, dtype, root, factors, ceiling) for table in data]
+    for items, rows in zip(built, tables, strict=True):
+        if items.data is rows.data:
+            items.know_extent(rows.extent)
+    return built, affine
 
 
 def _affine(

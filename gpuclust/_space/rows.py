@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuclust._engine.backend import Backend, Extent
 from gpuclust._engine.contract import MAX_FEATURES, MAX_ROWS
+from gpuclust._engine.vectors import distinct_rows
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.columns import column_names
 
@@ -17,6 +18,8 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 # Binary exponents between which a difference can be squared, weighted and summed without leaving the normal range.
 SAFE_EXPONENTS = {FLOAT32: (-62, 40), FLOAT64: (-510, 450)}
+VANISHING = -77
+"""The squared difference of two float32 values below this binary exponent rounds to zero."""
 
 
 class Rows(NamedTuple):
@@ -86,3 +89,28 @@ def choose_scale(extent: Extent, dtype: np.dtype) -> tuple[float, np.dtype]:
     if dtype == FLOAT32 and top - bottom > ceiling - floor:
         return choose_scale(extent, FLOAT64)
     return 2.0 ** min(max(floor - bottom, 0), ceiling - top), dtype
+
+
+def euclidean_scale(backend: Backend, tables: Sequence[Any], extent: Extent, dtype: np.dtype) -> tuple[float, np.dtype]:
+    """As ``choose_scale``, but *dead* features, such as those near 1e-33 in embeddings, need not force float64.
+
+    Their squares may round to zero, on any device, if rows that differ in them also differ in another feature.
+    """
+    usual, sizes = choose_scale(extent, dtype), np.maximum(-extent.low, extent.high)
+    dead = (sizes > 0) & (sizes < sizes.max() * 2.0**-64)
+    if usual[1] == dtype or not dead.any():
+        return usual
+    live = extent._replace(tiny=np.where(dead, np.inf, extent.tiny))
+    scale, precision = choose_scale(live, dtype)
+    scale = min(scale, 2.0 ** (VANISHING - math.frexp(sizes[dead].max())[1]))
+    in_range = precision == dtype and live.tiny.min() * scale * 2.0**-24 >= 2.0 ** SAFE_EXPONENTS[dtype][0]
+    widest = np.flatnonzero(~dead)[np.argsort((extent.low - extent.high)[~dead], kind="stable")[:16]]
+    return (scale, dtype) if in_range and _determine(backend, tables, widest, np.flatnonzero(dead)) else usual
+
+
+def _determine(backend: Backend, tables: Sequence[Any], features: np.ndarray, others: np.ndarray) -> bool:
+    """Whether rows that agree in these features also agree in the others."""
+    xp = backend.np
+    keys, rest = (xp.concatenate([t.take(xp.asarray(some), axis=1) for t in tables]) for some in (features, others))
+    found = distinct_rows(backend, keys)
+    return found is None or bool((rest == rest[found[0][found[1]]]).all())

@@ -72,23 +72,34 @@ def square_root(VI: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scales, vectors * np.sqrt(np.maximum(values, 0))
 
 
-def unit_rows(backend: Backend, tables: Sequence[Any], w: np.ndarray | None, *, centred: bool) -> list[Any]:
+def unit_rows(
+    backend: Backend, tables: Sequence[Any], w: np.ndarray | None, dtype: np.dtype, *, centred: bool
+) -> list[Any]:
     """Half their squared distance is the cosine distance. A zero row gets a unit coordinate of its own."""
-    xp, results, zeros = backend.np, [], []
-    for table in tables:
-        data = table.astype(np.float64)
+    xp = backend.np
+    backend.require_copy(sum(table.size for table in tables) * dtype.itemsize)
+    results, zeros = [xp.empty(t.shape, dtype) for t in tables], [xp.empty((len(t), 1), bool) for t in tables]
+
+    def fill(piece: tuple[int, slice]) -> None:
+        number, rows = piece
+        data = tables[number][rows].astype(np.float64)
         if centred:
             data -= data[:, :1].copy()  # which makes a constant row exactly zero
             data -= data.mean(axis=1, keepdims=True) if w is None else (data * xp.asarray(w / w.sum())).sum(1)[:, None]
         if w is not None:
             data *= xp.asarray(np.sqrt(w))
         largest = xp.abs(data).max(axis=1, keepdims=True)
-        zeros.append(largest == 0)
-        data /= largest + zeros[-1]
-        data /= xp.sqrt((data * data).sum(axis=1, keepdims=True)) + zeros[-1]
-        if table.dtype == np.float32:  # the dead features of embeddings would otherwise force float64 on all the rest
+        zeros[number][rows] = zero = largest == 0
+        data /= largest + zero
+        data /= xp.sqrt((data * data).sum(axis=1, keepdims=True)) + zero
+        if tables[number].dtype == np.float32:  # lest the dead features of embeddings force float64 on all the rest
             data *= xp.abs(data) >= 2.0**-64
-        results.append(data)
+        results[number][rows] = data
+
+    step = backend.block_length(64 * tables[0].shape[1])
+    backend.map(
+        fill, [(i, slice(at, at + step)) for i, table in enumerate(tables) for at in range(0, len(table), step)]
+    )
     if any(bool(zero.any()) for zero in zeros):
         return [xp.concatenate([data, zero], axis=1) for data, zero in zip(results, zeros, strict=True)]
     return results
