@@ -18,8 +18,9 @@ from gpuclust._engine.cpu.backend import CPU, CpuBackend
 from gpuclust._engine.cpu.coder import CpuCoder
 from gpuclust._engine.cuda.coder import CudaCoder
 from gpuclust._engine.products import Products
-from gpuclust._engine.reductions import distances, medoids
+from gpuclust._engine.reductions import distances, medoids, nearest
 from gpuclust._space import Arrays, Source
+from gpuclust.hierarchy import _merging
 from tests import dense
 from tests.datasets import blobs, grid
 
@@ -72,11 +73,11 @@ def screened(engine_backend, monkeypatch):
     """A back end that takes products at any size. The test must get to them."""
     monkeypatch.setattr(CpuCoder, "fewest", (0, 0))
     monkeypatch.setattr(CudaCoder, "fewest", (0, 0))
-    kind, metrics = type(engine_backend.engine), []
-    fold = kind.fold
-    monkeypatch.setattr(kind, "fold", lambda self, form, *a, **k: metrics.append(form) or fold(self, form, *a, **k))
+    kind, forms = type(engine_backend.engine), []
+    choose = kind.fastest_form
+    monkeypatch.setattr(kind, "fastest_form", lambda *args: forms.append(choose(*args)) or forms[-1])
     yield engine_backend
-    assert any(isinstance(metric, Products) for metric in metrics)
+    assert any(isinstance(form, Products) for form in forms)
 
 
 def force_pruning(monkeypatch, device):
@@ -161,22 +162,70 @@ def test_a_dead_feature_leaves_cosine_in_float32():
     assert_allclose(space.distances(), dense.distances(X, None, "cosine"), rtol=dense.TOLERANCE[np.float32], atol=1e-15)
 
 
-@pytest.mark.parametrize("engine_backend", ["numpy"], indirect=True)
+def with_dead_features(X, size=1e-33):
+    return X * np.where(np.arange(D) % 9 == 0, size, 1).astype(np.float32)
+
+
+@pytest.mark.parametrize(("size", "scale"), [(1e-33, 1), (1e-30, 2.0**30)])
+def test_dead_features_leave_euclidean_work_in_float32(screened, size, scale):
+    X = with_dead_features(rows("normal")[np.arange(200) % 190], size) * np.float32(scale)
+    space, without = space_of(screened.engine, X), space_of(screened.engine, X[:, np.arange(D) % 9 > 0])
+    assert space.items.dtype == np.float32
+    assert_equal(*([*map(screened.to_host, s.k_nearest(3))] for s in (space, without)))
+
+
+def test_dead_features_count_where_nothing_else_parts_two_rows():
+    X = with_dead_features(rows("normal")[:50])
+    Y = X * np.where(np.arange(D) == 0, 2, 1).astype(np.float32)
+    assert_allclose(gpuclust.distance.pairwise_distances(X, Y).diagonal(), abs(X[:, 0]), rtol=1e-6)
+    assert_allclose(gpuclust.distance.pairwise_distances(np.vstack([X, Y])).diagonal(50), abs(X[:, 0]), rtol=1e-6)
+
+
+def test_k_means_keeps_the_means_of_dead_features():
+    X = with_dead_features(rows("far clumps"))
+    expected = [X[group == LABELS].mean(axis=0, dtype=np.float64) for group in range(3)]
+    assert_allclose(gpuclust.KMeans(3, init=X[:3]).fit(X).cluster_centers_, expected, rtol=1e-6)
+
+
+def test_new_rows_far_outside_the_fitted_ones_find_their_nearest(screened):
+    """They are coded about the origin of another table."""
+    X = rows("near-duplicates")
+    new = np.vstack([X[:40], X[:40] + 1e3, X[:40] * 1e-6, X[:1] * 1e10])
+
+    def reduce(space, move, radius):
+        return space.take(move(np.arange(len(new)))).k_nearest(3, space.take(move(np.arange(N) + len(new))))
+
+    assert_as_dense(screened, np.vstack([new, X]), reduce)
+
+
+@pytest.mark.parametrize("d", [1, 7, 8, 13, D])
+def test_the_nearest_of_few_columns_is_that_of_the_sweep(engine_backend, monkeypatch, d):
+    space = space_of(engine_backend.engine, grid(2401, d, 3, dtype=np.float32))
+    few = space.take(engine_backend.asarray(np.arange(18) % 17))
+    monkeypatch.delattr(nearest, "_search")
+    found = [*map(engine_backend.to_host, space.nearest(few))]
+    squares = dense.distances(*(engine_backend.to_host(s.coordinates) for s in (space, few)), "sqeuclidean")
+    assert_equal(found, [np.sqrt(squares.min(axis=1).astype(np.float32)), squares.argmin(axis=1)])
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_neighbours_at_any_width(screened, seed):
+    """With one row along an axis and one along the diagonal, whose codes are the largest and the most rounded."""
     rng = np.random.default_rng(seed)
-    n, d = rng.integers(5, 300), [32, 33, 64, 385, 1024, 4096][seed]
+    n, d = rng.integers(5, 40 if screened.name == "host_cuda" else 300), [32, 33, 64, 385, 1024, 4096][seed]
     X = (rng.normal(size=(n, 3)) @ rng.normal(size=(3, d))).round(1) * rng.lognormal(size=(n, 1)).round()
+    X[0, 0], X[1] = 1e4, -1e4
     assert_as_dense(screened, X.astype(np.float32), REDUCTIONS["neighbours"])
 
 
 def test_ward_builds_the_tree_of_the_dense_sweep(screened, monkeypatch):
     monkeypatch.setattr(screened.engine, "pace", screened.engine.pace._replace(few_clusters=8, round=0))
     for name in ("normal", "far clumps", "ties"):
-        found = screened.to_host(gpuclust.hierarchy.linkage(screened.asarray(rows(name)), "ward"))
+        X = rows(name)[:150]
+        found = screened.to_host(gpuclust.hierarchy.linkage(screened.asarray(X), "ward"))
         with dense_sweep(), pytest.MonkeyPatch.context() as patch:
             patch.setattr("gpuclust._engine.backend.host_backend", lambda: CPU)
-            assert_array_equal(found, gpuclust.hierarchy.linkage(rows(name), "ward"))
+            assert_array_equal(found, gpuclust.hierarchy.linkage(X, "ward"))
 
 
 def test_crowded_rows_are_counted_from_half_of_the_pairs(screened):
@@ -214,7 +263,7 @@ def test_the_matrix_from_half_of_the_pairs_has_the_same_bits(engine_backend, n):
 @pytest.mark.parametrize("name", NAMES)
 def test_k_means_takes_the_steps_of_the_dense_sweep(engine_backend, name):
     def run(engine):
-        space = space_of(engine, rows(name))
+        space = space_of(engine, rows(name)[: 141 if engine_backend.name == "host_cuda" else N])
         start = space.coordinates[:70].copy()
         start[3] = 1e30  # whose squares overflow
         (means,) = space.lloyd([start], None, 8, 0.0)
@@ -234,12 +283,23 @@ def test_k_means_in_clumps_takes_the_same_steps():
 
 
 def test_medoids_do_not_depend_on_whether_distances_are_stored(monkeypatch):
-    X = rows("mixed scales")
-    expected = gpuclust.KMedoids(5).fit(X)
-    monkeypatch.setattr(medoids, "STORED_FROM", 0)
-    assert not space_of(CPU, X).medoids(5, np.ones(N), 0).items.is_norm
-    found = gpuclust.KMedoids(5).fit(X)
+    X = rows("mixed scales", np.float64)[:330]
+    with dense_sweep():  # whose code the other tests compile anyway
+        expected = gpuclust.KMedoids(5).fit(X)
+        monkeypatch.setattr(medoids, "STORED_FROM", 0)
+        assert not space_of(CPU, X).medoids(5, np.ones(N), 0).items.is_norm
+        found = gpuclust.KMedoids(5).fit(X)
     assert_equal((found.medoid_indices_, found.inertia_), (expected.medoid_indices_, expected.inertia_))
+
+
+def test_tables_of_distances_grow_with_a_set_budget_but_not_with_the_machine(monkeypatch):
+    monkeypatch.setattr(CpuBackend, "table_bytes", 2**18)
+    monkeypatch.setattr(medoids, "STORED_FROM", 0)
+    space = space_of(CPU, rows("normal", np.float64))
+    for memory, is_stored in (None, False), (2**30, True):
+        with gpuclust.config_context(memory=memory), dense_sweep():
+            assert _merging._table_fits(space.forest("average", None)) == is_stored
+            assert space.medoids(5, np.ones(N), 0).items.is_norm != is_stored
 
 
 def test_only_rows_in_clumps_get_a_tree():

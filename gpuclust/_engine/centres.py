@@ -200,11 +200,18 @@ def _run(items: Items, steps: Steps, groups: Groups, state: Lloyd, max_rounds: i
             if n_empty and _refill(items, steps, groups, state):
                 shift = math.inf
     n_empty = advance(state._replace(frozen=1), 1)[2]
-    return Means(state.centres, state.labels.take(groups.slots), state.raw.take(groups.slots), n_rounds, n_empty)
+    return Means(state.centres, *_by_row(groups, state), n_rounds, n_empty)
+
+
+def _by_row(groups: Groups, state: Lloyd) -> tuple[Array, Array]:
+    """The labels and raw distances."""
+    if groups.ordered:
+        return state.labels.take(groups.slots), state.raw.take(groups.slots)
+    return state.labels[: groups.n_rows], state.raw[: groups.n_rows]
 
 
 def _refill(items: Items, steps: Steps, groups: Groups, state: Lloyd) -> bool:
-    labels, raw = state.labels.take(groups.slots), state.raw.take(groups.slots)
+    labels, raw = _by_row(groups, state)
     moves = refills(
         items, labels, raw, state.weights, state.n_clusters, lambda far: distinct_rows(far.backend, far.data)
     )

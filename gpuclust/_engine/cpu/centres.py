@@ -75,7 +75,7 @@ class CpuSteps:
         return n_rows * (n_points + 8) * (self.n_features + 4)
 
     def empty(self, count: int) -> Array:
-        return aligned(count, self.dtype)
+        return aligned(count, self.dtype, np.empty)
 
     def pruning_pays(self, n_rows: int, n_clusters: int) -> bool:
         return n_clusters >= 32 and n_rows >= 2**13

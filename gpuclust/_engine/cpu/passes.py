@@ -8,10 +8,25 @@ import numpy as np
 
 from gpuclust._engine.cpu import lanes
 from gpuclust._engine.cpu.jit import kernel
-from gpuclust._engine.cpu.lanes import LANES, absolute, fma, load, maximum, minimum, select, splat, store, widen
+from gpuclust._engine.cpu.lanes import (
+    LANES,
+    absolute,
+    fma,
+    is_single,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    select,
+    splat,
+    store,
+    widen,
+)
 
 LINES = 4
 """That ``extent`` folds in registers."""
+AHEAD = 1024
+"""Values beyond its next block that it asks for."""
 
 
 @kernel
@@ -24,6 +39,8 @@ def extent(data: Any, size: int, width: int, low: Any, high: Any, tiny: Any) -> 
             lows, highs, tinies = load(low, k), load(high, k), load(tiny, k)
             for line in range(LINES):
                 values = load(data, block + line * width + k)
+                for part in range(0, LANES, 16 if is_single(data) else 8):
+                    prefetch(data, block + LINES * (width + first) + line * LANES + part + AHEAD)
                 lows, highs = minimum(values, lows), select(values == values, maximum(values, highs), np.inf)
                 tinies = select(values == 0, tinies, minimum(absolute(values), tinies))
             store(low, k, lows)
