@@ -155,7 +155,8 @@ def test_relatives_of_the_euclidean_metric_take_products_too(screened, metric):
     assert_as_dense(screened, X, REDUCTIONS["neighbours"], metric)
 
 
-def test_a_dead_feature_leaves_cosine_in_float32():
+def test_a_dead_feature_leaves_cosine_in_float32(monkeypatch):
+    monkeypatch.setattr(CpuBackend, "block_bytes", 2**18)  # so that the rows are scaled in several blocks
     X = rows("normal") * np.where(np.arange(D) == 5, 1e-33, 1).astype(np.float32)
     space = space_of(CPU, X, "cosine")
     assert space.items.dtype == np.float32
@@ -196,6 +197,17 @@ def test_new_rows_far_outside_the_fitted_ones_find_their_nearest(screened):
         return space.take(move(np.arange(len(new)))).k_nearest(3, space.take(move(np.arange(N) + len(new))))
 
     assert_as_dense(screened, np.vstack([new, X]), reduce)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("d", [1, D, 130])
+def test_the_extent_sees_every_value(d, dtype):
+    X = grid(1100, d, 5, dtype=dtype) * np.random.default_rng(0).normal(size=(1100, d)).astype(dtype)
+    assert_equal(tuple(CPU.extent(X)), (X.min(axis=0), X.max(axis=0), np.where(X == 0, np.inf, abs(X)).min(axis=0)))
+    for place in range(0, X.size, X.size // 41):
+        spoiled = X.copy()
+        spoiled.flat[place] = np.nan
+        assert_array_equal(np.flatnonzero(np.isinf(CPU.extent(spoiled).high)), [place % d])
 
 
 @pytest.mark.parametrize("d", [1, 7, 8, 13, D])

@@ -56,9 +56,8 @@ def merge_all(space: Space, method: str, weights: Any) -> tuple[np.ndarray, np.n
 
 def _table_lines(forest: Forest) -> int:
     """How many fit; the rest of the budget is for filling them. Under a norm, one more round costs little."""
-    backend = forest.backend
-    room = backend.table_room(3 / 4) if forest.items.is_norm else backend.budget() * 3 // 4
-    return max(room // forest.line_bytes(), MIN_LINES)
+    room = forest.backend.table_room(1) if forest.items.is_norm else forest.backend.budget()
+    return max(room * 3 // 4 // forest.line_bytes(), MIN_LINES)
 
 
 def _table_fits(forest: Forest) -> bool:
