@@ -21,6 +21,7 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.merging.forest import Forest
+from gpuclust._engine.products import is_wide
 from gpuclust._space import Space
 
 LARGE_CLUSTER = 256
@@ -55,8 +56,8 @@ def merge_all(space: Space, method: str, weights: Any) -> tuple[np.ndarray, np.n
 
 
 def _table_lines(forest: Forest) -> int:
-    """How many fit; the rest of the budget is for filling them. Under a norm, one more round costs little."""
-    room = forest.backend.table_room(1) if forest.items.is_norm else forest.backend.budget()
+    """How many fit; the rest of the budget is for filling them. Wide rows would want a table as early as can be."""
+    room = forest.backend.table_room(1) if is_wide(forest.items) else forest.backend.budget()
     return max(room * 3 // 4 // forest.line_bytes(), MIN_LINES)
 
 
