@@ -178,7 +178,7 @@ class CpuBackend(HostMemory, Backend):
             passes.extent(data[begin:end], (end - begin) * d, width, *found)
             return found.reshape(3, -1, d)
 
-        parts = in_ranges(part, n, ceil_div(d, 8))  # long ones, since a value costs so little
+        parts = in_ranges(part, n, ceil_div(d, 2))  # long ones, since a value costs so little
         low, high, tiny = np.concatenate(parts, axis=1).astype(np.float64)
         return Extent(low.min(axis=0), high.max(axis=0), tiny.min(axis=0))
 
