@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,6 +33,16 @@ def current() -> Config:
     """The settings in force in this thread."""
     overrides = _overrides.get()
     return dataclasses.replace(_defaults, **dict(overrides)) if overrides else _defaults
+
+
+def _forget_client() -> None:
+    """A client's threads do not survive a fork, so the child would wait for them for ever."""
+    set_config(client=None)
+    _overrides.set(tuple(entry for entry in _overrides.get() if entry[0] != "client"))
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_client)
 
 
 @cache
