@@ -32,7 +32,8 @@ def check_table(array: Any, name: str) -> None:
     if len(array.shape) != 2:
         raise ValueError(
             f"{name} must be 2-D, with a row per item; got shape {array.shape}. "
-            "Reshape your data: .reshape(-1, 1) makes one feature, and .reshape(1, -1) one row."
+            "Reshape your data: .reshape(-1, 1) makes one feature, and .reshape(1, -1) one row. "
+            "Of a data frame, take frame[['column']] or frame.iloc[[row]]."
         )
     for count, what in zip(array.shape, ("sample", "feature"), strict=True):
         if count == 0:

@@ -38,7 +38,10 @@ def builder_for(name: str, method: Any, source: Source) -> Builder:
     """Checks the parameter ``name``, whose value is ``method``."""
     check_choice(name, method, METHODS)
     if method in CENTRE_METHODS and source.metric not in ("euclidean", "precomputed"):
-        raise ValueError(f"{name}={method!r} needs Euclidean distances; got metric={source.metric!r}.")
+        raise ValueError(
+            f"{name}={method!r} needs Euclidean distances; got metric={source.metric!r}. "
+            f"Pass {name}='average' or 'complete', which take any metric."
+        )
     return _single if method == "single" else lambda space, weights: merge_all(space, method, weights)
 
 
