@@ -19,15 +19,16 @@ def read_tree(arrays: Arrays, Z: Any) -> tuple[np.ndarray, np.ndarray]:
     Z = arrays.backend.to_host(arrays.native(Z, "Z"))
     if Z.ndim != 2 or Z.shape[1] != 4:
         raise ValueError(f"Z must be a linkage matrix, of shape (n - 1, 4); got shape {Z.shape}.")
-    n, ids, heights = len(Z) + 1, Z[:, :2], Z[:, 2].astype(np.float64)
+    n, ids, heights = len(Z) + 1, Z.T[:2].copy(), Z[:, 2].astype(np.float64)  # NumPy is slow along an axis of two
     if not (np.isfinite(heights) & (heights >= 0)).all():
         raise ValueError("Z has a height that is negative, NaN or inf.")
-    if not ((ids >= 0) & (ids < np.arange(n, 2 * n - 1)[:, None])).all():
+    if not ((ids >= 0) & (ids < np.arange(n, 2 * n - 1))).all():
         raise ValueError("Z is not a linkage matrix: row r must merge clusters with ids from 0 to n + r - 1.")
-    children = ids.astype(np.int64, order="C")
-    if (children != ids).any() or (np.bincount(children.ravel()) != 1).any():
+    whole, merged = ids.astype(np.int64), np.zeros(2 * n - 2, bool)
+    merged[whole.ravel()] = True
+    if (whole != ids).any() or not merged.all():
         raise ValueError("Z is not a linkage matrix: its ids must be whole, and no cluster may merge twice.")
-    return children, heights
+    return np.column_stack(tuple(whole)), heights
 
 
 @in_callers_type
