@@ -9,6 +9,7 @@ from typing import Any
 from sklearn.base import BaseEstimator
 
 from gpuclust._space import on_host
+from gpuclust._space.chunked import gathering
 from gpuclust._space.devices import is_tensor
 from gpuclust._space.tensors import exported, tables_imported
 
@@ -27,6 +28,8 @@ class Stateful(BaseEstimator):
         if cls.__module__.startswith("gpuclust."):  # a user's own method gets what it is given
             for name in vars(cls).keys() & {*_METHODS_OF_ROWS, *_METHODS_OF_THE_FIT}:
                 setattr(cls, name, _on_a_twin(vars(cls)[name], name in _METHODS_OF_ROWS))
+            for name in vars(cls).keys() & {*_METHODS_OF_ROWS} - {"predict"}:  # which is lazy
+                setattr(cls, name, gathering(vars(cls)[name]))
 
     def __getstate__(self) -> dict[str, Any]:
         """Arrays are stored as NumPy's, so that a model fitted on a GPU or on tensors opens without either."""

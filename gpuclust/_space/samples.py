@@ -12,6 +12,7 @@ from gpuclust._engine.backend import device_backend
 from gpuclust._engine.clouds import Clouds, bounds_of, maxima, owners_of, totals
 from gpuclust._space.arrays import Arrays
 from gpuclust._space.categories import Categories, check_exact, without_objects
+from gpuclust._space.chunked import gathered
 from gpuclust._space.columns import NotNumericError, is_missing
 from gpuclust._space.rows import precision_of
 
@@ -79,8 +80,8 @@ def read_ragged(arrays: Arrays, samples: list[Any], weights: Any, categories: Ca
 
 
 def read_long(arrays: Arrays, values: Any, object_ids: Any, weights: Any, categories: Categories | None) -> Table:
-    values, names = _rows(arrays, values, "values", categories)
-    ids, owners = _read_ids(arrays, object_ids, len(values))
+    values, names = _rows(arrays, gathered(values, "values"), "values", categories)
+    ids, owners = _read_ids(arrays, gathered(object_ids, "object_ids"), len(values))
     weights = None if weights is None else _weights(arrays, weights, "weights", (len(values),))
     return Table(values, weights, owners, ids, names)
 

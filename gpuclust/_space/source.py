@@ -48,6 +48,7 @@ class Source:
         """What the metric learned from the rows, once a space is built."""
         self.coding = coding
         """Under Gower, how the cells became the numbers that ``rows`` gives."""
+        X, Y = gathered(X, "X"), gathered(Y, "Y")
         self._function = partial(metric, **(options or {})) if callable(metric) else None
         self._named = metrics.Named("callable", {}) if callable(metric) else metrics.resolve(metric, options or {})
         self._tables: list[Rows] = []
@@ -62,7 +63,7 @@ class Source:
         if Y is not None:
             check_column_order(X, Y)
         given = {"X": X} if Y is None else {"X": X, "Y": Y}
-        self._read({name: imported(gathered(table, name)) for name, table in given.items()})
+        self._read({name: imported(table) for name, table in given.items()})
         self.lengths = [len(table.data) for table in self._tables]
         self.dtype = np.result_type(*(table.data.dtype for table in self._tables))
         self.n_features = check_widths([table.data.shape[1] for table in self._tables])

@@ -11,6 +11,7 @@ from scipy.spatial.distance import squareform
 
 from gpuclust._engine import sequential
 from gpuclust._space import Arrays, Source, arrays_for, check_flag, in_callers_type, read_weights
+from gpuclust._space.chunked import gathered
 from gpuclust._space.metrics import resolve
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._merges import all_merges, builder_for
@@ -18,6 +19,7 @@ from gpuclust.hierarchy._merges import all_merges, builder_for
 
 def read_source(arrays: Arrays, X: Any, metric: Any, options: dict[str, Any]) -> Source:
     """As in SciPy, a 1-D input is a condensed matrix whatever the metric."""
+    X = gathered(X, "X")
     shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
     if shape == (0,):
         raise ValueError("X is empty.")
