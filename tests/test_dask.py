@@ -1,15 +1,20 @@
-"""Work spread over a real cluster of two worker processes, and Dask arrays as input."""
+"""Work spread over a real cluster of two worker processes, and Dask arrays and data frames as input."""
 
+import multiprocessing
 import os
 import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from operator import attrgetter
 
 import dask.array as da
+import dask.dataframe as dd
+import distributed
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from numpy.testing import assert_array_equal
@@ -20,7 +25,8 @@ import gpuclust
 from benchmarks.cluster import Traffic, local_client
 from gpuclust import hierarchy, metrics
 from gpuclust._engine.cpu.lanes import LANES
-from gpuclust._engine.spread import lines, sharing
+from gpuclust._engine.spread import cluster, lines, sharing
+from gpuclust._engine.sweep import Sweep
 from gpuclust._space import Source, arrays_for
 from tests.datasets import blobs, grid
 
@@ -171,6 +177,99 @@ def test_pieces_cover_the_units_once_and_share_a_triangle_evenly(n_units, n_piec
     assert n_units < 100 or max(costs) < 1.02 * min(costs)
 
 
+@pytest.mark.parametrize("n_units", [4, 5, 31, 63, 64, 65, 1000])
+def test_a_probe_runs_no_unit_twice_and_leaves_the_rest(n_units):
+    with arrays_for() as arrays:
+        probe = sharing.Probe(arrays.backend, n_units)
+    probed = [unit for span in probe for unit in span]
+    assert sorted([*probed, *np.flatnonzero(probe.left)]) == list(range(n_units))
+    assert 2 <= len(probed) <= max(n_units // 9, 2)
+
+
+def test_few_rows_against_many_are_timed_before_the_many_are_sent(spread, monkeypatch):
+    rows, columns, probes = X[:200], np.tile(X, (10, 1)), []
+    expected = gpuclust.distance.nearest_neighbors(rows, columns, n_neighbors=3)
+    monkeypatch.setattr(sharing.Probe, "seconds", lambda probe: probes.append(probe) or 0.0)
+    monkeypatch.setattr(sharing, "seconds_for", lambda *_: 8.0)
+    with spread() as traffic:
+        monkeypatch.setattr(sharing, "overhead", lambda n_bytes: n_bytes / columns.nbytes + 1e-9)  # a second for them
+        assert_same(gpuclust.distance.nearest_neighbors(rows, columns, n_neighbors=3), expected)
+    assert probes and not traffic.pieces
+
+
+def test_calls_from_several_threads_share_a_client(spread, client):
+    def call(name):
+        with gpuclust.config_context(client=client):
+            return CALLS[name](np.asarray)
+
+    names = ["silhouette", "many small clusters", "Dunn", "neighbours"]
+    with spread() as traffic, ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(call, names))
+    assert traffic.pieces
+    for name, found in zip(names, results, strict=True):
+        assert_same(found, CALLS[name](np.asarray))
+
+
+def silhouette_as_a_task(seceded):
+    if seceded:
+        distributed.secede()
+    with pytest.MonkeyPatch.context() as patch, gpuclust.config_context(client=distributed.get_client()):
+        patch.setattr(sharing, "overhead", lambda n_bytes: 1e-9)
+        return metrics.silhouette_score(X, LABELS)
+
+
+@pytest.mark.parametrize("seceded", [False, True])
+def test_a_task_that_holds_its_workers_only_thread_can_spread_a_call(spread, client, seceded):
+    with spread() as traffic:
+        task = client.submit(silhouette_as_a_task, seceded)
+        found = task.result(timeout=60)
+        task.release()
+    assert len({piece.worker for piece in traffic.pieces}) == 2
+    assert found == metrics.silhouette_score(X, LABELS)
+
+
+@pytest.mark.parametrize("n_paused", [1, 2])
+def test_a_paused_worker_is_left_out_or_waited_for(spread, client, monkeypatch, n_paused):
+    def set_status(name, dask_worker):
+        dask_worker.status = distributed.Status[name]
+
+    def resume():
+        client.run(set_status, "running")
+
+    monkeypatch.setattr(cluster, "PAUSE", 0.05)
+    expected, paused = metrics.silhouette_score(X, LABELS), sorted(client.nthreads())[:n_paused]
+    timer = threading.Timer(20 if n_paused == 1 else 1, resume)
+    client.run(set_status, "paused", workers=paused)
+    while len(client.cluster.scheduler.running) > 2 - n_paused:
+        time.sleep(0.01)
+    timer.start()
+    with spread() as traffic:
+        found = metrics.silhouette_score(X, LABELS)
+        timer.cancel()
+        resume()
+    assert found == expected and traffic.pieces
+    assert n_paused == 2 or paused[0] not in {piece.worker for piece in traffic.pieces}
+
+
+def test_a_closed_client_is_named(spread, client):
+    with distributed.Client(client.cluster, set_as_default=False) as closed:
+        pass
+    with spread(), gpuclust.config_context(client=closed), pytest.raises(RuntimeError, match=r"closed.*client=None"):
+        metrics.silhouette_score(X, LABELS)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_works_without_the_client(spread, client):
+    expected = metrics.silhouette_score(X, LABELS)
+    gpuclust.set_config(client=client)
+    try:
+        with spread(), multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(metrics.silhouette_score, (X, LABELS)).get(30) == expected
+    finally:
+        gpuclust.set_config(client=None)
+
+
 def test_an_error_on_a_worker_is_raised_and_frees_the_rest(spread):
     here = os.getpid()
 
@@ -246,6 +345,50 @@ def test_predict_takes_unknown_lengths_and_refuses_what_it_can_at_once():
         model.predict(chunked[:, 0])
 
 
+def test_lazy_chunks_keep_the_budget_and_take_one_silent_thread_each(monkeypatch, capsys):
+    model, seen, run = gpuclust.KMedoids(3, n_jobs=2, verbose=1).fit(X[:100]), set(), Sweep.run
+    with gpuclust.config_context(memory=2**20):
+        labels = model.predict(da.from_array(X, chunks=(1000, 5)))
+    monkeypatch.setattr(Sweep, "run", lambda *args: seen.add(gpuclust._config.current()) or run(*args))
+    capsys.readouterr()
+    labels.compute()
+    assert {(settings.n_threads, settings.memory) for settings in seen} == {(1, 2**20)}
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_dask_data_frame_gives_the_results_of_the_pandas_one(client):
+    table = pd.DataFrame({"size": np.where(LABELS == 0, np.nan, X[:, 0]), "kind": np.array([*"abcd"])[LABELS]})[:300]
+    frame, model = dd.from_pandas(table, npartitions=3), gpuclust.KMedoids(3, metric="gower")
+    expected = model.fit(table).transform(table)
+    assert_array_equal(model.fit(frame).transform(frame), expected)
+    assert model.feature_names_in_.tolist() == ["size", "kind"]
+    labels = model.predict(frame)
+    assert isinstance(labels, da.Array)
+    assert_array_equal(labels.compute(scheduler=client), model.labels_, strict=True)
+    assert_array_equal(frame.assign(label=labels).compute()["label"], model.labels_)
+    assert model.predict(frame[frame["kind"] == "z"]).compute().shape == (0,)
+    numbers = dd.from_pandas(pd.DataFrame(X[:300]), npartitions=3)
+    assert metrics.silhouette_score(numbers, frame["kind"]) == metrics.silhouette_score(X[:300], table["kind"])
+    assert_array_equal(hierarchy.linkage(numbers, "ward"), hierarchy.linkage(X[:300], "ward"))
+    objects = gpuclust.uncertain.UncertainObjects.from_table(frame.dropna()[["size"]], frame.dropna()["kind"])
+    assert objects.feature_names.tolist() == ["size"] and objects.ids.tolist() == [*"bcd"]
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[["kind", "size"]])
+    with pytest.raises(ValueError, match=r"must be 2-D.*Dask Series"):
+        model.predict(frame["size"])
+
+
+def test_a_dask_data_frame_that_does_not_fit_is_refused_with_its_size():
+    def part(_):  # 64 GiB that take no memory
+        return pd.DataFrame(np.broadcast_to(0.0, (2**33, 1)), copy=False)
+
+    huge = dd.from_map(part, range(16), meta=part(0)[:0], enforce_metadata=False)
+    for call in gpuclust.KMeans().fit, hierarchy.linkage:
+        with pytest.raises(MemoryError, match=r"Dask data frame of 1,024\.0 GiB.*predict"):
+            call(huge)
+
+
 def test_other_calls_gather_what_fits(client):
     rows, labels, weights = (da.from_array(values[:300], chunks=100) for values in (X, LABELS, WEIGHTS))
     kept, model = LABELS[:300] > 0, gpuclust.DensityPeaks()
@@ -302,10 +445,10 @@ def test_a_worker_whose_processor_has_narrower_vectors_may_join(spread, client):
         with arrays_for(X) as arrays:
             return Source(arrays, X[:700]).space().nearest_earlier(np.arange(700)[::-1])
 
-    cluster, narrow = client.cluster, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-    options = cluster.new_spec["options"] | {"nthreads": 2, "env": narrow}
-    cluster.worker_spec["narrow"] = cluster.new_spec | {"options": options}
-    cluster.scale(3)
+    local, narrow = client.cluster, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    options = local.new_spec["options"] | {"nthreads": 2, "env": narrow}
+    local.worker_spec["narrow"] = local.new_spec | {"options": options}
+    local.scale(3)
     client.wait_for_workers(3)
     with spread() as traffic:
         found = nearest_earlier()

@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol
 
 import distributed
@@ -25,6 +26,8 @@ from gpuclust._engine.spread.letters import Letter, Writer
 
 PATIENCE = 60
 """Seconds to wait for a worker, such as one that is being restarted."""
+PAUSE = 1
+"""Seconds to wait for a worker that has paused for want of memory, before going on without it."""
 MAX_LOSSES = 3
 """Workers that one piece may take down."""
 STEP_SECONDS = 0.5
@@ -49,22 +52,25 @@ class Round:
         self._writer = Writer(job, backend, ledger)
         self._n_bytes = self._writer.n_bytes() + n_returned // 2
         self._letters: Copies = {}
-        self._unreachable: dict[str, Exception] = {}
+        self._refusals: dict[str, Exception] = {}
         self._waiting: deque[_Piece] = deque()
         self._running: dict[Any, tuple[_Piece, str]] = {}  # by future, with the worker's address
         self._ended = distributed.as_completed(loop=self.client.loop)
+        self._last_news = time.monotonic()
 
     def pays(self) -> bool:
         return sharing.pays(self.backend, self.seconds, self._n_bytes)
 
     def _workers(self) -> dict[str, int]:
         """The threads of as many as are worth using, by address; the same ones from round to round."""
-        deadline = time.monotonic() + PATIENCE
-        while not (usable := sorted((threads := self.client.nthreads()).keys() - self._unreachable.keys())):
-            if time.monotonic() > deadline:
-                refusals = "".join(f" {address} gave {error!r}." for address, error in self._unreachable.items())
+        if self.client.status in ("closing", "closed"):
+            raise RuntimeError("The Dask client in gpuclust's settings is closed. Set a new one, or client=None.")
+        while not (usable := sorted((threads := self.client.nthreads()).keys() - self._refusals.keys())):
+            if time.monotonic() > self._last_news + PATIENCE:
+                refusals = "".join(f" {address} gave {error!r}." for address, error in self._refusals.items())
                 raise TimeoutError(f"For {PATIENCE} s the Dask cluster has had no worker that takes data.{refusals}")
             time.sleep(0.1)
+            self._refusals.clear()  # a worker that had paused may be back
         limit = sharing.worker_limit(self.seconds, self._n_bytes, sum(threads.values()) / len(threads))
         return {address: threads[address] for address in usable[:limit]}
 
@@ -74,7 +80,7 @@ class Round:
         n_pieces = min(sharing.piece_count(self.seconds, self._n_bytes, workers.values()), len(units))
         self._waiting.extend(_Piece(sharing.spans_of(piece)) for piece in sharing.deal(units, n_pieces, strips_each))
         try:
-            with _progress.stage(what, lambda: n_merged, n_pieces):
+            with _progress.stage(what, lambda: n_merged, n_pieces), _making_room():
                 self._feed(letter, workers)
                 while n_merged < n_pieces:
                     while not self._running:
@@ -87,7 +93,7 @@ class Round:
 
     def _collect(self, future: Any, letter: Letter, merge: Callable[[list[range], Any], None]) -> bool:
         """Merges a piece that has ended, or else queues it again because its worker is gone."""
-        piece, address = self._running.pop(future)
+        (piece, address), self._last_news = self._running.pop(future), time.monotonic()
         try:
             if future.status == "finished":  # its worker need not wait for the merge
                 self._feed(letter)
@@ -112,10 +118,10 @@ class Round:
         busy, budget = {address for _, address in self._running.values()}, self.backend.budget()
         for address in workers or self._workers():
             if self._waiting and address not in busy and (data := self._data_at(address, letter)):
-                piece = self._waiting.popleft()
+                piece = self._waiting[0]  # it stays there if submitting fails
                 place = {"workers": [address], "allow_other_workers": True}  # a worker that retires hands its data on
                 future = self.client.submit(gpuclust_piece, budget, piece.spans, *data, pure=False, **place)
-                self._running[future] = piece, address
+                self._running[future] = self._waiting.popleft(), address
                 self._ended.add(future)
 
     def _data_at(self, address: str, letter: Letter) -> list[Any]:
@@ -126,14 +132,14 @@ class Round:
                 if address not in copies or copies[address].status != "finished":
                     copies[address] = self._send(letter if value is letter else self.backend.to_host(value), address)
         except (KeyError, OSError) as error:  # it has left, died or paused
-            self._unreachable[address] = error
+            self._refusals[address] = error
             return []
         return [copies[address] for copies, _ in held]
 
     def _send(self, value: Any, address: str) -> Any:
         """On a thread that Ctrl-C does not reach. Data whose ``scatter`` is interrupted has no future to free it."""
         pool = ThreadPoolExecutor(1)
-        sending = pool.submit(self.client.scatter, value, workers=[address], hash=False)
+        sending = pool.submit(self.client.scatter, value, workers=[address], hash=False, timeout=PAUSE)
         try:
             return sending.result()
         except KeyboardInterrupt:
@@ -141,6 +147,21 @@ class Round:
             raise
         finally:
             pool.shutdown(wait=False)
+
+
+@contextmanager
+def _making_room() -> Iterator[None]:
+    """A caller that is itself a Dask task gives up its thread while it waits, since a piece may need that thread."""
+    try:
+        distributed.secede()
+        seceded = True
+    except (ValueError, KeyError):  # it is no task, or has seceded already
+        seceded = False
+    try:
+        yield
+    finally:
+        if seceded:
+            distributed.rejoin()
 
 
 def gpuclust_piece(budget: int, spans: list[range], letter: Letter, *tables: np.ndarray) -> Any:

@@ -26,6 +26,10 @@ PIECE_SECONDS = 1.0
 MAX_PIECES = 8
 """For each worker. More would even out unequal workers further, but a piece of sums returns a line of n."""
 PROBE_SECONDS = 0.004
+MANY_UNITS = 64
+"""From here on, a probe is a small share of the work."""
+MISJUDGED = 16
+"""How many times too high ``seconds_for`` can be without pruning."""
 SECTIONS = (15, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 0)
 """The sixteenths of the units at which probes start, so that any first few are spread evenly."""
 
@@ -79,7 +83,10 @@ def spans_of(units: np.ndarray) -> list[range]:
 
 
 class Probe:
-    """Spans that double in length until one is slow enough to time. They cover a tenth of the units at most."""
+    """Spans that double in length until one is slow enough to time. They cover a tenth of many units at most.
+
+    Of fewer units, which must be three at least, they cover two.
+    """
 
     def __init__(self, backend: Backend, n_units: int) -> None:
         self.backend, self.left = backend, np.ones(n_units, bool)
@@ -93,6 +100,10 @@ class Probe:
             self.backend.synchronize()
             self.left[span.start : span.stop] = False
             self._timed.append((elapsed := time.perf_counter() - started, length))
+            if n_units < MANY_UNITS:
+                if len(self._timed) == 2:
+                    return
+                continue
             length *= 2 if elapsed < PROBE_SECONDS else 1
             if len(self._timed) >= 3 and (elapsed >= PROBE_SECONDS or 32 * length > n_units):
                 return

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._config import config_context
+from gpuclust._config import config_context, n_threads
 from gpuclust._engine.contract import WIDEST_VECTOR
 from gpuclust._engine.spread import sharing
 from gpuclust._engine.spread.cluster import Round
@@ -17,8 +17,8 @@ from gpuclust._engine.spread.outputs import rules_of
 from gpuclust._engine.structs import Array
 from gpuclust._engine.sweep import Sweep, ceil_div, subject_of
 
-PROBED_FROM = 64
-"""Units. With fewer, the probe would be too large a share of the work."""
+PROBED_FROM = 4
+"""Units: two to time, and two to share."""
 
 
 class _Blank(NamedTuple):
@@ -79,14 +79,23 @@ def run(ledger: Ledger, sweep: Sweep, reducer: Any) -> None:
     job, units = _Job(sweep, reducer, unit), np.arange(ceil_div(len(sweep.row_bounds) - 1, unit))
     seconds = sharing.seconds_for(sweep.pairs.rows, sweep.n_rows * sweep.n_columns)
     if rules_of(reducer) and len(units) > 1 and sharing.pays(backend, seconds):
-        if len(units) >= PROBED_FROM:
+        many = len(units) >= sharing.MANY_UNITS
+        if many or (len(units) >= PROBED_FROM and _may_not_pay(sweep, seconds)):
+            # One of few units is too large a share for one thread, so the threads take its slices of the columns.
+            threads = 1 if many or backend.wave > 1 else min(n_threads(), unit * sweep.n_slices)
             probe = sharing.Probe(backend, len(units))
-            with config_context(n_threads=1):
+            with config_context(n_threads=threads):
                 sweep.run_groups(reducer, job.groups(probe))
-            seconds, units = probe.seconds(), units[probe.left]
+            seconds, units = threads * probe.seconds(), units[probe.left]
         if sharing.pays(backend, seconds) and _send(ledger, job, units, seconds):
             return
     sweep.run_groups(reducer, job.groups(sharing.spans_of(units)))
+
+
+def _may_not_pay(sweep: Sweep, seconds: float) -> bool:
+    """Whether the columns could take longer to send than to sweep, if this estimate is too high."""
+    n_bytes = sweep.pairs.columns.data.nbytes + 8 * sweep.n_columns  # a reducer has a key or a weight for each
+    return sweep.pairs.tree is not None or not sharing.pays(sweep.backend, seconds / sharing.MISJUDGED, n_bytes)
 
 
 def _send(ledger: Ledger, job: _Job, units: np.ndarray, seconds: float) -> bool:
