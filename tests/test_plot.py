@@ -16,7 +16,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, KernelPCA
 from sklearn.exceptions import NotFittedError
 
 import gpuclust
@@ -325,6 +325,41 @@ def large_plots():
     }
 
 
+TABLE = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "kind": np.array([*"pqrstuvw"])[LABELS]})
+
+
+@pytest.mark.parametrize("options", [None, {"weights": {"a": 5}}])
+def test_a_mixed_table_is_drawn_by_the_principal_coordinates_of_gowers_distance(ax, options):
+    model = gpuclust.KMedoids(3, metric="gower", metric_params=options).fit(TABLE)
+    D = gpuclust.distance.pairwise_distances(TABLE, metric="gower", **(options or {}))
+    expected = KernelPCA(2, kernel="precomputed").fit_transform(-D / 2)
+    with gpuclust.config_context(memory=2**16):
+        points = dots(plot.clusters(TABLE, model if options else model.labels_, ax=ax))[0]
+    assert_allclose(np.sort(abs(points), axis=0), np.sort(abs(expected), axis=0), atol=1e-9)
+    assert ax.get_xlabel().startswith("Gower coordinate 1")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [TABLE[:1], TABLE[["kind"]], pd.DataFrame(WIDE).mask(np.eye(90, 5) > 0), pd.concat([TABLE] * 4)],
+    ids=["one row", "only text", "gaps", "more rows than landmarks"],
+)
+def test_every_row_of_a_mixed_table_has_a_place(ax, table):
+    points = dots(plot.clusters(table, np.arange(len(table)) % 2, ax=ax))[0]
+    assert points.shape == (len(table), 2) and np.isfinite(points).all()
+
+
+def test_the_silhouette_of_a_model_is_under_its_metric():
+    options = {"weights": {"a": 5}}
+    for rows, model, settings in [
+        (TABLE, gpuclust.KMedoids(3, metric="gower", metric_params=options), {"metric": "gower", **options}),
+        (X, gpuclust.DBSCAN(3, min_samples=1, metric="minkowski", p=1), {"metric": "manhattan"}),
+        (X, sklearn.cluster.KMeans(3), {}),
+    ]:
+        expected = gpuclust.metrics.silhouette_score(rows, model.fit(rows).labels_, **settings)
+        assert plot.silhouette(rows, model, ax=new_axes()).lines[0].get_xdata()[0] == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("name", plot.__all__)
 def test_a_large_plot_opens_a_labelled_figure_that_makes_a_small_svg_file(name):
     ax, file = large_plots()[name](), io.BytesIO()
@@ -350,7 +385,7 @@ def test_a_large_plot_opens_a_labelled_figure_that_makes_a_small_svg_file(name):
         (lambda: plot.dendrogram(chain(5), [2, 3]), ValueError, "n_clusters"),
         (lambda: plot.dendrogram(chain(5), names="abc"), ValueError, "names"),
         (lambda: plot.dendrogram(gpuclust.DivisiveClustering(compute_full_tree=False).fit(X)), ValueError, "full_tree"),
-        (lambda: plot.silhouette(X, gpuclust.KMeans()), ValueError, "pass its labels_"),
+        (lambda: plot.silhouette(X, gpuclust.KMeans()), NotFittedError, "not fitted"),
         (lambda: plot.silhouette(X, LABELS, values=[0.5]), ValueError, "values"),
         (lambda: plot.silhouette(X, LABELS, values=np.full(90, np.nan)), ValueError, "from -1 to 1"),
     ],

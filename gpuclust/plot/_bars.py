@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpuclust._base import Clusterer
 from gpuclust._space import Source, arrays_for, on_host
 from gpuclust.metrics._mean_distances import mean_distances, silhouettes
 from gpuclust.metrics._partition import Partition, read_partition
@@ -81,7 +82,7 @@ def silhouette(
     labels: Any,
     *,
     values: Any = None,
-    metric: str | Callable[..., Any] = "euclidean",
+    metric: str | Callable[..., Any] | None = None,
     sample_size: int | None = None,
     random_state: Any = None,
     sample_weight: Any = None,
@@ -97,8 +98,11 @@ def silhouette(
 
     Parameters
     ----------
-    X, labels, metric, sample_size, random_state, sample_weight, noise, n_jobs, **options
+    X, sample_size, random_state, sample_weight, noise, n_jobs, **options
         As in :func:`gpuclust.metrics.silhouette_score`.
+    labels : array of shape (n,), or a model that was fitted on these rows
+    metric : str or callable, optional
+        By default the model's, with its options, or else Euclidean.
     values : array of shape (n,), optional
         The result of :func:`gpuclust.metrics.silhouette_samples` for these arguments, to save computing it again.
     ax : matplotlib.axes.Axes, optional
@@ -114,8 +118,13 @@ def silhouette(
     >>> plot.silhouette([[0], [1], [4], [5], [11], [13]], [0, 0, 1, 1, 2, 2]).figure.savefig("silhouette.png")
     """
     canvas.check_axes(ax)
+    if hasattr(labels, "fit"):
+        model, (labels,) = labels, canvas.fitted(labels, "clusterer", "labels_")
+        if metric is None:
+            own = model._metric_options() if isinstance(model, Clusterer) else getattr(model, "metric_params", None)
+            metric, options = getattr(model, "metric", None), (own or {}) | options
     with arrays_for(X, n_jobs=n_jobs) as arrays:
-        source = Source(arrays, X, metric, options, directed=True)
+        source = Source(arrays, X, "euclidean" if metric is None else metric, options, directed=True)
         partition = read_partition(source, labels, sample_weight, noise, sample=(sample_size, random_state))
         values = (
             silhouettes(partition, mean_distances(partition)) if values is None else _given(source, partition, values)

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuclust._space import arrays_for, on_host
+from gpuclust._space.chunked import gathered
 from gpuclust._space.columns import column_names
 from gpuclust._space.devices import is_sparse
 from gpuclust.plot import _canvas as canvas
+from gpuclust.plot._mixed import gower_options, principal_coordinates
 from gpuclust.plot._view import View
 from gpuclust.uncertain import UncertainObjects
 
@@ -24,7 +26,8 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     """Every row as a point in the colour of its cluster, with noise grey and the centres marked.
 
     Rows of more than two features are projected on their first two principal components, so clusters that overlap in
-    the picture may still lie apart. Of a large table, a fixed sample of the rows chooses those directions.
+    the picture may still lie apart. Of a large table, a fixed sample of the rows chooses those directions. A table
+    with text, dates or gaps, or that of a model with ``metric="gower"``, is drawn by Gower's distance instead.
 
     Parameters
     ----------
@@ -49,11 +52,13 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     >>> plot.clusters(X, KMedoids(2).fit(X)).figure.savefig("clusters.png")
     """
     canvas.check_axes(ax)
-    centre_name = "centre"
+    X, model, centre_name, titles = gathered(X, "X"), None, "centre", None
     if hasattr(labels, "fit"):
         model, (labels,) = labels, canvas.fitted(labels, "clusterer", "labels_")
         if centers is True and (kept := [name for name in _CENTRES if getattr(model, name, None) is not None]):
             centers, centre_name = getattr(model, kept[0]), _CENTRES[kept[0]]
+    if (options := gower_options(X, model)) is not None:
+        X, titles = principal_coordinates(X, options)
     objects = _objects(X)
     table, columns = (X, column_names(X)) if objects is None else (objects.samples, objects.feature_names)
     with arrays_for(table) as arrays:
@@ -65,7 +70,7 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
         totals = np.column_stack([np.bincount(groups.codes, column) for column in points.T])
         marks, centre_name = (totals / np.bincount(groups.codes)[:, None])[groups.shades != canvas.NOISE], "mean"
 
-    ax = canvas.axes(ax, *view.titles)
+    ax = canvas.axes(ax, *(titles or view.titles))
     if objects is None:
         canvas.draw_points(ax, _in_plane(points, groups.codes), groups)
     else:

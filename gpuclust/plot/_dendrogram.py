@@ -68,14 +68,15 @@ def dendrogram(
     if max_leaves is None:
         max_leaves = n if n <= MAX_NAMED_LEAVES else min(max(30, 2 * len(groups.shades)), 2000)
     first = max(n - check_integer("max_leaves", max_leaves, 1), 0)  # the merges before it are not drawn
-    names = np.arange(n) if names is None else np.asarray(on_host(names))
-    if names.shape != (n,):
+    if names is not None and (names := np.asarray(on_host(names))).shape != (n,):
         raise ValueError(f"names must have one entry for each of the {n} rows; got shape {names.shape}.")
 
     starts, sizes = sequential.dendrogram.leaf_layout(children)
-    codes = np.empty(n, np.int64)
+    codes = np.empty(n, np.min_scalar_type(len(groups.shades)))  # short ones stay in the cache
     codes[starts[:n]] = groups.codes
-    whole = codes[starts] == codes[starts + sizes - 1]  # a cluster's leaves are adjacent
+    whole = np.ones(2 * n - 1, bool)
+    if len(groups.shades) > 1:  # a cluster's leaves are adjacent
+        whole[n:] = codes.take(starts[n:]) == codes.take(starts[n:] + sizes[n:] - 1)
     leaves = np.append(children[first:], 2 * n - 2)
     leaves = leaves[leaves < n + first]
     leaves = leaves[np.argsort(starts[leaves])]
@@ -92,7 +93,7 @@ def dendrogram(
         canvas.legend(ax, [ax.axhline(level, label=f"{len(groups.shades):,} clusters", **canvas.GUIDE)])
     ax.set(xlim=(-1, len(leaves)), ylim=(0, 1.05 * max(heights.max(initial=0), level or 0) or 1))
     named = leaves if len(leaves) <= MAX_NAMED_LEAVES else leaves[:0]
-    texts = [str(names[leaf]) if leaf < n else f"({sizes[leaf]:,})" for leaf in named]
+    texts = [str(leaf if names is None else names[leaf]) if leaf < n else f"({sizes[leaf]:,})" for leaf in named]
     size = "small" if len(named) <= 20 else "x-small" if len(named) <= canvas.MAX_NAMES else "xx-small"
     ax.set_xticks(np.arange(len(named)), texts, rotation=90, fontsize=size, parse_math=False)
     return ax
