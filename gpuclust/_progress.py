@@ -85,14 +85,15 @@ def showing(verbose: object = False) -> Iterator[None]:
         return
     line, finished = _Line(), False
     token, painter = _line.set(line), threading.Thread(target=line.run, name="gpuclust progress", daemon=True)
-    painter.start()
     try:
+        painter.start()
         yield
         finished = True
     finally:
         _line.reset(token)
         line.over.set()
-        painter.join()
+        if painter.is_alive():
+            painter.join()
         line.close(finished=finished)
 
 

@@ -183,6 +183,7 @@ def test_a_matrix_gives_the_result_of_its_rows(backend, condensed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.EfficiencyWarning")  # from the peer, in its older versions
 def test_sparse_graphs_get_the_labels_of_scikit_learn(seed):
     X = np.repeat(blobs(150, 2, seed=seed)[0], 2, axis=0)  # copies are stored zeros
     weights = np.random.default_rng(seed).exponential(size=300) if seed % 2 else None

@@ -188,6 +188,7 @@ def test_weights_stand_for_repeated_rows(seed, sparse):
     assert_array_equal(model.cut(0.8), model.cut(0.8)[kept][nearest])
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.EfficiencyWarning")  # from the peer, in its older versions
 def test_a_sparse_graph_is_followed_as_stored():
     X = blobs(120, 2)[0]
     graph = kneighbors_graph(X, 12, mode="distance")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy
 from array_api_compat import array_namespace
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist, pdist, squareform
@@ -105,6 +106,8 @@ def test_options_mean_what_they_mean_in_scipy(backend, metric, options):
 
 @pytest.mark.parametrize("metric", SCIPY_BOOLEAN_METRICS)
 def test_boolean_metrics_take_feature_weights(backend, metric):
+    if metric == "yule" and scipy.__version__.startswith("1.14."):
+        pytest.skip("this SciPy's weighted Yule distance is not that of its later versions")
     X, Y = (table > 0 for table in two_tables(metric))
     assert_allclose(run(backend, X, Y, metric, w=WEIGHTS), cdist(X, Y, metric, w=WEIGHTS), rtol=1e-10)
 

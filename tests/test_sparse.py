@@ -69,7 +69,8 @@ def on_the_cpu():
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("metric", NUMERIC + COUNTING)
-def test_distances_are_those_of_the_dense_rows(backend, metric, weighted):
+def test_distances_are_those_of_the_dense_rows(engine_backend, metric, weighted):
+    backend = engine_backend
     X = rows().round(0 if metric == "hamming" else 9)
     options = {"w": np.arange(90) % 4 / 3} if weighted else {}
     found = backend.to_host(pairwise_distances(compressed(backend, X), backend.asarray(X[:67]), metric, **options))
@@ -204,7 +205,7 @@ def test_crowded_rows_are_found_in_rounds(eps, weights):
 
 
 def test_memory_is_linear():
-    X = sp.random_array((5000, 50_000), density=2e-4, format="csr", rng=0)
+    X = sp.random_array((5000, 50_000), density=2e-4, format="csr", random_state=0)
     metrics.silhouette_score(X[:600], np.arange(600) % 2)
     tracemalloc.start()
     with gpuclust.config_context(memory=2**24):

@@ -90,7 +90,7 @@ def over_chunks(predict: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]
         if _is_dask_frame(X):
             return X.map_partitions(_predict_chunk, *args, meta=meta)
         rows = X.rechunk(dict.fromkeys(others, -1))
-        return rows.map_blocks(_predict_chunk, *args, drop_axis=others, meta=meta, token="predict")
+        return rows.map_blocks(_predict_chunk, *args, drop_axis=others, meta=meta)
 
     return method
 

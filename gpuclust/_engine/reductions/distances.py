@@ -36,19 +36,22 @@ def distances(rows: Items, columns: Items | None = None) -> Array:
     return out
 
 
-def tabulated(items: Items) -> Items:
-    """For several passes over a few very wide rows: the same raw distances, bit for bit, measured once."""
+def table_fits(items: Items) -> bool:
+    return len(items) ** 2 * items.dtype.itemsize <= items.backend.table_room(1 / 2)
+
+
+def as_table(items: Items) -> Items:
+    """The same raw distances, bit for bit, measured once and then read from a matrix."""
     n, backend = len(items), items.backend
-    small = n <= TABLE_ROWS and n * n * items.dtype.itemsize <= backend.budget() // 2
-    if not (small and is_wide(items) and items.n_features >= TABLE_FEATURES):
-        return items
+    raws = distances(dataclasses.replace(items, root=False, factors=(1.0, 1.0)))
+    positions = backend.np.arange(n, dtype=np.int32)[:, None]
+    return dataclasses.replace(items, metric=Lookup(raws.ravel(), 0, n, 1, 1.0, SYMMETRIC), data=positions)
 
-    def measure() -> Items:
-        raws = distances(dataclasses.replace(items, root=False, factors=(1.0, 1.0)))
-        positions = backend.np.arange(n, dtype=np.int32)[:, None]
-        return dataclasses.replace(items, metric=Lookup(raws.ravel(), 0, n, 1, 1.0, SYMMETRIC), data=positions)
 
-    return items.remember("_table", measure)
+def tabulated(items: Items) -> Items:
+    """For several passes of comparisons: a few very wide rows as a table, and other items as they are."""
+    pays = len(items) <= TABLE_ROWS and is_wide(items) and items.n_features >= TABLE_FEATURES
+    return items.remember("_table", lambda: as_table(items)) if pays and table_fits(items) else items
 
 
 def in_full(items: Items) -> Items:

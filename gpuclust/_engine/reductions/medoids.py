@@ -17,9 +17,8 @@ from gpuclust._engine import sequential
 from gpuclust._engine.backend import host_backend
 from gpuclust._engine.contract import CappedSums
 from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import DIRECTED, Lookup
 from gpuclust._engine.products import is_wide
-from gpuclust._engine.reductions.distances import distances, in_full, transposed
+from gpuclust._engine.reductions.distances import as_table, distances, in_full, table_fits, transposed
 from gpuclust._engine.reductions.groups import group_sums
 from gpuclust._engine.reductions.sums import tolerance
 from gpuclust._engine.sweep import Pairs, Sweep
@@ -28,15 +27,6 @@ TABLE_FROM = 320
 """With fewer items, pricing every candidate from the matrix costs less than starting a sweep."""
 STORED_FROM = 384
 """Bytes in a wide row from which the passes of a search are quicker over its distances, if those fit the budget."""
-
-
-def _stored(items: Items) -> Items:
-    """The same distances, bit for bit, read from a matrix where that pays. The items are unscaled."""
-    n, size, backend = len(items), items.dtype.itemsize, items.backend
-    if not is_wide(items) or items.n_features * size < STORED_FROM or n * n * size > backend.table_room(1 / 2):
-        return items
-    lookup = Lookup(distances(items).ravel(), 0, 1, n, 1.0, DIRECTED)
-    return Items(backend, lookup, backend.np.arange(n, dtype=np.int32)[:, None], items.dtype, ceiling=items.farthest)
 
 
 class Medoids:
@@ -51,9 +41,11 @@ class Medoids:
         refusal = f"Searching {n:,} rows for {capacity:,} medoids", "Lower n_clusters, or use method='clara'."
         backend.require((8 + items.dtype.itemsize) * n * capacity, *refusal)
         host_backend().require(items.dtype.itemsize * n * capacity, *refusal)
+        if is_wide(items) and items.n_features * items.dtype.itemsize >= STORED_FROM and table_fits(items):
+            items = as_table(items)
         # From a sweep's row to its column is what the column costs at that row.
         items = in_full(items) if items.is_symmetric else transposed(items)
-        self.items = _stored(dataclasses.replace(items, factors=(1.0, 1.0)))
+        self.items = dataclasses.replace(items, factors=(1.0, 1.0))
         self.weights = np.ldexp(weights, 1 - math.frexp(weights.max())[1])
         self.chosen: list[int] = []
         self.cost, self.rounding = 0.0, rounding
