@@ -20,6 +20,7 @@ def make_parser():
     add("--only", metavar="REGEX", default="", help="run the jobs whose 'name input' matches, ignoring case")
     add("--list", action="store_true", help="name the jobs without running them")
     add("--no-peers", action="store_true", help="do not time other libraries")
+    add("--hurry", action="store_true", help="time a peer once if it takes over half a second and does not compile")
     add("--repeats", metavar="N", type=int, default=5, help="warm runs, fewer for slow calls (default: %(default)s)")
     add("--markdown", metavar="FILE", type=Path, help="also write the results here")
     add("--profile", action="store_true", help="after the table, show where each job spends its time")
@@ -50,7 +51,7 @@ def main():
 
     report = Report(device, chosen, options.markdown)
     for job in chosen:
-        report.add(harness.run(job, options.repeats, with_peers=not options.no_peers))
+        report.add(harness.run(job, options.repeats, with_peers=not options.no_peers, hurry=options.hurry))
     report.summarise()
 
     # Last, because the CUDA profiler stays attached and would slow the launches of later timings.

@@ -1,6 +1,7 @@
 """Jobs, their targets, and how one is checked and timed. A quantity that was not measured is NaN."""
 
 import math
+import re
 import time
 import traceback
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from benchmarks.inputs import Input
 Call = Callable[[Input], Any]
 
 REPEAT_SECONDS = 1.0  # a call is not repeated again once its warm runs have taken this long
+COMPILING = re.compile("fast_hdbscan|flashlib|jax|keops|torch", re.IGNORECASE)  # peers whose first call is slow
 REHEARSAL_ROWS = 20_000  # enough to compile the code that a large input runs
 
 
@@ -138,7 +140,7 @@ def best_time(device, call, repeats):
     return min(times)
 
 
-def run(job, repeats, with_peers=True):
+def run(job, repeats, with_peers=True, hurry=False):
     """Check and time a job. Whatever goes wrong, with us or with a peer, ends up in the outcome."""
     outcome = Outcome(job)
     try:
@@ -152,7 +154,7 @@ def run(job, repeats, with_peers=True):
         return outcome
     for name, peer in job.peers.items() if with_peers else ():
         try:
-            outcome.rivals[name] = _time_rival(peer, job.data, repeats)
+            outcome.rivals[name] = _time_rival(peer, job.data, repeats, hurry and not COMPILING.search(name))
         except ModuleNotFoundError as error:
             outcome.notes.append(f"{name}: {error.name} is not installed")
         except Exception as error:
@@ -196,12 +198,12 @@ def _run_ours(outcome, repeats):
         outcome.seconds = best_time(device, call, repeats)
 
 
-def _time_rival(rival, data, repeats):
+def _time_rival(rival, data, repeats, hurry=False):
     call = partial(rival, data)
     data.device.release_memory()
     # The first call compiles, so it is rarely the best; but a slow peer gets only one more, and noise must not hurt it.
     first = timed(data.device, call)[0]
-    return min(first, best_time(data.device, call, repeats))
+    return first if hurry and first > REPEAT_SECONDS / 2 else min(first, best_time(data.device, call, repeats))
 
 
 def _describe(error):
