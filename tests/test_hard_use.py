@@ -10,7 +10,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -113,6 +113,16 @@ def limited(room, kind="RLIMIT_AS"):
         resource.setrlimit(kind, before)
 
 
+@contextmanager
+def without_spare_heap():
+    """Holds the large free blocks that earlier tests left with the allocator, and which a limit would not count."""
+    held = []
+    with limited(8 * MB), suppress(MemoryError):
+        while True:
+            held.append(np.empty(16 * MB, np.uint8))
+    yield
+
+
 # Ctrl-C
 
 
@@ -188,10 +198,10 @@ def _(value):
 @each_case("bulk")
 def test_a_call_that_runs_out_of_memory_says_how_much_it_needs_and_the_next_one_works(case):
     X, expected = case.form(noise(300_000), 1), case.run(SMALL)
-    message = ""
-    with leaving_nothing_behind() as refused, limited(40 * MB):
+    message, params = "", {"sample_size": 250_000} if hasattr(case.subject, "sample_size") else {}
+    with without_spare_heap(), leaving_nothing_behind() as refused, limited(40 * MB):
         try:
-            case.run_formed(X, n_jobs=1)
+            case.run_formed(X, n_jobs=1, **params)
         except MemoryError as error:
             message = str(error)
             refused.append(getattr(error, "_total_size", None))
