@@ -128,7 +128,7 @@ def _linear_reference(name, data):
 def _dunn_reference(data):
     clusters = _clusters(data.host_X.astype(np.float64), data.host_labels)
     across = [cdist(first, second) for i, first in enumerate(clusters) for second in clusters[:i]]
-    within = [pdist(members) for members in clusters]
+    within = [pdist(members) for members in clusters if len(members) > 1]
     diameter = max(map(np.max, within))
     return {
         "extreme": min(map(np.min, across)) / diameter,
