@@ -1,5 +1,8 @@
 """Every estimator behaves as scikit-learn expects."""
 
+import os
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +11,6 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gpuclust import (
     DBSCAN,
@@ -23,6 +25,9 @@ from gpuclust import (
 from gpuclust.metrics import silhouette_score
 from tests import dense
 from tests.datasets import blobs
+
+with mock.patch.dict(os.environ, SCIPY_ARRAY_API="1"):  # scikit-learn 1.6 demands it of this import
+    from sklearn.utils.estimator_checks import parametrize_with_checks
 
 ESTIMATORS = [
     DBSCAN(),
