@@ -7,11 +7,12 @@ from typing import Any
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._space import Arrays, Source, Space, arrays_for
-from gpuclust._space.checks import read_metric_params
-from gpuclust._space.coding import Coding
-from gpuclust._space.columns import is_frame
-from gpuclust._space.sparse_rows import takes_sparse
+from gpuclust._input import Arrays, Source, arrays_for
+from gpuclust._input.checks import read_metric_params
+from gpuclust._input.coding import Coding
+from gpuclust._input.columns import is_frame
+from gpuclust._input.sparse_rows import takes_sparse
+from gpuclust._space import Space
 from gpuclust._state import Stateful
 
 

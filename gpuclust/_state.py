@@ -8,10 +8,10 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from gpuclust._space import on_host
-from gpuclust._space.chunked import gathering
-from gpuclust._space.devices import is_tensor
-from gpuclust._space.tensors import exported, tables_imported
+from gpuclust._input import on_host
+from gpuclust._input.chunked import gathering
+from gpuclust._input.devices import is_tensor
+from gpuclust._input.tensors import exported, tables_imported
 
 _METHODS_OF_ROWS = ("fit", "fit_predict", "fit_transform", "predict", "score", "transform")
 _METHODS_OF_THE_FIT = ("cut", "dbscan_clustering")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._space import check_choice, check_flag, check_integer, read_random_state
+from gpuclust._input import check_choice, check_flag, check_integer, read_random_state
 
 __all__ = ["make_uncertain"]
 

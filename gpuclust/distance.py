@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpuclust._space import Source, arrays_for, check_integer, in_callers_type
+from gpuclust._input import Source, arrays_for, check_integer, in_callers_type
 
 __all__ = ["nearest_neighbors", "pairwise_distances"]
 

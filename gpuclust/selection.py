@@ -13,9 +13,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from gpuclust import _progress, metrics
-from gpuclust._space import Source, arrays_for, check_choice, check_integer, on_host, read_labels, read_weights, warn
-from gpuclust._space.checks import read_metric_params
-from gpuclust._space.chunked import gathered
+from gpuclust._input import Source, arrays_for, check_choice, check_integer, on_host, read_labels, read_weights, warn
+from gpuclust._input.checks import read_metric_params
+from gpuclust._input.chunked import gathered
 
 __all__ = ["Selection", "select_n_clusters"]
 

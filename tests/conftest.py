@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from gpuclust._engine import backend as backends
-from gpuclust._engine.cpu.backend import CpuBackend
-from gpuclust._engine.cuda.backend import CudaBackend
-from tests.emulator import HostRuntime
+from gpuclust._engine.device import backend as backends
+from gpuclust._engine.device.cpu.backend import CpuBackend
+from gpuclust._engine.device.cuda.backend import CudaBackend
+from tests.support.emulator import HostRuntime
 
 os.environ["MPLBACKEND"] = "agg"  # no test opens a window
 

@@ -24,7 +24,10 @@ def sentences(device):
 def _as_the_dense_sweep(job):
     def check(data, result):
         job.check(data, result)
-        with mock.patch("gpuclust._engine.products.WIDE", ()), mock.patch("gpuclust._engine.sweep.can_prune") as prune:
+        with (
+            mock.patch("gpuclust._engine.sweep.dot_product_bounds.WIDE", ()),
+            mock.patch("gpuclust._engine.sweep.sweep.can_prune") as prune,
+        ):
             prune.return_value = False
             expected = job.ours(data)
         same = all(np.array_equal(to_host(a), to_host(b)) for a, b in zip(result, expected, strict=True))

@@ -10,8 +10,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, Space
-from gpuclust._space.graph import Graph
+from gpuclust._input import Arrays
+from gpuclust._input.graph import Graph
+from gpuclust._space import Space
 
 
 class Clustering(NamedTuple):
@@ -21,8 +22,8 @@ class Clustering(NamedTuple):
 
 def dbscan(space: Space, eps: float, min_samples: float, weights: Any = None) -> Clustering:
     """The distances must be symmetric. Weights may be fractional, zero or negative."""
-    is_core = space.is_crowded(eps, _least_weight(min_samples), weights)
-    return Clustering(space.spread_keys(core_labels(space, eps, is_core), eps), space.xp.nonzero(is_core)[0])
+    is_core = space.is_core(eps, _least_weight(min_samples), weights)
+    return Clustering(space.label_borders(core_labels(space, eps, is_core), eps), space.xp.nonzero(is_core)[0])
 
 
 def core_labels(space: Space, eps: float, is_core: Any) -> Any:

@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from gpuclust._space import Source, arrays_for, check_integer, check_number, read_weights
-from gpuclust._space.chunked import over_chunks
-from gpuclust._space.graph import Graph, is_graph
+from gpuclust._input import Source, arrays_for, check_integer, check_number, read_weights
+from gpuclust._input.chunked import over_chunks
+from gpuclust._input.graph import Graph, is_graph
 from gpuclust.density._dbscan import Clustering, dbscan, dbscan_on_graph
 from gpuclust.density._neighbor_clusterer import NeighborClusterer
 

@@ -8,10 +8,9 @@ from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 from gpuclust._base import Clusterer
-from gpuclust._space import (
+from gpuclust._input import (
     Arrays,
     Source,
-    Space,
     arrays_for,
     check_choice,
     check_flag,
@@ -19,7 +18,8 @@ from gpuclust._space import (
     check_number,
     read_weights,
 )
-from gpuclust._space.chunked import over_chunks
+from gpuclust._input.chunked import over_chunks
+from gpuclust._space import Space
 from gpuclust.density import _peaks as peaks
 
 MAX_COUNTED_ROWS = 3 * 10**9

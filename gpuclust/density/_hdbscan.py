@@ -8,10 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust._space import (
+from gpuclust._input import (
     Arrays,
     Source,
-    Space,
     arrays_for,
     check_choice,
     check_flag,
@@ -19,6 +18,7 @@ from gpuclust._space import (
     check_number,
     check_radius,
 )
+from gpuclust._space import Space
 from gpuclust.density._hdbscan_tree import Hierarchy, Selection, clusters_below, hierarchy_of, stable_clusters
 from gpuclust.density._optics_input import ReachabilityClusterer, spread
 

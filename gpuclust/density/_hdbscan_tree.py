@@ -12,12 +12,12 @@ import scipy.sparse
 from scipy.sparse import csgraph
 
 from gpuclust._engine import sequential
+from gpuclust._input.graph import Graph
 from gpuclust._space import Space
-from gpuclust._space.graph import Graph
 from gpuclust.density._optics_input import on_device, stored_cores
 
 if TYPE_CHECKING:
-    from gpuclust._engine.sequential.condensed import Condensed
+    from gpuclust._engine.density.host.hdbscan_tree import Condensed
 
 
 class Hierarchy(NamedTuple):

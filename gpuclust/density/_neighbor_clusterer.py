@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.utils.validation import validate_data
 
 from gpuclust._base import Clusterer
-from gpuclust._space import Arrays, Source, check_choice, check_integer, on_host
-from gpuclust._space.graph import Graph, is_graph, read_graph
+from gpuclust._input import Arrays, Source, check_choice, check_integer, on_host
+from gpuclust._input.graph import Graph, is_graph, read_graph
 
 
 class NeighborClusterer(Clusterer):

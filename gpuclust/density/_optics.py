@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpuclust._space import (
+from gpuclust._input import (
     arrays_for,
     check_choice,
     check_flag,

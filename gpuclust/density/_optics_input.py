@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._space import Arrays, Source, Space, arrays_for, read_weights
-from gpuclust._space.chunked import over_chunks
-from gpuclust._space.graph import Graph, is_graph
+from gpuclust._input import Arrays, Source, arrays_for, read_weights
+from gpuclust._input.chunked import over_chunks
+from gpuclust._input.graph import Graph, is_graph
+from gpuclust._space import Space
 from gpuclust.density._neighbor_clusterer import NeighborClusterer
 
 

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuclust._engine import sequential
+from gpuclust._input.graph import Graph
 from gpuclust._space import Space
-from gpuclust._space.graph import Graph
 from gpuclust.density._optics_input import on_device, stored_cores
 
 if TYPE_CHECKING:
-    from gpuclust._engine.sequential.ordering import Visits
+    from gpuclust._engine.density.host.optics_order import Visits
 
 
 def optics_order(

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._space import Arrays, Space
+from gpuclust._input import Arrays
+from gpuclust._space import Space
 from gpuclust.density._oas import oas_density
 
 
@@ -92,7 +93,7 @@ def decision_graph(distinct: Distinct, rho: Any) -> Graph:
 def _nearest_denser(space: Space, rho: Any) -> tuple[Any, Any]:
     xp = space.xp
     order = xp.argsort(-rho, stable=True)
-    delta, parent = space.nearest_earlier(order)
+    delta, parent = space.nearest_denser(order)
     farthest = xp.max(space.distances(space.take(order[:1])))
     return xp.where(parent < 0, farthest, delta), parent
 

@@ -13,7 +13,8 @@ from scipy.sparse import csgraph
 from sklearn.utils import check_array
 
 from gpuclust._engine import sequential
-from gpuclust._space import Space, on_host, warn
+from gpuclust._input import on_host, warn
+from gpuclust._space import Space
 from gpuclust.hierarchy._merges import CENTRE_METHODS
 
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine import sequential
-from gpuclust._engine.reductions.ordered import Race
+from gpuclust._engine.linkage.ordered import EarlyStop
 from gpuclust._space import Space
 
 MATRIX_SIDE = 512
@@ -115,7 +115,7 @@ def _split(cluster: _Cluster, side: int) -> tuple[_Cluster, _Cluster]:
         picks, bars = sequential.splinter.next_moves(matrix, w, T, A, s, W, min(limit, m - 1 - n_moved))
         moves = arrays.take(candidates, arrays.asarray(picks))
         rivals = arrays.put(outside, candidates, arrays.full(candidates.shape[0], -math.inf))
-        race = Race(rivals, s + np.cumsum(w[picks]) - w[picks], bars, W - 1)
+        race = EarlyStop(rivals, s + np.cumsum(w[picks]) - w[picks], bars, W - 1)
 
     moved = outside == -math.inf
     splinter = cluster._replace(totals=sums, fresh_totals=sums, reach=reach).take(xp.nonzero(moved)[0])

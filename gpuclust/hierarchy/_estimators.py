@@ -15,8 +15,8 @@ from scipy.sparse.csgraph import connected_components
 
 from gpuclust._base import Clusterer
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, Source, arrays_for, check_flag, check_integer, check_radius, read_weights
-from gpuclust._space.chunked import over_chunks
+from gpuclust._input import Arrays, Source, arrays_for, check_flag, check_integer, check_radius, read_weights
+from gpuclust._input.chunked import over_chunks
 from gpuclust.hierarchy._connectivity import merge_connected, read_graph
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._merges import CENTRE_METHODS, Merges, all_merges, builder_for, coefficient, weighted_rows

@@ -10,9 +10,9 @@ from scipy.cluster.hierarchy import optimal_leaf_ordering
 from scipy.spatial.distance import squareform
 
 from gpuclust._engine import sequential
-from gpuclust._space import Arrays, Source, arrays_for, check_flag, in_callers_type, read_weights
-from gpuclust._space.chunked import gathered
-from gpuclust._space.metrics import resolve
+from gpuclust._input import Arrays, Source, arrays_for, check_flag, in_callers_type, read_weights
+from gpuclust._input.chunked import gathered
+from gpuclust._input.metrics import resolve
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._merges import all_merges, builder_for
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._space import Source, Space, check_choice
+from gpuclust._input import Source, check_choice
+from gpuclust._space import Space
 from gpuclust.hierarchy._merging import merge_all
 
 CENTRE_METHODS = ("ward", "centroid", "median")

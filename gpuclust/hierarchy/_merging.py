@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._engine.merging.forest import Forest
-from gpuclust._engine.products import is_wide
+from gpuclust._engine.linkage.forest import Forest
+from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._space import Space
 
 LARGE_CLUSTER = 256

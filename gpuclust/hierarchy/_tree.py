@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine import sequential
-from gpuclust._engine.backend import host_backend
-from gpuclust._space import Arrays, arrays_for, check_integer, check_radius, in_callers_type, on_host, warn
+from gpuclust._engine.device.backend import host_backend
+from gpuclust._input import Arrays, arrays_for, check_integer, check_radius, in_callers_type, on_host, warn
 from gpuclust.hierarchy._linkage import read_source
 
 

@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from gpuclust._space import Source, Space
+from gpuclust._input import Source
+from gpuclust._space import Space
 from gpuclust.metrics._partition import Partition, ratio, undefined
 
 

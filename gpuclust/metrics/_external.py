@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from gpuclust._space import arrays_for, check_choice, read_labels
+from gpuclust._input import arrays_for, check_choice, read_labels
 
 
 class _Table(NamedTuple):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from gpuclust._space import Source, arrays_for, check_choice, in_callers_type
+from gpuclust._input import Source, arrays_for, check_choice, in_callers_type
 from gpuclust.metrics._centroids import Centroids
 from gpuclust.metrics._mean_distances import MeanDistances, largest_mean_spread, mean_distances, silhouettes
 from gpuclust.metrics._partition import Partition, ratio, read_partition

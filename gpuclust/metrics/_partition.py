@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from sklearn.utils import check_random_state
 
-from gpuclust._space import Source, Space, check_choice, check_integer, read_labels, read_weights, warn
+from gpuclust._input import Source, check_choice, check_integer, read_labels, read_weights, warn
+from gpuclust._space import Space
 
 
 class Partition(NamedTuple):

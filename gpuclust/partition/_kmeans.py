@@ -13,9 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust import _progress
 from gpuclust._base import Clusterer
-from gpuclust._space import (
+from gpuclust._input import (
     Source,
-    Space,
     arrays_for,
     check_choice,
     check_integer,
@@ -25,9 +24,10 @@ from gpuclust._space import (
     read_weights,
     warn,
 )
-from gpuclust._space.chunked import over_chunks
-from gpuclust._space.devices import is_sparse
-from gpuclust._space.rows import read_rows
+from gpuclust._input.chunked import over_chunks
+from gpuclust._input.dense import read_rows
+from gpuclust._input.devices import is_sparse
+from gpuclust._space import Space
 from gpuclust.partition import _lloyd as lloyd
 
 _SEEDINGS = {"k-means++": lloyd.plus_plus_rows, "random": lloyd.random_rows}

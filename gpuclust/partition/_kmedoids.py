@@ -11,9 +11,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust._base import Clusterer
-from gpuclust._space import (
+from gpuclust._input import (
     Arrays,
-    Space,
     arrays_for,
     check_choice,
     check_integer,
@@ -22,7 +21,8 @@ from gpuclust._space import (
     read_weights,
     warn,
 )
-from gpuclust._space.chunked import over_chunks
+from gpuclust._input.chunked import over_chunks
+from gpuclust._space import Space
 from gpuclust.partition._kmedoids_methods import INITS, METHODS, Settings, assign, find_medoids
 
 

@@ -34,7 +34,7 @@ def plus_plus_rows(space: Space, n_clusters: int, weights: Any, random: np.rando
     else:
         ends = np.cumsum(_shares(space, weights))
         first = int(np.searchsorted(ends / ends[-1], draw, side="right"))
-    return space.spread_seeds(first, random.random_sample((n_clusters - 1, 2 + int(math.log(n_clusters)))), weights)
+    return space.kmeans_plusplus(first, random.random_sample((n_clusters - 1, 2 + int(math.log(n_clusters)))), weights)
 
 
 def random_rows(space: Space, n_clusters: int, weights: Any, random: np.random.RandomState) -> Any:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuclust._base import Clusterer
-from gpuclust._space import Source, arrays_for, on_host
+from gpuclust._input import Source, arrays_for, on_host
 from gpuclust.metrics._mean_distances import mean_distances, silhouettes
 from gpuclust.metrics._partition import Partition, read_partition
 from gpuclust.plot import _canvas as canvas

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gpuclust._space import arrays_for, on_host, read_labels
+from gpuclust._input import arrays_for, on_host, read_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._space import arrays_for, on_host
-from gpuclust._space.chunked import gathered
-from gpuclust._space.columns import column_names
-from gpuclust._space.devices import is_sparse
+from gpuclust._input import arrays_for, on_host
+from gpuclust._input.chunked import gathered
+from gpuclust._input.columns import column_names
+from gpuclust._input.devices import is_sparse
 from gpuclust.plot import _canvas as canvas
 from gpuclust.plot._mixed import gower_options, principal_coordinates
 from gpuclust.plot._view import View

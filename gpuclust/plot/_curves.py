@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._space import check_integer
+from gpuclust._input import check_integer
 from gpuclust.plot import _canvas as canvas
 from gpuclust.selection import Selection
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuclust._engine import sequential
-from gpuclust._space import arrays_for, check_integer, check_number, on_host
+from gpuclust._input import arrays_for, check_integer, check_number, on_host
 from gpuclust.hierarchy._tree import cut, read_tree
 from gpuclust.plot import _canvas as canvas
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._space import Source, arrays_for
-from gpuclust._space.columns import NUMBERS, frame_columns, is_frame, sparse_columns_joined
+from gpuclust._input import Source, arrays_for
+from gpuclust._input.columns import NUMBERS, frame_columns, is_frame, sparse_columns_joined
 
 LANDMARKS = 256
 """This many rows choose the directions. Every row is placed by its distances to them."""

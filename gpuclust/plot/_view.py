@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gpuclust._space import Arrays, on_host
-from gpuclust._space.columns import sparse_columns_joined
-from gpuclust._space.devices import is_sparse
-from gpuclust._space.rows import read_rows
-from gpuclust._space.sparse_rows import read_sparse
-from gpuclust._space.tensors import imported
+from gpuclust._input import Arrays, on_host
+from gpuclust._input.columns import sparse_columns_joined
+from gpuclust._input.dense import read_rows
+from gpuclust._input.devices import is_sparse
+from gpuclust._input.sparse_rows import read_sparse
+from gpuclust._input.tensors import imported
 
 SAMPLE_VALUES = 2**20
 """About this many values choose the directions, in at least 2,000 rows."""

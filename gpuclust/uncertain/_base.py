@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._base import Clusterer
-from gpuclust._space import Arrays, arrays_for, check_choice, read_weights
-from gpuclust._space.chunked import over_chunks
+from gpuclust._input import Arrays, arrays_for, check_choice, read_weights
+from gpuclust._input.chunked import over_chunks
 from gpuclust.uncertain._divergence import divergences, divergences_to_fitted
 from gpuclust.uncertain._objects import UncertainObjects, as_objects, comparable
 

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._space import Arrays, Source, Space
+from gpuclust._input import Arrays, Source
+from gpuclust._space import Space
 from gpuclust.density._dbscan import core_labels
 from gpuclust.density._optics_order import xi_labels
 from gpuclust.uncertain._base import symmetrise
 
 if TYPE_CHECKING:
-    from gpuclust._engine.sequential.ordering import Visits
+    from gpuclust._engine.density.host.optics_order import Visits
 
 XI_TRIALS = np.linspace(0.95, 0.01, 20).tolist()
 """Falling, so that the steepest wins among those that give the same labels."""

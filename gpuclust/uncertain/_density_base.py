@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from gpuclust._engine import sequential
-from gpuclust._space import (
+from gpuclust._input import (
     Arrays,
     arrays_for,
     check_choice,
@@ -24,7 +24,7 @@ from gpuclust.uncertain._base import ByDivergence, UncertainClusterer, Weighed, 
 from gpuclust.uncertain._objects import UncertainObjects
 
 if TYPE_CHECKING:
-    from gpuclust._engine.sequential.ordering import Visits
+    from gpuclust._engine.density.host.optics_order import Visits
 
 MAX_DRAWS = 128
 """Beyond this, the worlds of one vector of pairs take many megabytes."""

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._space import Arrays, arrays_for, check_flag, check_number, in_callers_type
-from gpuclust._space.divergence import Settings, compare_both_ways, learn_and_compare
+from gpuclust._input import Arrays, arrays_for, check_flag, check_number, in_callers_type
+from gpuclust._input.divergence import Settings, compare_both_ways, learn_and_compare
 from gpuclust.uncertain._objects import UncertainObjects, as_objects, comparable
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import clouds
-from gpuclust._space import Arrays, arrays_for, check_flag, on_host
-from gpuclust._space import samples as reading
-from gpuclust._space.categories import Categories, positions_in
+from gpuclust._engine.uncertain import samples as clouds
+from gpuclust._input import Arrays, arrays_for, check_flag, on_host
+from gpuclust._input import samples as reading
+from gpuclust._input.categories import Categories, positions_in
 
 
 class UncertainObjects:

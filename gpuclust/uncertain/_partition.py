@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust import _progress
-from gpuclust._engine import clouds
-from gpuclust._space import (
+from gpuclust._engine.uncertain import samples as clouds
+from gpuclust._input import (
     Arrays,
     Source,
     arrays_for,

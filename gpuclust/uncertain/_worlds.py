@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._space import Arrays, Source, Space
+from gpuclust._input import Arrays, Source
+from gpuclust._space import Space
 from gpuclust.uncertain import _density as density
 from gpuclust.uncertain._objects import UncertainObjects
 

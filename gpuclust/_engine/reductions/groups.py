@@ -11,20 +11,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._engine.contract import (
-    OMIT_LOWER,
-    OMIT_OWN,
-    TERM_RAW,
-    TERM_ROOT,
-    Farthest,
-    MirroredSums,
-)
-from gpuclust._engine.items import Items
+from gpuclust._engine.device.structs import Array
+from gpuclust._engine.device.vectors import sort_by_group
 from gpuclust._engine.reductions.distances import in_full
 from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
-from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import Pairs, Sweep, chosen, inverse
-from gpuclust._engine.vectors import sort_by_group
+from gpuclust._engine.sweep.contract import OMIT_LOWER, OMIT_OWN, TERM_RAW, TERM_ROOT, Farthest, MirroredSums
+from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.sweep import Pairs, Sweep, chosen, inverse
 
 
 def group_sums(items: Items, groups: Array, n_groups: int, weights: Array) -> Iterator[tuple[int, Array]]:

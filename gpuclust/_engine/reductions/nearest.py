@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuclust._engine.centres import assign
-from gpuclust._engine.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OMIT_DIAGONAL, OTHER_TAG, KNearest, Nearest
-from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import Chebyshev, Manhattan, Sparse, SquaredEuclidean
-from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import Pairs, Sweep, between, chosen, inverse, within
+from gpuclust._engine.device.structs import Array
+from gpuclust._engine.kmeans.driver import assign
+from gpuclust._engine.sweep.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OMIT_DIAGONAL, OTHER_TAG, KNearest, Nearest
+from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.metrics import Chebyshev, Manhattan, Sparse, SquaredEuclidean
+from gpuclust._engine.sweep.sweep import Pairs, Sweep, between, chosen, inverse, within
 
 FEW_COLUMNS = 128
 """Up to here, and with as many times more rows, preparing a sweep costs more than half a round of k-means."""
@@ -27,7 +27,7 @@ def nearest(rows: Items, columns: Items) -> tuple[Array, Array]:
     return rows.finish(raw), index
 
 
-def nearest_earlier(items: Items, order: Array) -> tuple[Array, Array]:
+def nearest_denser(items: Items, order: Array) -> tuple[Array, Array]:
     """The nearest item that comes earlier in ``order``; ties go to the earliest. The first gets inf and -1."""
     xp, rank = items.backend.np, inverse(items, order)
     pairs = within(items)

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.contract import TERM_COUNT, MirroredSums, RowSums
-from gpuclust._engine.items import Items
-from gpuclust._engine.metrics import Blocks
-from gpuclust._engine.structs import Array
-from gpuclust._engine.sweep import Pairs, Sweep, cut_runs
+from gpuclust._engine.device.structs import Array
+from gpuclust._engine.sweep.contract import TERM_COUNT, MirroredSums, RowSums
+from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.metrics import Blocks
+from gpuclust._engine.sweep.sweep import Pairs, Sweep, cut_runs
 
 MIRROR_FROM = 512
 """Below this many items the second half of the pairs costs less than the fixed-point bookkeeping."""

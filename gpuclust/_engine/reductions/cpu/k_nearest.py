@@ -1,0 +1,132 @@
+"""The ``KNearest`` reducer, which keeps its candidates in the scratch pool.
+
+Short lists stay sorted, ``[rank][lane]``, and all lanes insert at once. For long ones each lane appends to 2k places
+of its own, and keeps the better half whenever they are full.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.device.cpu.jit import inline
+from gpuclust._engine.device.cpu.lanes import LANES, bits, is_single, load, lowest_bit, select, store
+from gpuclust._engine.reductions.cpu.searches import precedes
+from gpuclust._engine.sweep.contract import NO_KEY, KNearest
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, conclude, prepare, take, wants
+
+MAX_SORTED = 64
+_LARGEST = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
+
+
+@inline
+def _largest(self: KNearest) -> float:
+    return _LARGEST[0] if is_single(self.best) else _LARGEST[1]
+
+
+@prepare.of(KNearest)
+def _(self: KNearest, task: Task, scratch: Scratch) -> None:
+    store(scratch.bounds, 0, _largest(self))
+    store(scratch.keys, 0, NO_KEY)
+    store(scratch.tally, 0, 0)
+    for rank in range(self.k if self.k <= MAX_SORTED else 0):
+        store(scratch.pool, rank * LANES, _largest(self))
+        store(scratch.pool_keys, rank * LANES, NO_KEY)
+
+
+@wants.of(KNearest)
+def _(self: KNearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    return precedes(near, self.key_ranges[2 * node], load(scratch.bounds, 0), load(scratch.keys, 0))
+
+
+@take.of(KNearest)
+def _(self: KNearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    k, raws, keys = self.k, scratch.pool, scratch.pool_keys
+    for j in range(begin, end):
+        place, key = (j - begin) * LANES, self.keys[j]
+        raw, bounds = load(scratch.tile, place), load(scratch.bounds, 0)
+        if not bits(raw <= bounds):
+            continue
+        if k <= MAX_SORTED:
+            _insert_in_lanes(raws, keys, k, raw, key)
+            store(scratch.bounds, 0, load(raws, (k - 1) * LANES))
+            store(scratch.keys, 0, load(keys, (k - 1) * LANES))
+            continue
+        lanes = bits(precedes(raw, key, bounds, load(scratch.keys, 0)))
+        while lanes:
+            lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
+            first, count = 2 * k * lane, scratch.tally[lane] + 1
+            raws[first + count - 1], keys[first + count - 1] = scratch.tile[place + lane], key
+            scratch.tally[lane] = k if count == 2 * k else count
+            if count == 2 * k:
+                _select(raws, keys, first, first + count, first + k - 1)
+                scratch.bounds[lane], scratch.keys[lane] = raws[first + k - 1], keys[first + k - 1]
+
+
+@conclude.of(KNearest)
+def _(self: KNearest, plan: Any, task: Task, scratch: Scratch) -> None:
+    k, raws, keys = self.k, scratch.pool, scratch.pool_keys
+    for lane in range(LANES):
+        first, step, count = lane, LANES, k
+        if k > MAX_SORTED:
+            first, step, count = 2 * k * lane, 1, min(scratch.tally[lane], k)
+            _select(raws, keys, first, first + scratch.tally[lane], first + k - 1)
+            first = _sort(raws, keys, first, count, first + k)
+        for rank in range(k):
+            out, at = (task.slot + lane) * k + rank, first + rank * step
+            self.best[out] = raws[at] if rank < count else _largest(self)
+            self.best_keys[out] = keys[at] if rank < count else NO_KEY
+
+
+@inline
+def _insert_in_lanes(raws: Any, keys: Any, k: int, raw: Any, key: int) -> None:
+    place = (k - 1) * LANES
+    held, held_key = load(raws, place), load(keys, place)
+    moving = precedes(raw, key, held, held_key)
+    while place > 0 and bits(moving):
+        before, before_key = load(raws, place - LANES), load(keys, place - LANES)
+        goes_on = precedes(raw, key, before, before_key)
+        store(raws, place, select(goes_on, before, select(moving, raw, held)))
+        store(keys, place, select(goes_on, before_key, select(moving, key, held_key)))
+        held, held_key, moving, place = before, before_key, goes_on, place - LANES
+    store(raws, place, select(moving, raw, held))
+    store(keys, place, select(moving, key, held_key))
+
+
+@inline
+def _swap(raws: Any, keys: Any, i: int, j: int) -> None:
+    raws[i], keys[i], raws[j], keys[j] = raws[j], keys[j], raws[i], keys[i]
+
+
+@inline
+def _select(raws: Any, keys: Any, begin: int, end: int, place: int) -> None:
+    """Quickselect: the entry that belongs at ``place`` goes there, and the better ones before it. No two are equal."""
+    while begin <= place < end:
+        _swap(raws, keys, begin + (end * 2654435761 + begin) % (end - begin), end - 1)
+        pivot, pivot_key, cut = raws[end - 1], keys[end - 1], begin
+        for i in range(begin, end - 1):
+            better = precedes(raws[i], keys[i], pivot, pivot_key)
+            _swap(raws, keys, i, cut)
+            cut += better
+        _swap(raws, keys, cut, end - 1)
+        begin, end = (cut + 1, end) if cut <= place else (begin, cut)
+
+
+@inline
+def _sort(raws: Any, keys: Any, first: int, count: int, spare: int) -> int:
+    """Merge sort, back and forth between ``first`` and ``spare``. Returns where the result lies."""
+    width = 1
+    while width < count:
+        for start in range(0, count, 2 * width):
+            left, middle, end = first + start, first + min(start + width, count), first + min(start + 2 * width, count)
+            right, out = middle, spare + start
+            while left < middle and right < end:
+                goes = precedes(raws[right], keys[right], raws[left], keys[left])
+                source = left + goes * (right - left)
+                raws[out], keys[out] = raws[source], keys[source]
+                left, right, out = left + 1 - goes, right + goes, out + 1
+            for source in range(left if left < middle else right, middle if left < middle else end):
+                raws[out], keys[out], out = raws[source], keys[source], out + 1
+        first, spare, width = spare, first, 2 * width
+    return first

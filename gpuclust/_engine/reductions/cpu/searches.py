@@ -1,0 +1,79 @@
+"""The reducers that compare distances: ``Nearest`` and ``Farthest``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpuclust._engine.device.cpu.jit import inline
+from gpuclust._engine.device.cpu.lanes import LANES, bits, load, maximum, minimum, select, splat, store
+from gpuclust._engine.sweep.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OTHER_TAG, Farthest, Nearest
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, conclude, prepare, take, wants
+
+
+@inline
+def precedes(raw: Any, key: Any, other_raw: Any, other_key: Any) -> Any:
+    """On scalars or lanes."""
+    return (raw < other_raw) | ((raw == other_raw) & (key < other_key))
+
+
+@inline
+def _beats(self: Nearest, raw: Any, key: Any, best: Any, best_key: Any, tags: Any) -> Any:
+    better = (raw <= best) & (key < best_key) if self.flat else precedes(raw, key, best, best_key)
+    return better & (key < tags) if self.rule == LOWER_KEY else better
+
+
+@inline
+def _row_tags(self: Nearest, row: int) -> Any:
+    return splat(self.keys, 0) if self.rule == ANY else load(self.row_tags, row)
+
+
+@prepare.of(Nearest)
+def _(self: Nearest, task: Task, scratch: Scratch) -> None:
+    store(scratch.bounds, 0, minimum(load(self.best, task.slot), self.radius))
+    store(scratch.keys, 0, NO_KEY)
+
+
+@wants.of(Nearest)
+def _(self: Nearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    tags = _row_tags(self, row)
+    if self.rule == MUTUAL:
+        near = maximum(maximum(near, self.core_ranges[2 * node]), load(self.row_cores, row))
+    wanted = _beats(self, near, self.key_ranges[2 * node], load(scratch.bounds, 0), load(scratch.keys, 0), tags)
+    if self.rule >= OTHER_TAG:
+        wanted = wanted & ((tags != self.tag_ranges[2 * node]) | (tags != self.tag_ranges[2 * node + 1]))
+    return wanted
+
+
+@take.of(Nearest)
+def _(self: Nearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    best, best_key, tags = load(scratch.bounds, 0), load(scratch.keys, 0), _row_tags(self, row)
+    for j in range(begin, end):
+        raw = load(scratch.tile, (j - begin) * LANES)
+        if bits(raw <= best):
+            if self.rule == MUTUAL:
+                raw = maximum(maximum(raw, self.column_cores[j]), load(self.row_cores, row))
+            better = _beats(self, raw, self.keys[j], best, best_key, tags)
+            if self.rule >= OTHER_TAG:
+                better = better & (tags != self.column_tags[j])
+            best, best_key = best if self.flat else select(better, raw, best), select(better, self.keys[j], best_key)
+    store(scratch.bounds, 0, best)
+    store(scratch.keys, 0, best_key)
+
+
+@conclude.of(Nearest)
+def _(self: Nearest, plan: Any, task: Task, scratch: Scratch) -> None:
+    store(self.best, task.slot, load(scratch.bounds, 0))
+    store(self.best_keys, task.slot, load(scratch.keys, 0))
+
+
+@absent.of(Farthest)
+def _(self: Farthest) -> float:
+    return 0.0
+
+
+@take.of(Farthest)
+def _(self: Farthest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    top, tags = load(self.maxima, task.slot), load(self.tags, row)
+    for j in range(begin, end):
+        top = select(tags == self.tags[j], maximum(top, load(scratch.tile, (j - begin) * LANES)), top)
+    store(self.maxima, task.slot, top)

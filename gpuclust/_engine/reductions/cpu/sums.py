@@ -1,0 +1,181 @@
+"""The reducers that add up: ``RowSums``, ``MirroredSums`` and ``Histogram``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.device.cpu.functions import exp2
+from gpuclust._engine.device.cpu.jit import inline
+from gpuclust._engine.device.cpu.lanes import (
+    LANES,
+    add_atomically,
+    bits,
+    bits_of,
+    count_bits,
+    fma,
+    lane_numbers,
+    load,
+    lowest_bit,
+    select,
+    splat,
+    sqrt,
+    store,
+    total,
+    widen,
+)
+from gpuclust._engine.sweep.contract import (
+    TERM_COUNT,
+    TERM_DECAY,
+    TERM_RAW,
+    TERM_ROOT,
+    Histogram,
+    MirroredSums,
+    RowSums,
+)
+from gpuclust._engine.sweep.cpu import reducer as r
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task
+
+
+@inline
+def _term(kind: int, parameter: float, raw: Any) -> Any:
+    if kind == TERM_RAW:
+        return raw
+    if kind == TERM_ROOT:
+        return sqrt(raw)
+    if kind == TERM_COUNT:
+        return select(raw <= parameter, splat(raw, 1), 0)
+    scaled = raw * -parameter
+    return exp2(scaled if kind == TERM_DECAY else scaled * (raw * parameter))
+
+
+@r.absent.of(RowSums, MirroredSums)
+def _(self: RowSums | MirroredSums) -> float:
+    return np.inf if self.term >= TERM_COUNT else 0.0
+
+
+@r.prepare.of(RowSums, MirroredSums)
+def _(self: RowSums | MirroredSums, task: Task, scratch: Scratch) -> None:
+    for place in range(0, task.end_row - task.first_row, LANES):
+        store(scratch.row_totals, place, 0.0)
+
+
+@r.wants.of(RowSums)
+def _(self: RowSums, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    return widen(_term(self.term, self.parameter, near)) * self.slack > load(scratch.row_totals, 0)
+
+
+@r.swallows.of(RowSums)
+def _(self: RowSums) -> bool:
+    return self.term == TERM_COUNT
+
+
+@r.covers.of(RowSums)
+def _(self: RowSums, scratch: Scratch) -> Any:
+    return splat(scratch.tile, self.parameter)
+
+
+@r.take_whole_box.of(RowSums)
+def _(self: RowSums, task: Task, scratch: Scratch, lanes: Any, begin: int, end: int) -> None:
+    sums = load(scratch.row_totals, 0)
+    store(scratch.row_totals, 0, select(lanes, sums + (self.cumulative[end] - self.cumulative[begin]), sums))
+
+
+@r.take.of(RowSums)
+def _(self: RowSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    part = splat(scratch.tile, 0)
+    for j in range(begin, end):
+        part = fma(self.weights[j], _term(self.term, self.parameter, load(scratch.tile, (j - begin) * LANES)), part)
+    store(scratch.row_totals, 0, load(scratch.row_totals, 0) + widen(part))
+
+
+@r.conclude.of(RowSums)
+def _(self: RowSums, plan: Any, task: Task, scratch: Scratch) -> None:
+    store(self.sums, task.slot, load(scratch.row_totals, 0))
+
+
+@r.wants.of(MirroredSums)
+def _(self: MirroredSums, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    return near <= self.reach
+
+
+@r.take.of(MirroredSums)
+def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    row_weights = select(lane_numbers() < task.end_row - row, load(self.weights, row), 0)
+    part = splat(scratch.tile, 0)
+    for j in range(begin, end):
+        place = (j - begin) * LANES
+        value = _term(self.term, self.parameter, load(scratch.tile, place))
+        part = fma(self.weights[j], value, part)
+        store(scratch.column_parts, place, fma(row_weights, value, load(scratch.column_parts, place)))
+    place = row - task.first_row
+    store(scratch.row_totals, place, load(scratch.row_totals, place) + widen(part))
+
+
+@r.flush.of(MirroredSums)
+def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch, begin: int, end: int) -> None:
+    line = self.group_labels[task.group] * plan.stride
+    for j in range(begin, end):
+        place = (j - begin) * LANES
+        add_atomically(self.sums, line + j, int(total(load(scratch.column_parts, place)) + 0.5))
+        store(scratch.column_parts, place, 0)
+
+
+@r.conclude.of(MirroredSums)
+def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch) -> None:
+    line = self.slice_labels[task.slice] * plan.stride
+    for row in range(task.first_row, task.end_row):
+        amount = int(scratch.row_totals[row - task.first_row] + 0.5)
+        if amount:
+            add_atomically(self.sums, line + row, amount)
+
+
+@r.wants.of(Histogram)
+def _(self: Histogram, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    return near <= self.high
+
+
+@r.swallows.of(Histogram)
+def _(self: Histogram) -> bool:
+    return True
+
+
+@r.covers.of(Histogram)
+def _(self: Histogram, scratch: Scratch) -> Any:
+    return splat(scratch.tile, np.nextafter(self.low, -self.low - self.high) if self.low > 0 else -1.0)
+
+
+@inline
+def _weight_of(self: Histogram, row: int, lanes: Any) -> int:
+    return total(select(lanes, load(self.weights, row), 0)) if self.weighted else count_bits(bits(lanes))
+
+
+@r.take_whole_box.of(Histogram)
+def _(self: Histogram, task: Task, scratch: Scratch, lanes: Any, begin: int, end: int) -> None:
+    inside = self.cumulative[end] - self.cumulative[begin] if self.weighted else end - begin
+    scratch.tally[0] += _weight_of(self, task.first_row, lanes) * inside
+
+
+@r.take.of(Histogram)
+def _(self: Histogram, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    below = 0
+    for j in range(begin, end):
+        place, column_weight = (j - begin) * LANES, self.weights[j] if self.weighted else 1
+        raws = load(scratch.tile, place)
+        below += column_weight * _weight_of(self, row, raws < self.low)
+        lanes = bits((raws >= self.low) & (raws <= self.high))
+        while lanes:  # equal distances go together
+            raw = scratch.tile[place + lowest_bit(lanes)]
+            lanes, weight = lanes & ~bits(raws == raw), column_weight * _weight_of(self, row, raws == raw)
+            add_atomically(self.bins, (bits_of(raw) - bits_of(self.low)) >> self.shift, weight)
+            entry = add_atomically(self.tallies, 1, 1) if self.room else 0
+            if entry < self.room:
+                self.listed[entry], self.listed_weights[entry] = raw, weight
+    scratch.tally[0] += below
+
+
+@r.conclude.of(Histogram)
+def _(self: Histogram, plan: Any, task: Task, scratch: Scratch) -> None:
+    add_atomically(self.tallies, 0, scratch.tally[0])
+    scratch.tally[0] = 0

@@ -1,0 +1,241 @@
+"""The metrics on lanes, as in ``kernels/sweep/metrics.cuh``: a state starts, adds each feature, and finishes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from gpuclust._engine.device.cpu.functions import LN2, exp2, log2, squared_angle
+from gpuclust._engine.device.cpu.jit import inline, method
+from gpuclust._engine.device.cpu.lanes import (
+    LANES,
+    absolute,
+    fma,
+    is_single,
+    load,
+    maximum,
+    minimum,
+    ones_in,
+    select,
+    splat,
+    store,
+)
+from gpuclust._engine.sweep import metrics as m
+from gpuclust._engine.sweep.dot_product_bounds import Products, WideEuclidean
+
+
+@method
+def start(metric: Any, zero: Any) -> Any:
+    return zero
+
+
+@method
+def add(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    """The state after feature k, whose values are the lanes ``a`` and ``b``."""
+    raise NotImplementedError
+
+
+@method
+def finish(metric: Any, state: Any) -> Any:
+    return state
+
+
+@method
+def add_to_bound(metric: Any, bound: Any, a: Any, b: Any, k: int) -> Any:
+    """The same as ``add``, in the norm that measures the way to a box."""
+    return add(metric, bound, a, b, k)
+
+
+@method
+def at_least(metric: Any, near: Any) -> Any:
+    """The lowest raw distance of a pair that is at least ``near`` apart in that norm."""
+    return near
+
+
+@method
+def at_most(metric: Any, far: Any) -> Any:
+    return far
+
+
+@method
+def fill(metric: Any, rows: Any, at: int, columns: Any, d: int, begin: int, end: int, tile: Any) -> None:
+    """``tile[column - begin][lane]``: raw distances from the packed rows at ``at``. It may write three columns more."""
+    for j in range(begin, end, 4):
+        c0, c1, c2, c3 = j * d, min(j + 1, end - 1) * d, min(j + 2, end - 1) * d, min(j + 3, end - 1) * d
+        s0 = s1 = s2 = s3 = start(metric, splat(tile, 0))
+        for k in range(d):
+            a = load(rows, at + k * LANES)
+            s0 = add(metric, s0, a, splat(a, columns[c0 + k]), k)
+            s1 = add(metric, s1, a, splat(a, columns[c1 + k]), k)
+            s2 = add(metric, s2, a, splat(a, columns[c2 + k]), k)
+            s3 = add(metric, s3, a, splat(a, columns[c3 + k]), k)
+        place = (j - begin) * LANES
+        store(tile, place, finish(metric, s0))
+        store(tile, place + LANES, finish(metric, s1))
+        store(tile, place + 2 * LANES, finish(metric, s2))
+        store(tile, place + 3 * LANES, finish(metric, s3))
+
+
+@method
+def fill_paired(metric: Any, rows: Any, columns: Any, d: int, out: Any, place: int) -> None:
+    """Raw distances between one vector of packed rows and one of packed columns, lane with lane."""
+    state = start(metric, splat(out, 0))
+    for k in range(d):
+        state = add(metric, state, load(rows, k * LANES), load(columns, k * LANES), k)
+    store(out, place, finish(metric, state))
+
+
+@inline
+def _ratio(above: Any, below: Any) -> Any:
+    return select(above > 0, minimum(above / below, 2.0**60), 0.0)
+
+
+@add.of(m.SquaredEuclidean, WideEuclidean, Products)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    return fma(a - b, a - b, state)
+
+
+@add.of(m.Manhattan)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    return state + absolute(a - b)
+
+
+@add.of(m.Chebyshev)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    return maximum(state, absolute(a - b))
+
+
+@start.of(m.Minkowski, m.BrayCurtis, m.Arc, m.Gower)
+def _(metric: Any, zero: Any) -> Any:
+    return zero, zero
+
+
+@add.of(m.Minkowski)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    (top, total), gap = state, absolute(a - b)
+    share = _ratio(minimum(gap, top), maximum(gap, top))
+    power = select(share > 0, exp2(metric.p * log2(share)), 0.0)
+    return maximum(gap, top), select(gap > top, fma(total, power, 1.0), total + power)
+
+
+@finish.of(m.Minkowski)
+def _(metric: Any, state: Any) -> Any:
+    return state[0] * exp2(log2(maximum(state[1], 1.0)) / metric.p)
+
+
+@add.of(m.Canberra)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    return fma(metric.weights[k], _ratio(absolute(a - b), absolute(a) + absolute(b)), state)
+
+
+@add.of(m.BrayCurtis)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    return fma(metric.weights[k], absolute(a - b), state[0]), fma(metric.weights[k], absolute(a + b), state[1])
+
+
+@finish.of(m.BrayCurtis)
+def _(metric: Any, state: Any) -> Any:
+    return _ratio(state[0], state[1])
+
+
+@add.of(m.Hamming)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    return select(a != b, state + metric.weights[k], state)
+
+
+@finish.of(m.Hamming)
+def _(metric: Any, state: Any) -> Any:
+    return state / metric.total
+
+
+@add.of(m.JensenShannon)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    u = _ratio(absolute(a - b), a + b)
+    series = splat(u, 0)
+    for power in range(6 if is_single(u) else 12, 0, -1):
+        series = fma(series, u * u, 1 / (power * (2 * power - 1)))
+    direct = fma(1 + u, log2(1 + u), (1 - u) * log2(1 - u)) * LN2
+    return fma(a + b, select(u < 0.25, series * (u * u), direct), state)
+
+
+@finish.of(m.JensenShannon)
+def _(metric: Any, state: Any) -> Any:
+    return state * 0.25
+
+
+@add.of(m.Arc)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    return fma(a - b, a - b, state[0]), fma(a + b, a + b, state[1])
+
+
+@finish.of(m.Arc)
+def _(metric: Any, state: Any) -> Any:
+    return squared_angle(state[0], state[1])
+
+
+@add_to_bound.of(m.Arc)
+def _(metric: Any, bound: Any, a: Any, b: Any, k: int) -> Any:
+    return fma(a - b, a - b, bound)
+
+
+@at_least.of(m.Arc)
+def _(metric: Any, near: Any) -> Any:
+    return squared_angle(near, (4 + 2.0**-46) - near)  # the two squared chords add up to 4, but for rounding
+
+
+@at_most.of(m.Arc)
+def _(metric: Any, far: Any) -> Any:
+    return squared_angle(far, maximum((4 - 2.0**-46) - far, 0.0))
+
+
+@add.of(m.Gower)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    (terms, total), w = state, metric.weights[k]
+    if k < metric.nominal:
+        return fma(metric.scales[k], absolute(a - b), terms), total
+    if k < metric.numeric_with_gaps:
+        return select(a != b, terms + w, terms), total
+    if k < metric.nominal_with_gaps:
+        gap = absolute(a - b)
+        return select(gap >= 0, fma(metric.scales[k], gap, terms), terms), select(gap >= 0, total + w, total)
+    gap, usable = absolute(a - b), a + b > (-math.inf if k < metric.asymmetric else 0.0)
+    return select(gap > 0, terms + w, terms), select(usable, total + w, total)
+
+
+@finish.of(m.Gower)
+def _(metric: Any, state: Any) -> Any:
+    total = state[1] + metric.total
+    return select(total > 0, minimum(state[0] / total, metric.top), metric.undefined)
+
+
+@start.of(m.Boolean)
+def _(metric: Any, zero: Any) -> Any:
+    return zero, zero, zero
+
+
+@add.of(m.Boolean)
+def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    (both, first, second), w = state, metric.weights[k]
+    return fma(w, ones_in(a & b, both), both), fma(w, ones_in(a, both), first), fma(w, ones_in(b, both), second)
+
+
+@finish.of(m.Boolean)
+def _(metric: Any, state: Any) -> Any:
+    both, only_first, only_second = state[0], state[1] - state[0], state[2] - state[0]
+    differ, crossed = only_first + only_second, only_first * only_second
+    above, below = differ, splat(both, metric.total)
+    if metric.formula == m.DICE:
+        below = 2 * both + differ
+    elif metric.formula == m.JACCARD:
+        below = both + differ
+    elif metric.formula == m.KULSINSKI:
+        above, below = differ + (metric.total - both), differ + metric.total
+    elif metric.formula == m.ROGERS_TANIMOTO:
+        above, below = 2 * differ, metric.total + differ
+    elif metric.formula == m.RUSSELL_RAO:
+        above = metric.total - both
+    elif metric.formula == m.SOKAL_SNEATH:
+        above, below = 2 * differ, both + 2 * differ
+    elif metric.formula == m.YULE:
+        above, below = 2 * crossed, both * maximum(metric.total - both - differ, 0.0) + crossed
+    return _ratio(above, below)

@@ -1,0 +1,74 @@
+"""When the CPU takes products, and the codes that it makes for them."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.device.cpu.jit import marshal
+from gpuclust._engine.device.cpu.lanes import LANES
+from gpuclust._engine.device.cpu.memory import aligned
+from gpuclust._engine.device.cpu.threads import in_ranges
+from gpuclust._engine.device.structs import Array
+from gpuclust._engine.sweep.contract import Tiling
+from gpuclust._engine.sweep.cpu import dot_product_bounds as products
+from gpuclust._engine.sweep.cpu.sweep import pack_rows
+from gpuclust._engine.sweep.dot_product_bounds import (
+    Codes,
+    Coding,
+    WideEuclidean,
+    empty_codes,
+    is_wide,
+    only_compares,
+    products_for,
+)
+from gpuclust._engine.sweep.metrics import Metric
+from gpuclust._engine.sweep.sweep import Sweep
+
+
+class CpuCoder:
+    np: Any = np
+    fewest = 256, 2048
+    """The rows and the columns from which products repay their codes, at 128 float32 features and without a tree."""
+
+    def share(self, n_features: int, *, split: bool) -> float:
+        return math.sqrt(n_features) / products.LENGTH  # a rest is about 0.29 of this, relative to its row
+
+    def error(self, n_features: int, *, split: bool) -> float:
+        return 0.0
+
+    def encode(self, data: Array, coding: Coding) -> Codes:
+        n, d = data.shape
+        codes = empty_codes(np, np.empty((n, (d + 1) // 2), np.int32), n, data.dtype)
+        structs = marshal(coding, data.dtype), marshal(codes, data.dtype)
+        in_ranges(lambda begin, end: products.encode(data, begin, end, *structs, aligned(d + LANES, "f8")), n, d)
+        for terms in codes[1:]:
+            terms[n:] = terms[n - 1]
+        return codes
+
+
+CODER = CpuCoder()
+
+
+def fastest_form(sweep: Sweep, reducer: Any) -> Metric:
+    rows, columns = sweep.pairs.rows, sweep.pairs.columns
+    if not is_wide(columns):
+        return rows.metric
+    if not (only_compares(reducer) and _products_pay(sweep)):
+        return WideEuclidean()
+    both = products_for(CODER, rows, columns)
+    return both._replace(rows=packed(both.rows, sweep.row_bounds, sweep.tiling))
+
+
+def packed(codes: Codes, row_bounds: Array, tiling: Tiling) -> Codes:
+    """The codes in the layout of a sweep's rows."""
+    return codes._replace(words=pack_rows(codes.words, row_bounds, tiling.group_size))
+
+
+def _products_pay(sweep: Sweep) -> bool:
+    """They save three times as much in float64. A tree leaves fewer pairs, and those are the most often in doubt."""
+    rows, columns = CODER.fewest
+    gain = (3 if sweep.dtype == np.float64 else 1) * min(sweep.pairs.columns.n_features / 128, 1)
+    return sweep.n_rows * gain >= rows and sweep.n_columns * gain >= columns * (16 if sweep.pairs.tree else 1)

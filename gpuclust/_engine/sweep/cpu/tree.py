@@ -1,0 +1,87 @@
+"""The k-d order, and ranges over its implicit tree."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpuclust._engine.device.cpu.jit import inline, kernel
+from gpuclust._engine.sweep.contract import TREE_LEAF
+
+PROBES = 32
+
+
+@kernel
+def split_cells(
+    data: Any, n: int, d: int, order: Any, keys: Any, axes: Any, tree_size: int, last: int, top: int
+) -> None:
+    """Splits node ``top`` and those below it along their widest feature, down to cells of ``last`` rows."""
+    nodes, size = 1, tree_size
+    while (tree_size // size) * 2 <= top:
+        size //= 2
+    while size > last:
+        for node in range(top * nodes, (top + 1) * nodes):
+            begin = node * size - tree_size
+            end = min(begin + size, n)
+            if begin + size // 2 < end:
+                axis = axes[node] = _widest(data, d, order, begin, end)
+                for i in range(begin, end):
+                    keys[i] = data[order[i] * d + axis]
+                _select(keys, order, begin, end, begin + size // 2)
+        nodes, size = 2 * nodes, size // 2
+
+
+@inline
+def _widest(data: Any, d: int, order: Any, begin: int, end: int) -> int:
+    axis, widest, step = 0, -1.0, max((end - begin) // PROBES, 1)
+    for k in range(d):
+        origin, first, second, count = float(data[order[begin] * d + k]), 0.0, 0.0, 0
+        for i in range(begin, end, step):
+            value = data[order[i] * d + k] - origin
+            first, second, count = first + value, second + value * value, count + 1
+        spread = second - first * first / count
+        if spread > widest:
+            axis, widest = k, spread
+    return axis
+
+
+@inline
+def _select(keys: Any, order: Any, begin: int, end: int, place: int) -> None:
+    """Quickselect without branches on the data: no key before ``place`` exceeds one from there on."""
+    seed = begin
+    while begin < place < end:
+        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF  # random probes, so that no order of rows is slow
+        a, b, c = keys[begin + seed % (end - begin)], keys[place], keys[end - 1 - (seed >> 7) % (end - begin)]
+        pivot = max(min(a, b), min(max(a, b), c))
+        cut = _partition(keys, order, begin, end, pivot, False)
+        if cut == begin:  # the pivot is the lowest key: set its copies aside
+            begin = _partition(keys, order, begin, end, pivot, True)
+        elif cut <= place:
+            begin = cut
+        else:
+            end = cut
+
+
+@inline
+def _partition(keys: Any, order: Any, begin: int, end: int, pivot: float, inclusive: bool) -> int:
+    cut = begin
+    for i in range(begin, end):
+        key, row = keys[i], order[i]
+        keys[i], order[i] = keys[cut], order[cut]
+        keys[cut], order[cut] = key, row
+        cut += (key <= pivot) if inclusive else (key < pivot)
+    return cut
+
+
+@kernel
+def fill_ranges(values: Any, n: int, width: int, n_leaves: int, ranges: Any) -> None:
+    """Narrows the inverted ranges it is given to those of the rows under each node."""
+    for row in range(n):
+        leaf = 2 * (n_leaves + row // TREE_LEAF) * width
+        for k in range(width):
+            value, at = values[row * width + k], leaf + 2 * k
+            ranges[at], ranges[at + 1] = min(ranges[at], value), max(ranges[at + 1], value)
+    for node in range(n_leaves - 1, 0, -1):
+        for k in range(0, 2 * width, 2):
+            at, left = 2 * node * width + k, 4 * node * width + k
+            ranges[at] = min(ranges[left], ranges[left + 2 * width])
+            ranges[at + 1] = max(ranges[left + 1], ranges[left + 2 * width + 1])

@@ -1,0 +1,88 @@
+"""When a GPU takes products, and the codes that it makes for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.device.cuda.launch import Runtime, prepared
+from gpuclust._engine.device.structs import Array
+from gpuclust._engine.linkage.clusters import LINK_ROOT, Links
+from gpuclust._engine.sweep.contract import TERM_ROOT, Tiling
+from gpuclust._engine.sweep.cuda.tiling import N_TASKS, WARP
+from gpuclust._engine.sweep.dot_product_bounds import (
+    SEARCHES,
+    SUMS,
+    Codes,
+    Coding,
+    empty_codes,
+    is_wide,
+    only_compares,
+    products_for,
+)
+from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.metrics import Metric
+from gpuclust._engine.sweep.sweep import Sweep, ceil_div
+
+CHUNK = 32
+"""Features in the unit of ``kernels/sweep/codes.cuh``."""
+
+
+class CudaCoder:
+    fewest = 128, 1024
+    """The rows and the columns from which products repay their codes."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime, self.np = runtime, runtime.np
+
+    def share(self, n_features: int, *, split: bool) -> float:
+        return 2.0**-21 if split else 2.0**-11
+
+    def error(self, n_features: int, *, split: bool) -> float:
+        """Tensor cores multiply exactly, but truncate as they add, in blocks of 8 terms or more.
+
+        Each term, the sum so far and the result are allowed to lose 2^-23 of the largest: 40 u for 16 features. With
+        split codes that sum starts from 0, its rounded addition costs u, and the second parts cost 2 u in the sum and
+        4 u for their own product, which is left out.
+        """
+        steps = 2 * ceil_div(n_features, CHUNK)
+        return (46 + steps if split else 40 * steps) * 2.0**-24 * (1 + 2**-6)
+
+    def encoder(self, data: Array, coding: Coding) -> tuple[Codes, Callable[[], None]]:
+        """Room for the codes, and a launch that makes them from what the data holds at the time."""
+        n, per_row = len(data), ceil_div(coding.n_features, CHUNK) * CHUNK // 2 * (1 + coding.split)
+        count = ceil_div(n, WARP) * WARP
+        codes = empty_codes(self.np, self.np.empty(count * per_row, np.int32), n, data.dtype)
+        args = data, n, count, coding, codes
+        return codes, prepared(self.runtime, ("sweep/encode.cu",), "encode", count, *args, T=data.dtype)
+
+    def encode(self, data: Array, coding: Coding) -> Codes:
+        codes, fill = self.encoder(data, coding)
+        fill()
+        return codes
+
+    def tiling(self, reducer: type, items: Items, k: int) -> Tiling | None:
+        """The shape of a sweep that may take products, or None for one that will not."""
+        if reducer not in (*SEARCHES, *SUMS, Links) or not self._serves(items):
+            return None
+        rows = 1 if items.dtype.itemsize == 8 or k > 16 else 2
+        return Tiling(WARP * rows, 128, N_TASKS.get(reducer, 2**16), WARP, 2)
+
+    def fastest_form(self, sweep: Sweep, reducer: Any) -> Metric:
+        rows, columns = sweep.pairs.rows, sweep.pairs.columns
+        split = rows.dtype == np.float32 and _sums_roots(reducer)
+        if self._serves(columns) and len(rows) >= self.fewest[0] and (split or only_compares(reducer)):
+            return products_for(self, rows, columns, split=split)
+        return rows.metric
+
+    def _serves(self, columns: Items) -> bool:
+        return self.runtime.has_tensor_cores and is_wide(columns) and len(columns) >= self.fewest[1]
+
+
+def _sums_roots(reducer: Any) -> bool:
+    """A root halves the relative error. Without that, too few products would be close enough to keep."""
+    if isinstance(reducer, Links):
+        return reducer.link == LINK_ROOT
+    return isinstance(reducer, SUMS) and reducer.term == TERM_ROOT

@@ -1,0 +1,142 @@
+"""The product sweep, for wide Euclidean rows: dot products of 16-bit codes bound each raw distance from both sides.
+
+A sweep asks the reducer whether it *doubts* a pair, that is, whether two values between the bounds could make it act
+differently. If so, the pair is measured directly; if not, the lower bound stands in for it. So every comparison comes
+out as in the dense sweep. Codes that are *split* into two parts are fine enough for sums, which then keep the product's
+own value where the bounds are close, and doubt it elsewhere.
+
+The bound. A row, less a common origin, is a scale of its own times a vector of codes, plus a rest of length r. Let D be
+the distance between rows a and b, and x that between their coded parts, whose squared lengths are n_a and n_b.
+
+1. By the triangle inequality, |D - x| <= r_a + r_b =: r. For any share e, 2 x r <= e x^2 + r^2 / e, and so
+   (1 - e) (x^2 - r^2 / e) <= D^2 <= (1 + e) (x^2 + r^2 / e), where r^2 <= 2 r_a^2 + 2 r_b^2.
+2. The sweep computes x^2 as q = n_a + n_b - 2 s_a s_b (codes_a . codes_b). Let the dot product err by at most t times
+   the product of the two lengths, of which twice is at most n_a + n_b. The other steps are worth 8 roundings of
+   n_a + n_b at most, each by u, half the working precision's epsilon. So |q - x^2| <= (t + 8 u) (n_a + n_b).
+3. The dense sweep's raw distance is within (d + 2) u of D^2, relatively and to first order. Squares that underflow or
+   are flushed, there or here, each lose less than the smallest normal number.
+
+So with a *margin* per row, m = 2 r^2 / e + (t + 8 u) n + 2 d tiny, the raw distance lies between
+``below * (q - m_a - m_b)`` and ``above * (q + m_a + m_b)``. Each r is measured, in float64. The origin is a median and
+the scales are per row, so neither an offset nor an outlier widens the bounds of the other rows.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+
+from gpuclust._engine.device.structs import Array, Flag, Int32s, Real, Reals
+from gpuclust._engine.linkage.clusters import Partners
+from gpuclust._engine.sweep.contract import (
+    TERM_COUNT,
+    Components,
+    Farthest,
+    Histogram,
+    KNearest,
+    MirroredSums,
+    Nearest,
+    RowSums,
+)
+from gpuclust._engine.sweep.metrics import SquaredEuclidean
+
+if TYPE_CHECKING:
+    from gpuclust._engine.sweep.items import Items
+
+SEARCHES = (Nearest, KNearest, Farthest, Histogram, Components, Partners)
+SUMS = (RowSums, MirroredSums)
+WIDE = range(32, 2**15)
+"""Features. Below, direct differences cost no more than the bounds do. Above, the bounds decide little."""
+PADDING = 64
+"""Per-row terms repeat their last entry this often, so that a tile can read past the end."""
+
+
+class Codes(NamedTuple):
+    words: Int32s  # two codes each, in the back end's layout
+    scales: Reals
+    norms: Reals
+    margins: Reals
+
+
+class Coding(NamedTuple):
+    """How to make codes. A row whose squared length exceeds ``ceiling`` gets zeros and an infinite margin."""
+
+    origin: Reals
+    share: float  # a margin is 2.01 r^2 over this, of which the excess covers the rounding of r itself,
+    per_norm: float  # and n times this,
+    floor: float  # and this, for underflow
+    ceiling: float
+    n_features: int
+    split: Flag
+
+
+class WideEuclidean(NamedTuple):
+    """``SquaredEuclidean`` in a tile that is shaped for many features."""
+
+
+class Products(NamedTuple):
+    """``SquaredEuclidean``, with the codes of a sweep's rows and columns."""
+
+    rows: Codes
+    columns: Codes
+    below: Real
+    above: Real
+    split: Flag
+
+
+class Coder(Protocol):
+    """What each back end implements."""
+
+    np: Any
+
+    def share(self, n_features: int, *, split: bool) -> float:
+        """The e of the bound. Any is right, and the best is near the ratio of r to x."""
+
+    def error(self, n_features: int, *, split: bool) -> float:
+        """The t of the bound."""
+
+    def encode(self, data: Array, coding: Coding) -> Codes: ...
+
+
+class Coded:
+    """A table with its codes. Another table is coded about the same origin, to be measured against it."""
+
+    def __init__(self, coder: Coder, data: Array, *, split: bool = False) -> None:
+        (n, d), limits = data.shape, np.finfo(data.dtype)
+        sample = coder.np.sort(data[:: max(1, n // 63)], axis=0)
+        self.coding = Coding(
+            origin=sample[len(sample) // 2].copy(),
+            share=coder.share(d, split=split),
+            # Norms are summed in float64, where that of half-precision codes is not exact.
+            per_norm=coder.error(d, split=split) + 4 * float(limits.eps) + d * 2.0**-53,
+            floor=2 * d * float(limits.tiny),
+            ceiling=float(limits.max) / 64,
+            n_features=d,
+            split=int(split),
+        )
+        self.codes = coder.encode(data, self.coding)
+        # Sums are held against the true distance, and comparisons against the dense sweep's.
+        self._rounding = (2 if split else d + 8) * float(limits.eps)
+
+    def products(self, rows: Codes, columns: Codes) -> Products:
+        share, rounding = self.coding.share, self._rounding
+        return Products(rows, columns, (1 - share) * (1 - rounding), (1 + share) * (1 + rounding), self.coding.split)
+
+
+def is_wide(items: Items) -> bool:
+    return isinstance(items.metric, SquaredEuclidean) and items.n_features in WIDE
+
+
+def only_compares(reducer: Any) -> bool:
+    return isinstance(reducer, SEARCHES) or (isinstance(reducer, SUMS) and reducer.term == TERM_COUNT)
+
+
+def products_for(coder: Coder, rows: Items, columns: Items, *, split: bool = False) -> Products:
+    """The columns keep their codes, since rounds of searches bring ever fewer rows to the same ones."""
+    coded = columns.remember(f"codes, {split=}", lambda: Coded(coder, columns.data, split=split))
+    return coded.products(coded.codes if rows is columns else coder.encode(rows.data, coded.coding), coded.codes)
+
+
+def empty_codes(xp: Any, words: Array, n: int, dtype: np.dtype) -> Codes:
+    return Codes(words, *xp.empty((3, -(-n // PADDING) * PADDING + PADDING), dtype))

@@ -1,0 +1,130 @@
+"""The compiled metrics. ``cpu/metrics.py`` and ``kernels/sweep/metrics.cuh`` implement each under the same name.
+
+A metric gives the *raw* distance, which orders pairs as the true one does; ``Items`` holds the last step.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gpuclust._engine.device.structs import Array, Doubles, Int32s, Int64s, Real
+
+
+class SquaredEuclidean(NamedTuple):
+    pass
+
+
+class Manhattan(NamedTuple):
+    pass
+
+
+class Chebyshev(NamedTuple):
+    pass
+
+
+NORMS = (SquaredEuclidean, Manhattan, Chebyshev)
+
+
+class Arc(NamedTuple):
+    """The squared angle between unit vectors in three dimensions."""
+
+
+BOXED = (*NORMS, Arc)
+"""The metrics for which a box bounds the distance, so that sweeps can prune."""
+
+
+class Minkowski(NamedTuple):
+    p: Real
+
+
+class Canberra(NamedTuple):
+    weights: Array
+
+
+class BrayCurtis(NamedTuple):
+    weights: Array
+
+
+class Hamming(NamedTuple):
+    weights: Array
+    total: Real
+
+
+class JensenShannon(NamedTuple):
+    """The divergence, of rows that sum to one."""
+
+
+class Gower(NamedTuple):
+    """The weighted mean of the terms of the features that a pair can use; NaN is a gap.
+
+    Features come in five runs: numeric and nominal ones without gaps, which weigh ``total``, both with gaps, and
+    asymmetric ones. The integers say where each run after the first begins.
+    """
+
+    weights: Array
+    scales: Array  # of a numeric feature: its weight over its range
+    total: Real
+    top: Real  # no distance exceeds it, not even by rounding
+    undefined: Real  # the distance of a pair that can use no feature
+    nominal: int
+    numeric_with_gaps: int
+    nominal_with_gaps: int
+    asymmetric: int
+
+
+DICE, JACCARD, KULSINSKI, MATCHING, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, YULE = range(8)
+
+
+class Boolean(NamedTuple):
+    """A formula of the weighted counts of true features, in int32 words of features that share a weight."""
+
+    weights: Array
+    total: Real
+    formula: int
+
+
+RECTANGLE, DIRECTED, SYMMETRIC, CONDENSED = range(4)
+
+
+class Lookup(NamedTuple):
+    """Reads a flat matrix; an item's only coordinate is its position in it.
+
+    Negative entries read as zero, and so does the diagonal of every layout but ``RECTANGLE``. ``SYMMETRIC`` reads
+    the upper triangle alone, so that rounding between the two halves cannot make passes disagree.
+    """
+
+    values: Array
+    origin: int
+    row_stride: int
+    column_stride: int
+    scale: Real
+    layout: int
+
+
+class Blocks(NamedTuple):
+    """A metric that is not compiled: ``fill(rows, columns)`` returns a block, which a ``Lookup`` then reads."""
+
+    fill: Callable[[Array, Array], Array]
+
+
+SQUARES, GAPS, MISMATCHES = range(3)
+
+
+class Sparse(NamedTuple):
+    """Compressed rows without zeros, by rising feature; an item's only coordinate is its position among them.
+
+    It is not compiled into the reducers, but fills blocks: see ``sparse.py``. The raw distance adds up a ``term`` per
+    feature, unless ``counting`` has a formula. ``MISMATCHES`` takes its weights and their total from there too.
+    """
+
+    bounds: Int64s
+    features: Int32s
+    values: Doubles
+    sizes: Doubles
+    counting: Boolean
+    n_features: int
+    term: int
+
+
+Metric = tuple[Any, ...]

@@ -1,0 +1,33 @@
+"""The input layer: any accepted input and a metric become a ``Space``, which is all that algorithms see."""
+
+from gpuclust._input.arrays import Arrays, arrays_for, on_host
+from gpuclust._input.checks import (
+    check_choice,
+    check_flag,
+    check_integer,
+    check_number,
+    check_radius,
+    read_random_state,
+    warn,
+)
+from gpuclust._input.source import Source
+from gpuclust._input.tensors import in_callers_type
+from gpuclust._input.vectors import Labels, read_labels, read_weights
+
+__all__ = [
+    "Arrays",
+    "Labels",
+    "Source",
+    "arrays_for",
+    "check_choice",
+    "check_flag",
+    "check_integer",
+    "check_number",
+    "check_radius",
+    "in_callers_type",
+    "on_host",
+    "read_labels",
+    "read_random_state",
+    "read_weights",
+    "warn",
+]

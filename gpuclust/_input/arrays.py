@@ -1,0 +1,155 @@
+"""The device of one call: its array API namespace, and the few operations that the standard lacks."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gpuclust import _progress
+from gpuclust._config import config_context, n_cores
+from gpuclust._engine.dask import worker_cache as ledger
+from gpuclust._engine.device import backend as backends
+from gpuclust._engine.device import vectors
+from gpuclust._engine.device.backend import Backend
+from gpuclust._input.chunked import gathered, like_a_chunk
+from gpuclust._input.columns import NotNumericError, frame_as_numbers, is_frame
+from gpuclust._input.devices import common_backend, is_cupy_sparse, is_sparse
+from gpuclust._input.tensors import imported
+
+_WAYS_TO_NUMBERS = (
+    " For a table with text, dates or gaps, use metric='gower'; for documents, a vectorizer or embeddings."
+)
+
+
+def on_host(value: Any) -> Any:
+    """A device array or a tensor as a NumPy array; anything else as it is."""
+    if is_cupy_sparse(value := imported(value)):
+        return value.get()
+    backend = backends.device_backend(value)
+    return value if backend is None else backend.to_host(backend.enter(value))
+
+
+@contextmanager
+def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Iterator[Arrays]:
+    """Runs a call on the device of the device arrays among the inputs, or on the host."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
+    threads = n_jobs if n_jobs is None or n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1)
+    backend = common_backend(map(like_a_chunk, inputs)) or backends.host_backend()
+    settings = nullcontext() if threads is None else config_context(n_threads=threads)
+    with backend.activated(), settings, _progress.showing(verbose), ledger.opened():
+        yield Arrays(backend)
+
+
+class Arrays:
+    """Methods take and return the caller's kind of array, but for ``native``, which is the way in."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.xp, self.device = backend.xp, backend.device
+
+    def native(self, value: Any, name: str) -> Any:
+        """Any input as a native array of real numbers or booleans on this device, copied only if need be."""
+        value = gathered(value, name)
+        if backends.device_backend(value := imported(value)) is self.backend:
+            array = self.backend.enter(value)
+        else:
+            array = _numeric(on_host(value), name)
+        if array.dtype.kind == "c":
+            raise ValueError(f"Complex data not supported: {name} has type {array.dtype}.")
+        return self.backend.np.asarray(array, np.float32 if _is_bfloat16(array) else None)
+
+    def check_beside(self, value: Any) -> None:
+        """Refuses an array that is on another device. Vectors may cross from and to the host."""
+        if self.backend is not backends.host_backend():
+            common_backend([value], self.backend)
+
+    def asarray(self, value: Any) -> Any:
+        """A copy or view, on this device, of an array from any."""
+        return self.backend.leave(self.native(value, "the array"))
+
+    def to_host(self, array: Any) -> np.ndarray:
+        return self.backend.to_host(self.backend.enter(array))
+
+    def arange(self, begin: int, end: int) -> Any:
+        return self.xp.arange(begin, end, dtype=self.xp.int64, device=self.device)
+
+    def full(self, length: int, value: float | bool) -> Any:
+        """A vector of float64, int64 or bool, after the type of the value."""
+        return self.xp.full((length,), value, device=self.device)
+
+    def put(self, array: Any, indices: Any, values: Any) -> Any:
+        """A copy of the array with ``values`` at ``indices``, which are all different."""
+        result = self.backend.enter(array).copy()
+        result[self.backend.enter(indices)] = self.backend.enter(values)
+        return self.backend.leave(result)
+
+    def take(self, array: Any, indices: Any) -> Any:
+        """The rows of the array at ``indices``, which may have any shape."""
+        return self.backend.leave(self.backend.enter(array).take(self.backend.enter(indices), axis=0))
+
+    def encode(self, values: Any) -> tuple[Any, Any]:
+        """The distinct values, sorted, and each entry's position among them."""
+        distinct, codes = vectors.encode(self.backend, self.backend.enter(values))
+        return self.backend.leave(distinct), self.backend.leave(codes)
+
+    def group_sizes(self, groups: Any, n_groups: int, weights: Any = None) -> Any:
+        """The count or total weight of each group, in float64."""
+        if weights is not None:
+            return self.group_totals(weights[:, None], groups, n_groups)[:, 0]
+        return self.backend.leave(self.backend.group_counts(self.backend.enter(groups), n_groups))
+
+    def group_totals(self, values: Any, groups: Any, n_groups: int, weights: Any = None, origins: Any = None) -> Any:
+        """(groups, columns): repeatable float64 totals of ``weight * (row - origin of its group)``."""
+        values, groups, weights, origins = self._contiguous(values, groups, weights, origins)
+        return self.backend.leave(self.backend.group_totals(values, groups, n_groups, weights, origins))
+
+    def group_minima(self, values: Any, groups: Any, n_groups: int) -> Any:
+        """The lowest of the float64 values of each group, or inf."""
+        values, groups = self._contiguous(values, groups)
+        return self.backend.leave(vectors.group_minima(self.backend, values, groups, n_groups))
+
+    def sq_residuals(self, values: Any, groups: Any, origins: Any, shifts: Any) -> Any:
+        """Per row, in float64, the squared length of ``row - origin - shift`` of its group."""
+        return self.backend.leave(self.backend.sq_residuals(*self._contiguous(values, groups, origins, shifts)))
+
+    def map_blocks(self, function: Callable[[int, int], Any], count: int, bytes_each: int) -> list[Any]:
+        """``function(begin, end)`` over blocks of ``range(count)`` that fit the budget, on all of the threads."""
+        step = self.backend.block_length(bytes_each)
+        return self.backend.map(lambda begin: function(begin, min(begin + step, count)), range(0, count, step))
+
+    def _contiguous(self, *arrays: Any) -> list[Any]:
+        return [None if a is None else self.backend.np.ascontiguousarray(self.backend.enter(a)) for a in arrays]
+
+
+def _is_bfloat16(array: Any) -> bool:
+    return array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+
+
+def _numeric(value: Any, name: str) -> np.ndarray:
+    if isinstance(value, str | os.PathLike):
+        raise NotNumericError(
+            f"{name} must hold the values themselves, not a path or a name such as {str(value)[:80]!r}. "
+            "Read a file first, for example with pandas.read_csv or numpy.load."
+        )
+    if is_frame(value):
+        return frame_as_numbers(value, name)
+    if is_sparse(value):
+        raise NotNumericError(f"{name} is sparse, but must be dense here; pass {name}.toarray().")
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked entries; drop or fill the missing values first.")
+    hint = _WAYS_TO_NUMBERS * (name in ("X", "Y"))
+    try:
+        array = np.asarray(value)
+        array = array.astype(np.float64) if array.dtype == object else array
+    except (TypeError, ValueError) as error:
+        raise NotNumericError(f"{name} must be a rectangular array of numbers without gaps: {error}.{hint}") from error
+    if array.dtype.kind not in "biufc" and not _is_bfloat16(array):
+        found = "text" if array.dtype.kind in "SUT" else f"values of type {array.dtype}"
+        raise NotNumericError(f"{name} must hold numbers, not {found}.{hint}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))

@@ -1,0 +1,106 @@
+"""Dask arrays and data frames as input: ``predict`` maps over their chunks, and every other call gathers them."""
+
+from __future__ import annotations
+
+import copy
+import math
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from array_api_compat import is_dask_array
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuclust import _config
+from gpuclust._engine.device import backend as backends
+
+
+def _is_dask_frame(value: Any) -> bool:
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(value, frames.DataFrame | frames.Series)
+
+
+def like_a_chunk(value: Any) -> Any:
+    """For a Dask array, an empty array on the device of its chunks; anything else as it is."""
+    return value._meta if is_dask_array(value) else value
+
+
+def _backend_of(value: Any) -> backends.Backend:
+    return backends.device_backend(like_a_chunk(value)) or backends.host_backend()
+
+
+def gathered(value: Any, name: str) -> Any:
+    """A Dask array or data frame in one piece, if it fits; anything else as it is."""
+    if not (is_dask_array(value) or _is_dask_frame(value)):
+        return value
+    client, kind = _config.current().client, "array" if is_dask_array(value) else "data frame"
+    n_bytes = _n_bytes(value, client)
+    what = f"{name} is a Dask {kind} of {n_bytes / 2**30:,.1f} GiB. Gathering its chunks and joining them"
+    way_out = f"Fit on a sample of the rows; predict takes a Dask {kind} of any size."
+    _backend_of(value).require(2 * n_bytes, what, way_out)
+    return value.compute(scheduler=client)
+
+
+def _n_bytes(value: Any, client: Any) -> int:
+    """Where the chunks' sizes are not known, this reads them, a few at a time."""
+    if _is_dask_frame(value):
+        return int(value.memory_usage_per_partition(deep=True).sum().compute(scheduler=client))
+    if not math.isnan(value.nbytes):
+        return value.nbytes
+    sizes = value.map_blocks(_size_of, chunks=(1,) * value.ndim, meta=np.empty((0,) * value.ndim, np.int64))
+    return int(sizes.sum().compute(scheduler=client))
+
+
+def _size_of(chunk: Any) -> np.ndarray:
+    return np.full((1,) * chunk.ndim, chunk.nbytes)
+
+
+def gathering(method: Callable[..., Any]) -> Callable[..., Any]:
+    """An estimator's method then gets a Dask data frame as a pandas one, with its columns' names and types."""
+
+    @wraps(method)
+    def call(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        return method(self, gathered(X, "X") if _is_dask_frame(X) else X, *args, **kwargs)
+
+    return call
+
+
+def over_chunks(predict: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Lets a ``predict`` method answer a Dask array or frame with a lazy array, a chunk of labels for each of rows."""
+
+    @wraps(predict)
+    def method(self: Any, X: Any) -> Any:
+        if not (is_dask_array(X) or _is_dask_frame(X)):
+            return predict(self, X)
+        import dask
+
+        check_is_fitted(self, "labels_")
+        if X.ndim != (ndim := 2 if get_tags(self).input_tags.two_d_array else 3):
+            raise ValueError(f"X must be {ndim}-D, with a row per item; got {_described(X)}.")
+        model = copy.copy(self)  # a copy is on the host, and a later fit leaves it alone
+        model.n_jobs, model.verbose = 1, 0  # Dask runs a chunk on each thread
+        if X.ndim == 2:
+            for reset in False, True:  # it checks the names, and then adopts them, so that no chunk repeats a warning
+                validate_data(model, X._meta if _is_dask_frame(X) else X, reset=reset, skip_check_array=True)
+        meta, others = _backend_of(X).np.empty(0, model.labels_.dtype), range(1, X.ndim)
+        args = dask.delayed(model, traverse=False), meta.dtype, _config.current().memory
+        if _is_dask_frame(X):
+            return X.map_partitions(_predict_chunk, *args, meta=meta)
+        rows = X.rechunk(dict.fromkeys(others, -1))
+        return rows.map_blocks(_predict_chunk, *args, drop_axis=others, meta=meta)
+
+    return method
+
+
+def _described(X: Any) -> str:
+    return f"a Dask array of shape {X.shape}" if is_dask_array(X) else f"a Dask {type(X).__name__}"
+
+
+def _predict_chunk(chunk: Any, model: Any, dtype: np.dtype, memory: int | None) -> Any:
+    if chunk.shape[0] == 0:
+        return _backend_of(chunk).np.empty(0, dtype)
+    with _config.config_context(client=None, n_threads=1, memory=memory, progress=False):
+        return model.predict(chunk).astype(dtype, copy=False)

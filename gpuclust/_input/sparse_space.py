@@ -1,0 +1,188 @@
+"""The Space of sparse rows. The reductions are those of any Space; what differs is all that needs means.
+
+Its coordinates are not an array but a handle, which its ``arrays`` accept in place of one. What comes back is dense.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpuclust._engine.kmeans import driver as centres
+from gpuclust._engine.kmeans.sparse_driver import SparsePoints
+from gpuclust._engine.linkage.clusters import METHODS, WARD
+from gpuclust._engine.linkage.forest import Forest
+from gpuclust._engine.sparse import table as sparse
+from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.metrics import KULSINSKI, RUSSELL_RAO, SquaredEuclidean
+from gpuclust._input import sparse_rows
+from gpuclust._input.arrays import Arrays
+from gpuclust._input.devices import is_sparse
+from gpuclust._input.metrics import Named
+from gpuclust._input.sparse_rows import SparseTable
+from gpuclust._space.space import Space
+
+FEWER_FEATURES = "Reduce the features first, with TruncatedSVD or a vectorizer's max_features or n_features"
+NARROW = 256
+"""Up to this many features, merging by dense centres is quicker than by a table."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Coordinates:
+    """Sparse rows of ``width`` features, among which the table's own have the numbers ``used``."""
+
+    points: SparsePoints
+    used: Any
+    width: int
+    copies: int = 3  # how many dense tables of this width the caller is expected to hold
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.points.rows), self.width
+
+    def require(self, count: int) -> None:
+        what = f"Work on a {count:,} x {self.width:,} table of dense centres for sparse X"
+        way_out = f"{FEWER_FEATURES}; or use fewer clusters, or a method without means, such as KMedoids or silhouette."
+        self.points.backend.require(8 * count * (self.copies * self.width + 3 * len(self.used)), what, way_out)
+
+    def dense(self, indices: Any = None, dtype: Any = np.float64) -> Any:
+        xp, table = self.points.np, self.points.table
+        rows = self.points.rows if indices is None else self.points.rows.take(indices)
+        self.require(len(rows))
+        (owners, places), result = sparse.entries(xp, table, rows), xp.zeros((len(rows), self.width), dtype)
+        result[owners, self.used.take(table.features.take(places))] = table.values.take(places)
+        return result
+
+    def columns_for(self, *tables: Any) -> Any:
+        """The used features, then any others in which one of these dense tables is not zero."""
+        xp = self.points.np
+        if len(self.used) == self.width:
+            return self.used
+        others = xp.zeros(self.width, bool)
+        for table in tables:
+            others |= table.any(axis=0)
+        others[self.used] = False
+        return xp.concatenate([self.used, xp.flatnonzero(others)])
+
+    def narrowed(self, table: Any, columns: Any) -> Any:
+        table = table if len(self.used) == self.width else table.take(columns, axis=1)
+        return table.astype(np.float64, copy=False)
+
+    def widened(self, table: Any, columns: Any) -> Any:
+        result = self.points.np.zeros((len(table), self.width))
+        result[:, slice(None) if len(self.used) == self.width else columns] = table
+        return result
+
+
+class SparseArrays(Arrays):
+    """Also takes ``Coordinates``, or the sparse matrix of ``Source.rows``, as a table of rows."""
+
+    def to_host(self, array: Any) -> np.ndarray:
+        return self.backend.to_host(array.dense()) if isinstance(array, Coordinates) else super().to_host(array)
+
+    def take(self, array: Any, indices: Any) -> Any:
+        if (rows := self._coordinates(array)) is None:
+            return super().take(array, indices)
+        return self.backend.leave(rows.dense(self.backend.enter(indices)))
+
+    def group_totals(self, values: Any, groups: Any, n_groups: int, weights: Any = None, origins: Any = None) -> Any:
+        if (rows := self._coordinates(values)) is None:
+            return super().group_totals(values, groups, n_groups, weights, origins)
+        rows.require(n_groups)
+        groups, weights, origins = self._contiguous(groups, weights, origins)
+        origins = self.backend.np.zeros((n_groups, rows.width)) if origins is None else origins
+        columns = rows.columns_for(origins)
+        offsets, totals = rows.points.mean_offsets(groups, weights, rows.narrowed(origins, columns))
+        return self.backend.leave(rows.widened(offsets * totals[:, None], columns))
+
+    def sq_residuals(self, values: Any, groups: Any, origins: Any, shifts: Any) -> Any:
+        if (rows := self._coordinates(values)) is None:
+            return super().sq_residuals(values, groups, origins, shifts)
+        groups, *tables = self._contiguous(groups, origins, shifts)
+        columns = rows.columns_for(*tables)
+        return self.backend.leave(rows.points.sq_residuals(groups, *(rows.narrowed(part, columns) for part in tables)))
+
+    def _coordinates(self, values: Any) -> Coordinates | None:
+        if not is_sparse(values):
+            return values if isinstance(values, Coordinates) else None
+        items, used = sparse_rows.unmeasured(self.backend, SparseTable(values))
+        return Coordinates(SparsePoints(items), used, values.shape[1])
+
+
+class SparseSpace(Space):
+    """Coordinates serve the Euclidean metric alone."""
+
+    def __init__(self, arrays: Arrays, items: Items, dtype: np.dtype, used: Any, width: int) -> None:
+        super().__init__(SparseArrays(arrays.backend), items, dtype)
+        self._used, self._width = used, width
+
+    def _like(self, space: Space) -> Space:
+        return SparseSpace(self.arrays, space.items, space.dtype, self._used, self._width)
+
+    def take(self, indices: Any) -> Space:
+        return self._like(super().take(indices))
+
+    def unscaled(self) -> Space:
+        return self._like(super().unscaled())
+
+    @cached_property
+    def _points(self) -> SparsePoints:
+        return SparsePoints(self.items)
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self._points, self._used, self._width)
+
+    @property
+    def compact_coordinates(self) -> Coordinates:
+        return Coordinates(self._points, self._points.np.arange(len(self._used)), len(self._used), copies=6)
+
+    def kmeans_plusplus(self, first: int, draws: np.ndarray, weights: Any) -> Any:
+        self.coordinates.require(len(draws) + 1)
+        return self._out(self._points.kmeans_plusplus(self._in(weights), first, draws))
+
+    def assign(self, points: Any) -> tuple[Any, Any]:
+        """``points`` are the coordinates of a space of the same source."""
+        labels, squares = self._points.assign(
+            dataclasses.replace(self.compact_coordinates, points=points.points, copies=1).dense()
+        )
+        return self._out(labels), self._out(squares)
+
+    def lloyd(self, starts: Iterable[Any], weights: Any, max_iter: int, tolerance: float) -> Iterator[centres.Means]:
+        rows, narrow = self.coordinates, self.dtype == np.float32
+        for start in map(self._in, starts):
+            rows.require(len(start))
+            columns = rows.columns_for(start)
+            start = rows.narrowed(start, columns)
+            run = self._points.lloyd(self._in(weights), start, max_iter, tolerance, narrow=narrow)
+            found = rows.widened(run.centres, columns)
+            yield run._replace(centres=self._out(found), labels=self._out(run.labels), raw=self._out(run.raw))
+
+    def distinct(self) -> tuple[Any, Any] | None:
+        apart = self._points.table.counting.formula in (KULSINSKI, RUSSELL_RAO)  # even from a copy
+        found = None if apart else sparse.distinct_items(self.items)
+        return None if found is None else (self._out(found[0]), self._out(found[1]))
+
+    def forest(self, method: str, weights: Any) -> Forest:
+        """A method of centres needs either a table of all pairs or a dense centre for every row."""
+        backend, n, d = self.arrays.backend, len(self), len(self._used)
+        if METHODS.index(method) < WARD:
+            return super().forest(method, weights)
+        by_table, by_centres = 8 * n * n, 8 * 4 * n * d
+        what = f"{method.capitalize()} linkage of {n:,} sparse rows of {d:,} features"
+        way_out = f"{FEWER_FEATURES}; or use average, complete, weighted or single linkage, whose memory is linear."
+        dense = by_centres < by_table and (d <= NARROW or by_table > backend.budget())
+        backend.require(by_centres if dense else by_table, what, way_out)
+        if not dense:
+            return super().forest(method, weights)
+        data = dataclasses.replace(self.compact_coordinates, copies=1).dense(dtype=self.items.dtype)
+        return Forest(dataclasses.replace(self.items, metric=SquaredEuclidean(), data=data), method, self._in(weights))
+
+
+def spaces(arrays: Arrays, named: Named, tables: Sequence[SparseTable], dtype: np.dtype) -> list[Space]:
+    items, used = sparse_rows.build(arrays.backend, named, tables)
+    return [SparseSpace(arrays, part, dtype, used, tables[0].shape[1]) for part in items]

@@ -1,0 +1,66 @@
+"""The state of a Space, and how arrays cross between the caller and the engine."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from gpuclust._engine.dask.worker_cache import keep
+from gpuclust._engine.device import vectors
+from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
+
+if TYPE_CHECKING:
+    from gpuclust._input.arrays import Arrays
+
+
+class BaseSpace:
+    """Arrays go in and come out in the caller's namespace. Indices are int64, sums float64, distances ``dtype``.
+
+    Weights are float64 or None. Groups are int64 codes from 0, none of them unused.
+    """
+
+    def __init__(self, arrays: Arrays, items: Items, dtype: np.dtype) -> None:
+        self.arrays, self.xp = arrays, arrays.xp
+        self.items, self.dtype = items, dtype
+        keep(items.data, items.metric)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def _in(self, array: Any) -> Any:
+        return None if array is None else self.arrays.backend.enter(array)
+
+    def _out(self, array: Any) -> Any:
+        return self.arrays.backend.leave(array)
+
+    def _found(self, found: tuple[Any, Any]) -> tuple[Any, Any]:
+        return self._out(found[0].astype(self.dtype, copy=False)), self._out(found[1])
+
+    def take(self, indices: Any) -> Self:
+        return type(self)(self.arrays, self.items.take(self._in(indices)), self.dtype)
+
+    @property
+    def coordinates(self) -> Any:
+        """(n, d) rows whose Euclidean distances order pairs as the metric does, if the source has coordinates."""
+        return self._out(self.items.data)
+
+    @property
+    def compact_coordinates(self) -> Any:
+        """The same, perhaps without the features that are zero in every row."""
+        return self.coordinates
+
+    @property
+    def unit(self) -> float:
+        """The Euclidean distance that one unit of the coordinates stands for."""
+        return self.items.factors[0]
+
+    def distinct(self) -> tuple[Any, Any] | None:
+        """The first of each set of interchangeable items, and each item's position among those; None if none repeat."""
+        metric = self.items.metric
+        apart = isinstance(metric, Boolean) and metric.formula in (KULSINSKI, RUSSELL_RAO)  # even from a copy
+        if apart or isinstance(metric, Lookup | Blocks):
+            return None
+        found = vectors.distinct_rows(self.arrays.backend, self.items.data)
+        return None if found is None else (self._out(found[0]), self._out(found[1]))

@@ -1,0 +1,101 @@
+// A step of greedy k-means++ is `price_trials`, then `choose_seed`. All sums are taken in a fixed order.
+#include "kmeans/centres.cuh"
+
+// Mirrors gpuclust/_engine/centres.py.
+struct Seeding {
+  const T* data;
+  const double* weights;
+  T* closest;
+  double* potentials;
+  const double* draws;
+  int64* trials;
+  int64* seeds;
+  int n_trials;
+  int n_tasks;
+  int span;
+  int weighted;
+};
+
+// A warp owns one task, a span of groups. It takes in the latest seed, and then prices the trials C at a time.
+KERNEL price_trials(const Groups groups, const Seeding state, int step) {
+  const int64 task = thread_index() / WARP;
+  if (task >= state.n_tasks) return;
+  const int d = groups.width();
+  const int64* trials = state.trials + int64(step) * state.n_trials;
+  for (int first = 0; first < state.n_trials; first += C) {
+    const T* points[C + 1];
+    EACH (c, C) points[c] = state.data + trials[min(first + c, state.n_trials - 1)] * d;
+    points[C] = state.data + state.seeds[max(step - 1, 0)] * d;
+    double sums[C] = {};
+    for (int64 group = task * state.span; group < min((task + 1) * state.span, int64(groups.n_groups)); ++group) {
+      T raw[C + 1][R];
+      OwnRows(groups, group).measure<false>(points, raw);
+      EACH (r, R) {
+        const int64 row = group * GROUP + r * WARP + this_lane();
+        if (row >= groups.n_rows) continue;
+        const T closest = state.closest[row] = fmin(state.closest[row], raw[C][r]);
+        const double weight = state.weights ? state.weights[row] : 1.0;
+        EACH (c, C) sums[c] = fma(weight, double(fmin(closest, raw[c][r])), sums[c]);
+      }
+    }
+    EACH (c, C)
+      if (first + c < state.n_trials) store_sum(state.potentials + int64(first + c) * state.n_tasks + task, sums[c]);
+  }
+}
+
+// The last entry with a mass whose predecessors weigh at most `target`, which is reduced by their weight.
+template <class Mass>
+INLINE int64 find(int64 begin, int64 end, double& target, Mass mass) {
+  while (end - begin > 1) {
+    const int64 width = (end - begin + WARP - 1) / WARP;
+    const EveryLane parts([&](int lane) {
+      double part = 0;
+      _Pragma("unroll 4") for (int64 i = begin + lane * width; i < min(begin + (lane + 1) * width, end); ++i)
+        part += mass(i);
+      return part;
+    });
+    int chosen = 0;
+    double passed = 0, before = 0;
+    EACH (lane, WARP) {
+      const double part = parts[lane];
+      if (part > 0 && passed <= target) chosen = lane, before = passed;
+      passed += part;
+    }
+    target -= before, begin += chosen * width, end = min(end, begin + width);
+  }
+  return begin;
+}
+
+// A warp owns one trial of the next step. Each finds the best trial of this one, and then draws its own row.
+KERNEL choose_seed(const Groups groups, const Seeding state, int step) {
+  const int64 own = thread_index() / WARP, line = int64(step) * state.n_trials;
+  if (own >= state.n_trials) return;
+  int best = 0;
+  double lowest = 0;
+  for (int trial = 0; trial < state.n_trials; ++trial) {
+    const double* parts = state.potentials + int64(trial) * state.n_tasks;
+    const auto share = [&](int lane) {
+      double part = 0;
+      _Pragma("unroll 16") for (int task = lane; task < state.n_tasks; task += WARP) part += parts[task];
+      return part;
+    };
+    const double potential = join_lanes(share, [](double a, double b) { return a + b; });
+    if (trial == 0 || potential < lowest) best = trial, lowest = potential;
+  }
+  const int d = groups.width();
+  const int64 seed = state.trials[line + best], length = int64(state.span) * GROUP;
+  const auto of_task = [&](int64 task) { return state.potentials[int64(best) * state.n_tasks + task]; };
+  const auto of_row = [&](int64 row) {
+    T raw = 0;
+    _Pragma("unroll 16") for (int f = 0; f < d; ++f) {
+      const T gap = state.data[row * d + f] - state.data[seed * d + f];
+      raw = fma(gap, gap, raw);
+    }
+    return (state.weights ? state.weights[row] : 1.0) * fmin(raw, state.closest[row]);
+  };
+  double target = state.draws[line + own] * lowest;
+  const int64 begin = find(0, state.n_tasks, target, of_task) * length;
+  const int64 row = find(begin, min(begin + length, int64(groups.n_rows)), target, of_row);
+  if (this_lane() == 0) state.trials[line + state.n_trials + own] = lowest > 0 ? row : seed;
+  if (this_lane() == 0 && own == 0) state.seeds[step] = seed;
+}

@@ -1,0 +1,46 @@
+// Makes the codes of wide rows. A thread owns one row; those past the last repeat it.
+#include "sweep/codes.cuh"
+
+struct Coding {
+  const T* origin;
+  double share;
+  double per_norm;
+  double floor;
+  double ceiling;
+  int n_features;
+};
+
+constexpr double LENGTH = 1 << 14;  // of a vector of codes, so that none overflows and few are subnormal
+
+KERNEL encode(const T* data, int n, int count, const Coding coding, const Codes codes) {
+  const int64 row = thread_index();
+  if (row >= count) return;
+  const int d = coding.n_features, chunks = (d + CHUNK - 1) / CHUNK;
+  const T* values = data + min(row, n - 1LL) * d;
+  const auto centred = [&](int k) { return double(values[k]) - coding.origin[k]; };
+  double square = coding.floor, norm = 0, rests = 0;
+  _Pragma("unroll 8") for (int k = 0; k < d; ++k) square = fma(centred(k), centred(k), square);
+  const bool fits = square <= coding.ceiling;
+  const double scale = codes.scales[row] = T(fits ? sqrt(square) / LENGTH : 1), inverse = 1 / scale;
+
+  Fragment* const out = codes.first_of(row, chunks);
+  for (int fragment = 0; fragment < 4 * chunks; ++fragment) {
+    Fragment parts[PARTS] = {};
+    EACH (i, 8) {
+      const int k = 8 * fragment + i;
+      const double exact = fits && k < d ? centred(k) * inverse : 0;
+      double coded = 0;
+      EACH (part, PARTS) {
+        const unsigned short code = to_half(float(exact - coded));
+        parts[part].at[i / 2] |= unsigned(code) << 16 * (i % 2);
+        coded += from_half(code);
+      }
+      norm = fma(coded, coded, norm), rests = fma(exact - coded, exact - coded, rests);
+    }
+    EACH (part, PARTS) out[(fragment / 4 * PARTS + part) * Codes::STEP + fragment % 4] = parts[part];
+  }
+  norm = norm * scale * scale;
+  codes.norms[row] = T(norm);
+  codes.margins[row] =
+      fits ? T(rests * (2.01 / coding.share) * scale * scale + coding.per_norm * norm + coding.floor) : infinity();
+}

@@ -1,0 +1,170 @@
+// Tiles of products on tensor cores; gpuclust/_engine/products.py derives the bounds. A warp multiplies its 32 R rows
+// with 32 columns. Tensor cores leave each row spread over a quad of lanes, which then trade values, so that thread
+// `lane` ends with rows lane, lane + 32, ... against all the columns, as in every other sweep.
+#include "sweep/codes.cuh"
+#include "sweep/metrics.cuh"
+
+static_assert(C == WARP);
+
+struct Products {
+  Codes rows;
+  Codes columns;
+  T below;
+  T above;
+
+  using State = T;
+  INLINE void add(T& sum, T a, T b, int k) const { SquaredEuclidean{}.add(sum, a, b, k); }
+  INLINE T finish(T sum) const { return sum; }
+};
+
+// With lane = 4 g + t, [r][q][b][e] is from row 32 r + 4 g + q to column 4 (2 t + e) + b.
+struct SpreadTile {
+  float at[R][4][4][2];
+};
+
+// `multiply` adds 16 rows x 8 columns over half a chunk: the chunks of this quad's two rows, and those of all columns.
+// `gather` turns what `spread(lane)` gives each lane of a quad into [r][t][b][e], for the thread's own rows.
+#ifdef __CUDA_ARCH__
+INLINE void multiply(float (&top)[2], float (&bottom)[2], const Fragment* upper, const Fragment* lower,
+                     const Fragment* columns, int half, int lane) {
+  const Fragment x = upper[lane % 4], y = lower[lane % 4], z = columns[lane];
+  const int k = 2 * half;
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(top[0]), "+f"(top[1]), "+f"(bottom[0]), "+f"(bottom[1])
+      : "r"(x.at[k]), "r"(y.at[k]), "r"(x.at[k + 1]), "r"(y.at[k + 1]), "r"(z.at[k]), "r"(z.at[k + 1]));
+#else
+  EACH (i, 2)
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"
+                 : "+f"(top[0]), "+f"(top[1]), "+f"(bottom[0]), "+f"(bottom[1])
+                 : "r"(x.at[k + i]), "r"(y.at[k + i]), "r"(z.at[k + i]));
+#endif
+}
+
+template <class Spread>
+INLINE SpreadTile gather(int lane, Spread spread) {
+  SpreadTile tile = spread(lane);
+  EACH (step, 2) {  // a transposition of 4 x 4, one bit of both indices at a time
+    const int bit = 1 << step;
+    const bool upper = lane & bit;
+    EACH (r, R)
+      EACH (q, 4)
+        if (!(q & bit))
+          EACH (i, 8) {
+            float &first = tile.at[r][q][i / 2][i % 2], &second = tile.at[r][q | bit][i / 2][i % 2];
+            const float got = __shfl_xor_sync(~0u, upper ? first : second, bit);
+            first = upper ? got : first, second = upper ? second : got;
+          }
+  }
+  return tile;
+}
+#else
+inline void multiply(float (&top)[2], float (&bottom)[2], const Fragment* upper, const Fragment* lower,
+                     const Fragment* columns, int half, int lane) {
+  for (int e = 0; e < 2; ++e)
+    for (int k = 0; k < 16; ++k) {
+      const auto code = [&](const Fragment* quad) {
+        return from_half(quad[k / 4].at[2 * half + k % 4 / 2] >> 16 * (k % 2));
+      };
+      const float other = code(columns + (lane % 4 * 2 + e) * 4);
+      top[e] += code(upper) * other, bottom[e] += code(lower) * other;
+    }
+}
+
+template <class Spread>
+inline SpreadTile gather(int lane, Spread spread) {
+  SpreadTile tile;
+  for (int t = 0; t < 4; ++t) {
+    const SpreadTile other = spread(lane / 4 * 4 + t);
+    for (int r = 0; r < R; ++r) memcpy(tile.at[r][t], other.at[r][lane % 4], sizeof(tile.at[r][t]));
+  }
+  return tile;
+}
+#endif
+
+// The rows `first_row` to `end_row` of a warp; a short group repeats its last. All lanes call `screen` together.
+struct ProductTiles {
+  const Products& self;
+  const int d, first_row, end_row;
+  unsigned doubted[R];  // a bit per column
+
+  INLINE int row_at(int place) const { return min(first_row + place, end_row - 1); }
+
+  INLINE SpreadTile spread(int j, int lane) const {
+    const int chunks = (d + CHUNK - 1) / CHUNK, second = Codes::STEP;
+    const Fragment *rows[R][4], *const columns = self.columns.first_of(j, chunks);
+    EACH (r, R)
+      EACH (q, 4) rows[r][q] = self.rows.first_of(row_at(r * WARP + lane / 4 * 4 + q), chunks);
+    SpreadTile tile = {};
+    _Pragma("unroll 1") for (int at = 0; at < chunks * PARTS * Codes::STEP; at += PARTS * Codes::STEP)
+      EACH (r, R)
+        EACH (pair, 2)
+          EACH (half, 2)
+            EACH (b, 4) {
+              const Fragment *upper = rows[r][2 * pair] + at, *lower = rows[r][2 * pair + 1] + at;
+              const Fragment* others = columns + at + b * WARP;
+              float(&top)[2] = tile.at[r][2 * pair][b], (&bottom)[2] = tile.at[r][2 * pair + 1][b];
+              if constexpr (SPLIT) {  // tensor cores truncate, so the running sum stays outside them
+                float fresh[2][2] = {};
+                multiply(fresh[0], fresh[1], upper + second, lower + second, others, half, lane);
+                multiply(fresh[0], fresh[1], upper, lower, others + second, half, lane);
+                multiply(fresh[0], fresh[1], upper, lower, others, half, lane);
+                EACH (e, 2) top[e] += fresh[0][e], bottom[e] += fresh[1][e];
+              } else {
+                multiply(top, bottom, upper, lower, others, half, lane);
+              }
+            }
+    return tile;
+  }
+
+  // Fills the tile from column j with stand-ins, and notes the pairs for which `doubts(r, column, low, high)`.
+  template <class Doubts>
+  INLINE void screen(int j, T (&raw)[R][C], Doubts doubts) {
+    const int lane = threadIdx.x % WARP;
+    const SpreadTile dots = gather(lane, [&](int lane) { return spread(j, lane); });
+    T scale[R], norm[R], margin[R];
+    EACH (r, R) {
+      const int row = row_at(r * WARP + lane);
+      scale[r] = -2 * self.rows.scales[row], norm[r] = self.rows.norms[row], margin[r] = self.rows.margins[row];
+      doubted[r] = 0;
+    }
+    EACH (four, C / 4) {
+      const Pack<4, T> scales = load<4>(self.columns.scales + j + 4 * four);
+      const Pack<4, T> norms = load<4>(self.columns.norms + j + 4 * four);
+      const Pack<4, T> margins = load<4>(self.columns.margins + j + 4 * four);
+      EACH (r, R)
+        EACH (b, 4) {
+          const T middle = fma(dots.at[r][four / 2][b][four % 2] * scales.at[b], scale[r], norm[r] + norms.at[b]);
+          const T width = margin[r] + margins.at[b], low = fmax(middle - width, T(0)) * self.below;
+          const int c = 4 * four + b;
+          if (doubts(r, j + c, low, (middle + width) * self.above)) doubted[r] |= 1u << c;
+          raw[r][c] = SPLIT ? middle : low;
+        }
+    }
+  }
+
+  // How many passes over the features `resolve` would take.
+  INLINE int passes() const {
+    int most = 0;
+    EACH (r, R) most = max(most, int(__popc(doubted[r])));
+    return most;
+  }
+
+  // Measures the doubted pairs directly. `rows` is [feature][lane][R], and `columns` is [feature][stride].
+  INLINE void resolve(const T* rows, const T* columns, int stride, T (&raw)[R][C]) {
+    while (passes()) {
+      T sums[R] = {};
+      int picks[R];
+      EACH (r, R) picks[r] = __popc(~doubted[r] & (doubted[r] - 1));  // C where none is left
+      _Pragma("unroll 8") for (int k = 0; k < d; ++k) {
+        const Pack<R, T> a = load<R>(rows + (int64(k) * WARP + threadIdx.x % WARP) * R);
+        EACH (r, R) self.add(sums[r], a.at[r], columns[int64(k) * stride + picks[r] % C], k);
+      }
+      EACH (r, R) {
+        EACH (c, C) raw[r][c] = c == picks[r] ? sums[r] : raw[r][c];
+        doubted[r] &= doubted[r] - 1;
+      }
+    }
+  }
+};

@@ -1,0 +1,48 @@
+// A sparse matrix times one whose lines are in a dense table or in sorted lists. A warp owns C * WARP columns of one
+// row. Warps take the rows in turn before the next columns, so that their strip of the table stays in the cache.
+#include "common/base.cuh"
+
+constexpr int C = 2;
+
+struct Entries {
+  const int64* bounds;
+  const int* keys;
+  const T* values;
+};
+
+struct SparseProduct {
+  int64 first_row, n_rows;
+  const T* table;
+  int n_slots;
+  int64 n_columns;
+  T* out;
+};
+
+// `lists` has no arrays if every key is in the table.
+KERNEL sparse_product(Entries rows, Entries lists, SparseProduct job) {
+  const int64 warp = thread_index() / WARP, i = warp % job.n_rows, m = job.n_columns;
+  const int64 column = warp / job.n_rows * (C * WARP) + thread_index() % WARP;
+  if (column >= m) return;
+  const int64 begin = rows.bounds[job.first_row + i], end = rows.bounds[job.first_row + i + 1];
+  T total[C] = {};
+  _Pragma("unroll 4") for (int64 entry = begin; entry < end; ++entry) {
+    const int key = rows.keys[entry];
+    if (!lists.bounds || key < job.n_slots)
+      EACH (c, C) total[c] = fma(job.table[key * m + column + c * WARP], rows.values[entry], total[c]);
+  }
+  for (int64 entry = begin; lists.bounds && entry < end; ++entry) {
+    const int line = rows.keys[entry] - job.n_slots;
+    if (line < 0) continue;
+    EACH (c, C) {
+      int64 low = lists.bounds[line], high = lists.bounds[line + 1] - 1;
+      while (low < high) {
+        const int64 middle = (low + high) / 2;
+        if (lists.keys[middle] < column + c * WARP) low = middle + 1;
+        else high = middle;
+      }
+      if (lists.keys[low] == column + c * WARP) total[c] = fma(lists.values[low], rows.values[entry], total[c]);
+    }
+  }
+  EACH (c, C)
+    if (column + c * WARP < m) job.out[i * m + column + c * WARP] = total[c];
+}

@@ -1,0 +1,40 @@
+"""The examples on mixed tables and GPS points, with generated data and from a file."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def printed(example, *args):
+        monkeypatch.setattr(sys, "argv", [example["__file__"], *map(str, args)])
+        example["main"]()
+        return capsys.readouterr().out
+
+    return printed
+
+
+def load(name):
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / name))
+
+
+def test_customer_segments(run, tmp_path):
+    example, path = load("customer_segments.py"), tmp_path / "customers.csv"
+    assert "4 segments" in run(example, "--rows", 200)
+    example["generated"](200).to_csv(path, index=False, sep=";")
+    assert "4 segments" in run(example, path, "--separator", ";", "--dates", "joined")
+    for incomplete in [path], [path, "--separator", ";"]:
+        with pytest.raises(SystemExit):
+            run(example, *incomplete)
+
+
+def test_gps_hot_spots(run, tmp_path):
+    example, path = load("gps_hot_spots.py"), tmp_path / "points.csv"
+    printed = run(example, "--rows", 1000, "--metres", 200)
+    assert printed.startswith("5 hot spots") and re.search(r"around -16\.(79|80)\d+, -?(179\.99|180\.00)", printed)
+    example["generated"](1000).to_csv(path, index=False)
+    assert run(example, path, "--metres", 200) == printed
