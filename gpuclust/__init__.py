@@ -3,7 +3,6 @@
 from gpuclust import datasets, distance, hierarchy, metrics, plot, selection, uncertain
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
-from gpuclust._state import name_publicly as _name_publicly
 from gpuclust._version import __version__
 from gpuclust.density import DBSCAN, HDBSCAN, OPTICS, DensityPeaks
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
@@ -32,4 +31,3 @@ __all__ = [
     "show_versions",
     "uncertain",
 ]
-_name_publicly(globals())

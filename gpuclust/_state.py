@@ -8,16 +8,16 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from gpuclust._input import on_host
 from gpuclust._input.chunked import gathering
 from gpuclust._input.devices import is_tensor
 from gpuclust._input.tensors import exported, tables_imported
+from gpuclust.storage import Stored
 
 _METHODS_OF_ROWS = ("fit", "fit_predict", "fit_transform", "predict", "score", "transform")
 _METHODS_OF_THE_FIT = ("cut", "dbscan_clustering")
 
 
-class Stateful(BaseEstimator):
+class Stateful(Stored, BaseEstimator):
     """The public methods of its subclasses run on a twin that holds no tensors, and whose changes count on success."""
 
     _originals: dict[str, tuple[Any, Any]] | None = None
@@ -31,9 +31,8 @@ class Stateful(BaseEstimator):
             for name in vars(cls).keys() & {*_METHODS_OF_ROWS} - {"predict"}:  # which is lazy
                 setattr(cls, name, gathering(vars(cls)[name]))
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Arrays are stored as NumPy's, so that a model fitted on a GPU or on tensors opens without either."""
-        return _on_host(self._native_state())
+    def _state_to_store(self) -> dict[str, Any]:
+        return self._native_state()
 
     def _native_state(self) -> dict[str, Any]:
         state = vars(self).copy()
@@ -58,16 +57,3 @@ def _on_a_twin(method: Callable[..., Any], takes_rows: bool) -> Callable[..., An
         return self if result is twin else exported(result, like)
 
     return call
-
-
-def _on_host(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _on_host(entry) for key, entry in value.items()}
-    return type(value)(map(_on_host, value)) if type(value) in (list, tuple) else on_host(value)
-
-
-def name_publicly(namespace: dict[str, Any]) -> None:
-    """Makes pickles name the classes that a package exports by that package, so that their modules may move."""
-    for value in map(namespace.get, namespace["__all__"]):
-        if isinstance(value, type):
-            value.__module__ = namespace["__name__"]

@@ -1,10 +1,8 @@
 """Uncertain objects: clouds of samples, and the KL divergence between them."""
 
-from gpuclust._state import name_publicly as _name_publicly
 from gpuclust.uncertain._density_estimators import DBSCANKL, FDBSCAN, FOPTICS, OPTICSKL
 from gpuclust.uncertain._divergence import kl_divergence
 from gpuclust.uncertain._objects import UncertainObjects
 from gpuclust.uncertain._partition import KMedoidsKL, UKMeans
 
 __all__ = ["DBSCANKL", "FDBSCAN", "FOPTICS", "OPTICSKL", "KMedoidsKL", "UKMeans", "UncertainObjects", "kl_divergence"]
-_name_publicly(globals())

@@ -13,9 +13,10 @@ from gpuclust._engine.uncertain import samples as clouds
 from gpuclust._input import Arrays, arrays_for, check_flag, on_host
 from gpuclust._input import samples as reading
 from gpuclust._input.categories import Categories, positions_in
+from gpuclust.storage import Stored
 
 
-class UncertainObjects:
+class UncertainObjects(Stored):
     """Objects that are each a set of samples, such as stations with their daily records.
 
     A sample with a gap (NaN, None, a null or a masked entry) or with weight 0 is dropped, so NaN also pads an array
@@ -107,10 +108,6 @@ class UncertainObjects:
         counts = {"object": len(self), "sample": self.samples.shape[0], f"{kind} feature": self.n_features}
         sizes = ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
         return f"UncertainObjects({sizes}, {self.n_dropped:,} dropped)"
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Arrays are stored as NumPy's, so that objects from a GPU open without one."""
-        return {name: on_host(value) for name, value in vars(self).items()}
 
     def __copy__(self) -> UncertainObjects:
         twin = type(self).__new__(type(self))
