@@ -2,7 +2,8 @@
 
 from gpuclust.plot._bars import reachability, silhouette
 from gpuclust.plot._clusters import clusters
-from gpuclust.plot._curves import decision_graph, ranked_gamma, selection
+from gpuclust.plot._curves import selection
+from gpuclust.plot._decision_graph import decision_graph, ranked_gamma
 from gpuclust.plot._dendrogram import dendrogram
 
 __all__ = ["clusters", "decision_graph", "dendrogram", "ranked_gamma", "reachability", "selection", "silhouette"]

@@ -6,94 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._input import check_integer
 from gpuclust.plot import _canvas as canvas
 from gpuclust.selection import Selection
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_GAMMA = "gamma = rho \N{MULTIPLICATION SIGN} delta"
-
-
-def decision_graph(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Each row's distance to a denser row against its density. Good centres stand apart, at the top and to the right.
-
-    Rows have the colour of their cluster. The centres are marked, and so are ``min_rho`` and ``min_delta`` if set.
-
-    Parameters
-    ----------
-    model : DensityPeaks
-        A fitted model. After ``model.cut(..., inplace=True)`` the plot shows the new centres.
-    ax : matplotlib.axes.Axes, optional
-        By default that of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-
-    Examples
-    --------
-    >>> from gpuclust import DensityPeaks, plot
-    >>> model = DensityPeaks(2, cutoff=1.5).fit([[0], [1], [2], [10], [11], [13]])
-    >>> plot.decision_graph(model).figure.savefig("decision.png")
-    """
-    canvas.check_axes(ax)
-    rho, delta, labels, centres = canvas.fitted(model, "DensityPeaks", "rho_", "delta_", "labels_", "center_indices_")
-    points, groups = np.column_stack([rho, delta]), canvas.read_groups(labels)
-
-    ax = canvas.axes(ax, "density, rho", "distance to a denser row, delta")
-    canvas.draw_points(ax, points, groups)
-    handles = [canvas.mark_centres(ax, points[centres], _counted(centres))]
-    for name, draw in ("min_rho", ax.axvline), ("min_delta", ax.axhline):
-        if (threshold := getattr(model, name, None)) is not None:
-            handles.append(draw(threshold, label=f"{name} {threshold:g}", **canvas.GUIDE))
-    canvas.legend(ax, handles)
-    return ax
-
-
-def ranked_gamma(model: Any, *, n_ranks: int | None = None, ax: Axes | None = None) -> Axes:
-    """The highest values of gamma in falling order, with the centres marked. A deep drop follows the last good centre.
-
-    The scale is logarithmic, unless a value is 0, because the automatic count compares ratios.
-
-    Parameters
-    ----------
-    model : DensityPeaks
-        A fitted model.
-    n_ranks : int, optional
-        How many rows to show. By default 30, or twice the rank of the last centre if that is more.
-    ax : matplotlib.axes.Axes, optional
-        By default that of a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-
-    Examples
-    --------
-    >>> from gpuclust import DensityPeaks, plot
-    >>> model = DensityPeaks(2, cutoff=1.5).fit([[0], [1], [2], [10], [11], [13]])
-    >>> plot.ranked_gamma(model).figure.savefig("gamma.png")
-    """
-    canvas.check_axes(ax)
-    gamma, centres = canvas.fitted(model, "DensityPeaks", "gamma_", "center_indices_")
-    falling, marked = -np.sort(-gamma), -np.sort(-gamma[centres])
-    # Centres come first among the rows of their value.
-    ranks = np.searchsorted(-falling, -marked) + np.arange(1, len(marked) + 1) - np.searchsorted(-marked, -marked)
-    shown = falling[: max(30, 2 * ranks[-1]) if n_ranks is None else check_integer("n_ranks", n_ranks, 1)]
-
-    ax = canvas.axes(ax, "rank", _GAMMA)
-    ax.plot(np.arange(1, len(shown) + 1), shown, marker="o" if len(shown) <= 200 else "", ms=4, color=canvas.HUES[0])
-    mark = canvas.mark_centres(ax, np.column_stack([ranks, marked])[ranks <= len(shown)], _counted(centres))
-    ax.set_yscale("log" if shown[-1] > 0 else "linear")
-    ax.locator_params("x", integer=True)
-    canvas.legend(ax, [mark])
-    return ax
-
-
-def _counted(centres: np.ndarray) -> str:
-    return f"{len(centres):,} centre{'s' * (len(centres) != 1)}"
 
 
 def selection(result: Selection, *, ax: Axes | None = None) -> Axes:
