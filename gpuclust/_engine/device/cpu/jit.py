@@ -18,7 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
 from gpuclust._engine.device.cpu.cache import Entry
-from gpuclust._engine.device.cpu.threads import Pool
+from gpuclust._engine.device.cpu.threads import uninterrupted
 from gpuclust._engine.device.structs import field_kinds
 
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -95,9 +95,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*args: Any) -> Any:
         args = tuple(map(_argument, args))
-        if (kind := _kind(args)) not in instances:
-            with Pool(1) as pool:  # Ctrl-C inside the compiler can be lost, or leave it broken
-                instances.setdefault(kind, pool.submit(_instance, function, tuple(map(numba.typeof, args))).result())
+        kind = _kind(args)
+        if kind not in instances:
+            signature = tuple(map(numba.typeof, args))
+            # Ctrl-C inside the compiler can be lost, or leave it broken.
+            instances.setdefault(kind, uninterrupted(lambda: _instance(function, signature)))
         return instances[kind].entry_point(*args)
 
     return call
