@@ -1,6 +1,5 @@
 // What every kernel shares. The launcher defines T, the working precision, before this text.
-// NVRTC has no system headers, and the tests compile the same text with g++ and run one thread after another.
-// So kernels use no shared memory and no barrier, and only the helpers below cross lanes; queue.cu alone has its own.
+// NVRTC has no system headers, so the kernels include none.
 
 using int64 = long long;
 using uint64 = unsigned long long;
@@ -66,7 +65,6 @@ INLINE double quick_sqrt(double x) { return sqrt(x); }
 [[maybe_unused]] constexpr float ORDINARY = 1e-30f;
 INLINE double sqrt_of_ordinary(double x) { return sqrt(x); }
 
-#ifdef __CUDA_ARCH__
 INLINE float quick_exp2(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
@@ -102,17 +100,6 @@ INLINE void add_across_lanes(int64* totals, T (&parts)[N]) {
   _Pragma("unroll") for (int gap = N; gap < WARP; gap *= 2) parts[0] += __shfl_xor_sync(~0u, parts[0], gap);
   if (lane < N && parts[0] > 0) atomicAdd((uint64*)totals + lane, uint64(llrint(parts[0])));
 }
-#else
-inline float quick_exp2(float x) { return exp2(x); }
-inline float quick_sqrt(float x) { return sqrt(x); }
-inline float sqrt_of_ordinary(float x) { return sqrt(x); }
-inline int same_in_all_lanes(int value) { return value; }
-inline bool any_lane(bool condition) { return condition; }
-template <int N>
-inline void add_across_lanes(int64* totals, T (&parts)[N]) {
-  EACH (c, N) totals[c] += llrint(parts[c]);
-}
-#endif
 
 // Integer addition gives the same total in any order, which floating-point atomics would not.
 INLINE int64 add_atomically(int64* total, int64 amount) { return int64(atomicAdd((uint64*)total, uint64(amount))); }

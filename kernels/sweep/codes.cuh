@@ -20,7 +20,6 @@ struct Codes {
   }
 };
 
-#ifdef __CUDA_ARCH__
 INLINE unsigned short to_half(float value) {
   unsigned short bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
@@ -31,7 +30,3 @@ INLINE float from_half(unsigned short bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
-#else
-inline unsigned short to_half(float value) { return reinterpret<unsigned short>(_Float16(value)); }
-inline float from_half(unsigned short bits) { return reinterpret<_Float16>(bits); }
-#endif

@@ -24,7 +24,6 @@ struct SpreadTile {
 
 // `multiply` adds 16 rows x 8 columns over half a chunk: the chunks of this quad's two rows, and those of all columns.
 // `gather` turns what `spread(lane)` gives each lane of a quad into [r][t][b][e], for the thread's own rows.
-#ifdef __CUDA_ARCH__
 INLINE void multiply(float (&top)[2], float (&bottom)[2], const Fragment* upper, const Fragment* lower,
                      const Fragment* columns, int half, int lane) {
   const Fragment x = upper[lane % 4], y = lower[lane % 4], z = columns[lane];
@@ -59,29 +58,6 @@ INLINE SpreadTile gather(int lane, Spread spread) {
   }
   return tile;
 }
-#else
-inline void multiply(float (&top)[2], float (&bottom)[2], const Fragment* upper, const Fragment* lower,
-                     const Fragment* columns, int half, int lane) {
-  for (int e = 0; e < 2; ++e)
-    for (int k = 0; k < 16; ++k) {
-      const auto code = [&](const Fragment* quad) {
-        return from_half(quad[k / 4].at[2 * half + k % 4 / 2] >> 16 * (k % 2));
-      };
-      const float other = code(columns + (lane % 4 * 2 + e) * 4);
-      top[e] += code(upper) * other, bottom[e] += code(lower) * other;
-    }
-}
-
-template <class Spread>
-inline SpreadTile gather(int lane, Spread spread) {
-  SpreadTile tile;
-  for (int t = 0; t < 4; ++t) {
-    const SpreadTile other = spread(lane / 4 * 4 + t);
-    for (int r = 0; r < R; ++r) memcpy(tile.at[r][t], other.at[r][lane % 4], sizeof(tile.at[r][t]));
-  }
-  return tile;
-}
-#endif
 
 // The rows `first_row` to `end_row` of a warp; a short group repeats its last. All lanes call `screen` together.
 struct ProductTiles {

@@ -138,7 +138,7 @@ def test_workers_give_the_bits_of_a_single_process(spread, name):
 
 
 @pytest.mark.parametrize("name", ["silhouette", "PAM", "KL"])
-@pytest.mark.parametrize("backend", ["strict", "host_cuda", "cupy"], indirect=True)
+@pytest.mark.parametrize("backend", ["strict", "cupy"], indirect=True)
 def test_workers_use_the_kind_of_device_that_holds_the_rows(spread, backend, monkeypatch, name):
     monkeypatch.setattr(type(backend.engine), "wave", 2)
     expected = CALLS[name](backend.asarray)

@@ -98,7 +98,6 @@ def test_no_cap_on_neighbours_splits_a_cluster(device):
     assert not fitted(device, TWO_RUNS, 1, 5)[0].any()
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("seed", range(12))
 def test_random_inputs_get_the_labels_of_scikit_learn(device, seed):
     rng = np.random.default_rng(seed)
@@ -110,7 +109,6 @@ def test_random_inputs_get_the_labels_of_scikit_learn(device, seed):
         assert_same(fitted(device, *args), from_sklearn(*args, algorithm="kd_tree"))
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("eps", [1.0, 1.4, 3.0])
 def test_rounds_over_many_features(engine_backend, monkeypatch, eps):
     monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: True)

@@ -1,4 +1,4 @@
-"""Kernel instances for every pair of settings. On the host each is also compiled by NVRTC; see emulator.py."""
+"""Kernel instances for every pair of settings."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust._engine.device.cuda.launch import launch
 from gpuclust._input import Arrays, Source
-from tests.conftest import unavailable
-from tests.support import dense, nvrtc
+from tests.support import dense
 
 N = 530  # enough for mirrored sums
 
@@ -23,19 +22,16 @@ SETTINGS = [
     *[(name, 3, False, 1) for name in ("braycurtis", "hamming", "yule")],
 ]
 
-cuda_only = pytest.mark.parametrize("engine_backend", ["host_cuda", "cupy"], indirect=True)
 
-
-@cuda_only
 @pytest.mark.parametrize(("metric", "d", "pruned", "phase"), SETTINGS)
-def test_every_reducer_agrees_with_the_matrix_of_every_metric(engine_backend, monkeypatch, metric, d, pruned, phase):
-    monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: pruned)
-    move, fetch = engine_backend.asarray, engine_backend.to_host
+def test_every_reducer_agrees_with_the_matrix_of_every_metric(gpu, monkeypatch, metric, d, pruned, phase):
+    monkeypatch.setattr(type(gpu.engine), "ordering_pays", lambda *_: pruned)
+    move, fetch = gpu.asarray, gpu.to_host
     X = np.random.default_rng(0).integers(0, 4, (N, d)) + np.eye(d)[np.arange(N) % d]
     X, labels = dense.distances(X) if metric == "precomputed" else X, np.arange(N) % 2
     options = {"p": 3} if metric == "minkowski" else {}
     spaces = [
-        Source(Arrays(engine_backend.engine), move(X.astype(dtype)), metric, options).space()
+        Source(Arrays(gpu.engine), move(X.astype(dtype)), metric, options).space()
         for dtype in np.roll([np.float32, np.float64], phase)
     ]
     first, second = (fetch(space.distances()).astype(np.float64) for space in spaces)
@@ -52,21 +48,12 @@ def test_every_reducer_agrees_with_the_matrix_of_every_metric(engine_backend, mo
     assert_array_equal(counts, (second[: N // 2, : N // 2] <= np.median(second)).sum(axis=1) - 1)
 
 
-def test_nvrtc_is_at_hand_and_reports_errors():
-    if not nvrtc.AVAILABLE:
-        unavailable("NVRTC is not installed")
-    with pytest.raises(AssertionError, match="undefined"):
-        nvrtc.build('extern "C" __global__ void broken() { missing(); }')
-
-
-@cuda_only
-def test_a_launch_refuses_arrays_that_the_kernel_would_misread(engine_backend):
-    data, patterns = engine_backend.asarray(np.ones((4, 2))), engine_backend.asarray(np.zeros(6, np.uint64))
+def test_a_launch_refuses_arrays_that_the_kernel_would_misread(gpu):
+    data, patterns = gpu.asarray(np.ones((4, 2))), gpu.asarray(np.zeros(6, np.uint64))
 
     def extent(data, dtype):
         launch(
-            engine_backend.engine.runtime,
-            ("common/extent.cu",),
+            "common/extent.cu",
             "extent",
             2,
             data,

@@ -58,7 +58,6 @@ def test_a_constant_column_counts_and_an_empty_one_does_not(backend):
     assert squareform(gower(backend, [[7, NAN, 0], [7, NAN, 1], [7, NAN, 4.0]])).tolist() == [1 / 8, 1 / 2, 3 / 8]
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("n", [1, 33, 257])
 @pytest.mark.parametrize("gappy", [(), (0, 1, 3)])
 def test_the_matrix_follows_the_definition(backend, n, gappy):

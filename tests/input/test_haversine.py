@@ -74,7 +74,6 @@ def test_single_precision_is_measured_in_double(backend):
     assert_allclose(arcs(backend, X)[0, 2], np.radians(41.15), rtol=1e-6)  # float32 rounds pi / 2 up
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize(
     "X", [globe(600), np.radians(towns(600)), np.radians(towns(600).round())], ids=["globe", "towns", "ties"]
 )

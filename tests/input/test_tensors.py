@@ -18,9 +18,9 @@ from gpuclust import DBSCAN, DensityPeaks, KMeans, KMedoids, hierarchy, metrics,
 from gpuclust._engine.device import backend as backends
 from gpuclust._input import arrays_for, tensors
 from gpuclust.distance import nearest_neighbors, pairwise_distances
-from tests.conftest import StrictBackend, has_gpu
 from tests.estimators.test_pickles import MODELS, fitted_arrays, reopened
 from tests.support.datasets import blobs
+from tests.support.devices import StrictBackend, has_gpu
 from tests.uncertain.test_uncertain_estimators import each_estimator as each_uncertain_estimator
 
 X, LABELS = blobs(60, 2, dtype=np.float32)

@@ -48,7 +48,6 @@ def prune(monkeypatch, always):
         monkeypatch.setattr(steps, "pruning_pays", lambda *_: always)
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize(("d", "dtype"), SHAPES)
 @pytest.mark.parametrize(("n", "k"), [(1, 1), (33, 33), (63, 2), (128, 1), (129, 5), (700, 32), (2100, 70)])
 @pytest.mark.parametrize("pruned", [False, True])
@@ -71,7 +70,6 @@ def test_labels_belong_to_the_centres_when_iterations_run_out(backend, max_iter)
     assert model.n_iter_ == max_iter
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(("n", "k", "tol"), [(300, 4, 1e-4), (1500, 25, 1e-2), (1500, 25, 0), (2000, 420, 0)])
 def test_a_seed_gives_the_fit_of_scikit_learn(backend, n, k, tol, weighted):
@@ -100,7 +98,6 @@ def test_transform_and_score_equal_those_of_scikit_learn(backend):
     assert_array_equal(model.get_feature_names_out(), peer.get_feature_names_out())
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("seed", range(4))
 def test_ties_and_duplicates_give_the_same_bits_on_every_path(engine_backend, monkeypatch, seed):
     X, weights = grid(3000, 2, 12, dtype=np.float32, seed=seed), np.random.default_rng(seed).random(3000)

@@ -73,7 +73,6 @@ def test_pam_takes_the_steps_of_the_definition(backend, tables_always, case):
     assert_is_pam(backend, fit(backend, X, k, metric=metric), D)
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("swap", [False, True])
 @pytest.mark.parametrize("case", ["blobs", "outliers", "ties"])
 def test_the_table_bounds_every_price_closely_after_many_steps(engine_backend, case, swap):
@@ -122,7 +121,6 @@ def test_metrics_that_transform_the_rows(fast_backend, metric, options):
     assert_allclose(new, D[:9, fast_backend.to_host(model.medoid_indices_)], rtol=1e-5, atol=1e-6)
 
 
-@pytest.mark.sanitize
 def test_a_row_costs_nothing_at_itself_even_if_the_metric_says_otherwise(engine_backend, tables_always):
     X = grid(150, 12, 2)
     assert_is_pam(

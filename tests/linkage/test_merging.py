@@ -91,7 +91,6 @@ def test_reference_values_from_r(fast_backend, case):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("route", ROUTES)
-@pytest.mark.sanitize
 def test_every_route_gives_scipys_tree(along, route, method):
     X = blobs(333, 3)[0]
     assert_allclose(along(route, X, method), hierarchy.linkage(X, method), rtol=1e-11)
@@ -147,7 +146,6 @@ def test_other_metrics_within_the_smallest_budget(along, metric, route, method):
 
 @pytest.mark.parametrize("method", BY_MEMBERS)
 @pytest.mark.parametrize("route", ["pruned rounds", "rounds over members"])
-@pytest.mark.sanitize
 def test_chains_in_many_features_advance_on_tables_of_some_lines(along, monkeypatch, route, method):
     monkeypatch.setitem(ROUTES, route, (*ROUTES[route][:2], SMALLEST_BUDGET))
     gains, merge = [], Forest.merge_by_table
@@ -176,7 +174,6 @@ def test_clusters_that_outgrow_their_centres_are_swept(along, monkeypatch, route
 
 @pytest.mark.parametrize("method", BY_MEMBERS)
 @pytest.mark.parametrize("route", ["pruned rounds", "in turn"])
-@pytest.mark.sanitize
 def test_no_thread_measures_large_groups_beside_a_long_chain(along, monkeypatch, route, method):
     monkeypatch.setitem(ROUTES, route, (ROUTES[route][0]._replace(member_pairs=300), True, SMALLEST_BUDGET))
     products = []

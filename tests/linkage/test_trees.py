@@ -124,7 +124,7 @@ def assert_all_agree_with_the_matrix(D, X, metric, to_host=np.asarray):
     assert correlation == pytest.approx(scipy_hierarchy.cophenet(Z, squareform(D))[0], rel=1e-10)
 
 
-@pytest.mark.parametrize("engine_backend", ["host_cuda", "cupy"], indirect=True)
+@pytest.mark.parametrize("engine_backend", ["cupy"], indirect=True)
 @pytest.mark.parametrize("metric", ["manhattan", "precomputed"])
 def test_the_kernels_take_wide_float32_rows_and_matrices(engine_backend, metric):
     X = grid(130, 17, 5, dtype=np.float32)

@@ -17,7 +17,7 @@ from PIL import Image
 
 import gpuclust
 from docs.generate import public_names
-from tests.conftest import has_gpu
+from tests.support.devices import has_gpu
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

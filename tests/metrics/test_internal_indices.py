@@ -122,7 +122,6 @@ def test_indices_match_scikit_learn(backend):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n", TILE_EDGES)
-@pytest.mark.sanitize
 def test_indices_are_exact_around_tile_edges(backend, n, dtype):
     check(backend, *blobs(n, 2, 4, dtype=dtype))
 

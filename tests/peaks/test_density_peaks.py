@@ -67,7 +67,6 @@ def check(backend, X, n_clusters=None, **params):
 
 @pytest.mark.parametrize("density", DENSITIES)
 @pytest.mark.parametrize("n", TILE_EDGES)
-@pytest.mark.sanitize
 def test_fit_is_exact_around_tile_edges(backend, n, density):
     check(backend, blobs(n, 2)[0], 4, density=density, percent=5, halo=density != "oas")
 
@@ -297,7 +296,6 @@ def test_the_automatic_count_stops_where_gamma_reaches_zero(backend):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("k", [2, 3, 16, 17, 18, 69])
-@pytest.mark.sanitize
 def test_oas_is_the_same_with_fewer_or_more_neighbors_than_features(backend, k, dtype):
     check(backend, blobs(70, 17, dtype=dtype)[0], 3, density="oas", n_neighbors=k)
 

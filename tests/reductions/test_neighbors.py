@@ -32,7 +32,6 @@ def check(backend, X, Y=None, *, k, **options):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n", TILE_EDGES)
-@pytest.mark.sanitize
 def test_neighbors_are_exact_around_tile_edges(backend, n, dtype):
     X, Y = blobs(n, 2, dtype=dtype)[0], blobs(9, 2, dtype=dtype, seed=1)[0]
     check(backend, X, k=5)

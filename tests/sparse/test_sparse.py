@@ -79,7 +79,6 @@ def test_distances_are_those_of_the_dense_rows(engine_backend, metric, weighted)
         assert_array_equal(found, pairwise_distances(sp.csr_array(X), sp.csr_array(X[:67]), metric, **options))
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_cancellation_spares_near_duplicates(engine_backend, metric, dtype):
@@ -179,7 +178,6 @@ def test_the_cost_does_not_follow_the_number_of_features():
         KMeans(3).fit(wide)
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("memory", [2**16, 2**20, None])
 def test_blocks_and_threads_change_no_result(engine_backend, memory):
     X, fetch = rows(600, 40), engine_backend.to_host
@@ -268,7 +266,6 @@ def test_connectivity_constrains_sparse_rows(method):
     assert_allclose(clone(model).fit(sp.csr_array(X)).linkage_matrix_, model.fit(X).linkage_matrix_, 1e-10)
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize(("k", "dtype"), [(1, "f8"), (5, "f4"), (37, "f8")])
 def test_k_means_takes_the_steps_of_the_dense_one(engine_backend, k, dtype):
     X, fetch = rows().astype(dtype), engine_backend.to_host

@@ -5,24 +5,17 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import KMeans, metrics
-from gpuclust._engine.device.cpu.memory import free_memory
 from gpuclust._engine.sweep.items import tree_size_for
 from gpuclust._input import Arrays, Source
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from gpuclust.hierarchy import linkage
 from tests.support.cases import CASES, assert_close, each_case, points
-from tests.support.emulator import HostRuntime
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.large, pytest.mark.needs_card("billions of pairs")]
 
 SIDE = 46_400  # its square is just past 2^31
 ROWS = 66_000  # and so is the number of their pairs
 WIDTH, TAIL = 2048, 64
-
-
-@pytest.fixture(autouse=True)
-def with_the_hosts_memory(monkeypatch):
-    monkeypatch.setattr(HostRuntime, "has_room", lambda _, n_bytes: n_bytes < free_memory())
 
 
 @pytest.fixture

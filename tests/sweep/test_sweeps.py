@@ -13,8 +13,6 @@ from gpuclust._input import Arrays, Source
 from tests.support import dense
 from tests.support.datasets import blobs, grid
 
-pytestmark = pytest.mark.sanitize
-
 N = 1100  # past the size from which sums are mirrored, and no multiple of any tile
 
 

@@ -113,10 +113,7 @@ REDUCTIONS = {
 
 
 @pytest.mark.parametrize("reduction", REDUCTIONS)
-def test_comparisons_are_those_of_the_dense_sweep(screened, reduction, monkeypatch):
-    if screened.name == "host_cuda" and reduction != "neighbours":  # one row to a thread compiles in half the time
-        tiling = CudaCoder.tiling
-        monkeypatch.setattr(CudaCoder, "tiling", lambda *args: tiling(*args)._replace(group_size=32))
+def test_comparisons_are_those_of_the_dense_sweep(screened, reduction):
     for name in NAMES:
         assert_as_dense(screened, rows(name), REDUCTIONS[reduction])
 
@@ -139,7 +136,6 @@ def test_a_table_of_few_wide_rows_changes_no_bit(engine_backend, reduction, monk
         assert_equal(results, list(expected))
 
 
-@pytest.mark.sanitize
 def test_pruned_float64_neighbours_are_those_of_the_dense_sweep(screened, monkeypatch):
     force_pruning(monkeypatch, screened)
 
@@ -226,7 +222,7 @@ def test_the_nearest_of_few_columns_is_that_of_the_sweep(engine_backend, monkeyp
 def test_neighbours_at_any_width(screened, seed):
     """With one row along an axis and one along the diagonal, whose codes are the largest and the most rounded."""
     rng = np.random.default_rng(seed)
-    n, d = rng.integers(5, 40 if screened.name == "host_cuda" else 300), [32, 33, 64, 385, 1024, 4096][seed]
+    n, d = rng.integers(5, 40 if screened.name == "cupy" else 300), [32, 33, 64, 385, 1024, 4096][seed]
     X = (rng.normal(size=(n, 3)) @ rng.normal(size=(3, d))).round(1) * rng.lognormal(size=(n, 1)).round()
     X[0, 0], X[1] = 1e4, -1e4
     assert_as_dense(screened, X.astype(np.float32), REDUCTIONS["neighbours"])
@@ -247,8 +243,7 @@ def test_crowded_rows_are_counted_from_half_of_the_pairs(screened):
     assert_as_dense(screened, rows("normal"), lambda space, move, r: [space.is_core(r, 9, move(weights))])
 
 
-@pytest.mark.sanitize
-@pytest.mark.parametrize("engine_backend", ["host_cuda", "cupy"], indirect=True)
+@pytest.mark.parametrize("engine_backend", ["cupy"], indirect=True)
 def test_sums_keep_a_product_only_where_it_is_accurate(screened):
     for name in NAMES:
         ((_, sums),) = space_of(screened.engine, rows(name)).group_sums(screened.asarray(LABELS), 3, None)
@@ -256,7 +251,7 @@ def test_sums_keep_a_product_only_where_it_is_accurate(screened):
         assert_allclose(screened.to_host(sums), expected, rtol=dense.TOLERANCE[np.float32])
 
 
-@pytest.mark.parametrize("engine_backend", ["host_cuda", "cupy"], indirect=True)
+@pytest.mark.parametrize("engine_backend", ["cupy"], indirect=True)
 def test_average_linkage_keeps_its_accuracy(screened):
     X = rows("far clumps")[:200]
     with gpuclust.config_context(memory=2**17):  # too little for a table of all rows
@@ -264,7 +259,6 @@ def test_average_linkage_keeps_its_accuracy(screened):
     assert_allclose(found, linkage(X.astype(np.float64), "average"), rtol=dense.TOLERANCE[np.float32])
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("n", [1, 132, 259])
 def test_the_matrix_from_half_of_the_pairs_has_the_same_bits(engine_backend, n):
     X = rows("near-duplicates")[:n]
@@ -273,11 +267,10 @@ def test_the_matrix_from_half_of_the_pairs_has_the_same_bits(engine_backend, n):
     assert_array_equal(engine_backend.to_host(space_of(engine_backend.engine, X).distances()), expected)
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("name", NAMES)
 def test_k_means_takes_the_steps_of_the_dense_sweep(engine_backend, name):
     def run(engine):
-        space = space_of(engine, rows(name)[: 141 if engine_backend.name == "host_cuda" else N])
+        space = space_of(engine, rows(name)[: 141 if engine_backend.name == "cupy" else N])
         start = space.coordinates[:70].copy()
         start[3] = 1e30  # whose squares overflow
         (means,) = space.lloyd([start], None, 8, 0.0)

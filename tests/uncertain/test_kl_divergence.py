@@ -81,7 +81,6 @@ def test_a_density_that_underflows_keeps_its_logarithm(backend):
     assert found[2, 0] == pytest.approx(1250, rel=1e-10)
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize(("d", "dtype"), [(3, np.float32), (30, np.float32), (2, np.float64)])
 @pytest.mark.parametrize("options", [{}, {"smoothing": 0}, {"smoothing": 0.3, "leave_one_out": False}], ids=str)
 def test_ragged_weighted_objects_match_the_dense_version(backend, d, dtype, options):
@@ -138,7 +137,6 @@ def test_objects_without_spread(engine_backend):
     assert_array_equal(divergence(engine_backend, ragged(2)[0][-1:]), [[0]])
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("n_values", [2, 12, 10**6])
 def test_discrete_objects_match_the_dense_version(backend, n_values):
     """With more values, lines move from the table to the lists, and then are not shared at all."""
@@ -181,7 +179,6 @@ def test_discrete_sets_of_two_precisions_match_or_are_refused():
         kl_divergence(single, UncertainObjects([[2**30, 2**30 + 1]], discrete=True))
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize(("d", "limit"), [(1, 0.001), (2, 0.002), (3, 0.01), (4, 0.02)])
 def test_the_grid_is_close_and_reports_its_error(backend, d, limit):
     objects = [x[: 50 + i] for i, x in enumerate(clouds(7, 60, d))]

@@ -38,7 +38,7 @@ def test_four_objects_by_hand(backend):
 @pytest.mark.parametrize(
     ("n", "m", "d", "min_samples", "dtype"),
     [
-        pytest.param(33, 16, 3, 5, np.float64, marks=pytest.mark.sanitize),
+        (33, 16, 3, 5, np.float64),
         (65, 5, 3, 2, np.float32),
         (31, 1, 3, 1, np.float64),
         (5, 2, 3, 5, np.float64),

@@ -1,22 +1,28 @@
-"""The one way to start a kernel. It assembles the source, and lets the compiler check the arguments."""
+"""The one way to start a kernel.
+
+A kernel is a device function in ``kernels/``. The launcher writes a ``__global__`` entry point for it from the types
+of the arguments at hand, so an array of the wrong type or a misplaced field is a compile error and not a wrong answer.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust._engine.device.cuda.source import KERNELS, assemble
 from gpuclust._engine.device.structs import field_kinds
 
-THREADS = 128
-OPTIONS = ("--std=c++20", "--fmad=false")
+__all__ = ["KERNELS", "Runtime", "launch", "prepared"]
+Runtime = Any
 
-_PACKAGE = Path(__file__).parents[3]
-KERNELS = _PACKAGE / "_kernels" if (_PACKAGE / "_kernels").is_dir() else _PACKAGE.parent / "kernels"
+WARP = 32
+THREADS = 128
+"""The threads in a block, unless the launch sets ``THREADS``."""
+OPTIONS = ("--std=c++20", "--fmad=false")
+"""The compiler must not fuse operations by itself, or distances would differ from the CPU's in their last bit."""
 
 _C_TYPES = {
     np.dtype(np.float32): "float",
@@ -28,62 +34,56 @@ _C_TYPES = {
 }
 
 
-class Runtime(Hashable, Protocol):
-    """What the CUDA back end needs of CuPy and one device."""
+class _Struct(NamedTuple):
+    """The type of an argument that is a named tuple in Python and a struct of the same name in the kernel."""
 
-    np: Any
-    xp: Any
-    device: Any
-    has_tensor_cores: bool
-
-    def compile(self, source: str, entry: str) -> Any:
-        """A function of (grid, block, arguments)."""
-
-    def activated(self) -> Any: ...
-    def synchronize(self) -> None: ...
-    def to_host(self, array: Any) -> np.ndarray: ...
-    def total_memory(self) -> int: ...
-    def has_room(self, n_bytes: int) -> bool: ...
+    name: str
+    fields: tuple[tuple[str, _Type], ...]
 
 
-def launch(
-    runtime: Runtime, files: tuple[str, ...], kernel: str, n_threads: int, *args: Any, T: np.dtype, **settings: Any
-) -> None:
-    """Runs ``kernel`` on at least ``n_threads`` threads, on the current stream. ``settings`` become macros."""
-    prepared(runtime, files, kernel, n_threads, *args, T=T, **settings)()
+_Type = _Struct | str | None
+"""A struct, the C type of a scalar or pointer, or None for a null pointer."""
 
 
-def prepared(
-    runtime: Runtime, files: tuple[str, ...], kernel: str, n_threads: int, *args: Any, T: np.dtype, **settings: Any
+def launch(*args: Any, **macros: Any) -> None:
+    """Runs ``kernel`` from ``files`` on at least ``n_threads`` threads, on the current device and stream.
+
+    ``T`` is the working precision. It and the other keywords become macros, so each new combination is compiled anew.
+    The launcher itself reads two of them. ``THREADS`` is the size of a block, which a kernel with barriers must set.
+    ``BLOCKS`` is how many blocks must fit on a multiprocessor at once, which caps the registers of a thread.
+    """
+    prepared(*args, **macros)()
+
+
+def prepared(*args: Any, **macros: Any) -> Callable[..., None]:
+    return _prepared(*(args if isinstance(args[0], str | tuple) else args[1:]), **macros)
+
+
+def _prepared(
+    files: str | tuple[str, ...], kernel: str, n_threads: int, *args: Any, T: np.dtype, **macros: Any
 ) -> Callable[..., None]:
     """A ``launch`` that is cheap to repeat. Integers given to it replace the last arguments, which are integers too."""
     values: list[Any] = []
-    settings["T"] = T
-    shapes = tuple(_flatten(arg, values, settings) for arg in args)
-    function = _compiled(runtime, files, kernel, shapes, tuple(settings.items()))
-    block = settings.get("THREADS", THREADS)
+    macros["T"] = T
+    types = tuple(_flatten(arg, values, macros) for arg in args)
+    function = _compiled((files,) if isinstance(files, str) else files, kernel, types, tuple(macros.items()))
+    block_size = macros.get("THREADS", THREADS)
+    n_blocks = -(-n_threads // block_size)
 
     def start(*last: int) -> None:
-        if n_threads:
-            function((-(-n_threads // block),), (block,), (*values[: len(values) - len(last)], *map(np.int64, last)))
+        if n_blocks:
+            kept = values[: len(values) - len(last)]
+            function((n_blocks,), (block_size,), (*kept, *map(np.int64, last)))
 
     return start
 
 
-def _flatten(arg: Any, values: list[Any], settings: dict[str, Any]) -> Any:
-    """Appends the launch values of one argument, and returns what the entry point needs to rebuild it."""
+def _flatten(arg: Any, values: list[Any], macros: dict[str, Any]) -> _Type:
+    """Appends the scalars and arrays of one argument to ``values``, puts its flags in ``macros`` and gives its type."""
     if arg is None:
         return None
     if isinstance(arg, tuple):
-        fields = []
-        for name, kind, value in zip(arg._fields, field_kinds(type(arg)), arg, strict=True):  # type: ignore[attr-defined]
-            if kind == "flag":
-                settings[name.upper()] = value
-            else:
-                fields.append(
-                    (name, _flatten(settings["T"].type(value) if kind == "real" else value, values, settings))
-                )
-        return type(arg).__name__, tuple(fields)
+        return _flatten_struct(arg, values, macros)
     if isinstance(arg, int | float) and not isinstance(arg, np.generic):
         arg = np.int64(arg) if isinstance(arg, int) else np.float64(arg)
     values.append(arg)
@@ -94,39 +94,53 @@ def _flatten(arg: Any, values: list[Any], settings: dict[str, Any]) -> Any:
     return _C_TYPES[arg.dtype] + "*"
 
 
+def _flatten_struct(struct: Any, values: list[Any], macros: dict[str, Any]) -> _Struct:
+    fields = []
+    for name, kind, value in zip(struct._fields, field_kinds(type(struct)), struct, strict=True):
+        if kind == "flag":
+            macros[name.upper()] = value
+            continue
+        if kind == "real":
+            value = macros["T"].type(value)
+        fields.append((name, _flatten(value, values, macros)))
+    return _Struct(type(struct).__name__, tuple(fields))
+
+
 @cache
 def _compiled(
-    runtime: Runtime, files: tuple[str, ...], kernel: str, shapes: tuple[Any, ...], settings: tuple[Any, ...]
+    files: tuple[str, ...], kernel: str, types: tuple[_Type, ...], macro_items: tuple[tuple[str, Any], ...]
 ) -> Any:
+    """CuPy compiles the result at its first launch, and loads it once for each device."""
+    import cupy
+
+    macros = dict(macro_items)
+    entry = f"{kernel}_{macros.get('REDUCER', 'kernel')}"  # profilers show this name
+    definitions = [f"#define {name} {_C_TYPES.get(value, value)}" for name, value in macros.items()]
+    source = "\n".join([*definitions, assemble(files), _entry_point(entry, kernel, types, macros)])
+    return cupy.RawKernel(source, entry, options=OPTIONS)
+
+
+def _entry_point(entry: str, kernel: str, types: tuple[_Type, ...], macros: dict[str, Any]) -> str:
+    """A ``__global__`` function that takes the flat values, rebuilds the structs and calls the kernel."""
     parameters: list[str] = []
     # A kernel that sets its block size has barriers, across which the compiler may move a restricted access.
-    restrict = "" if "THREADS" in dict(settings) else " __restrict__"
+    pointer_qualifier = "" if "THREADS" in macros else " __restrict__"
 
-    def expression(shape: Any) -> str:
-        if shape is None:
+    def expression(kind: _Type) -> str:
+        if kind is None:
             return "nullptr"
-        if isinstance(shape, str):
-            parameters.append(f"{shape}{restrict * shape.endswith('*')} a{len(parameters)}")
-            return f"a{len(parameters) - 1}"
-        struct, fields = shape
-        casts = {name: f"decltype({struct}::{name})" * (field == "long long") for name, field in fields}
-        return f"{struct}{{{', '.join(f'.{name} = {casts[name]}({expression(field)})' for name, field in fields)}}}"
+        if isinstance(kind, _Struct):
+            fields = [f".{name} = {field_value(kind.name, name, field)}" for name, field in kind.fields]
+            return f"{kind.name}{{{', '.join(fields)}}}"
+        name = f"a{len(parameters)}"
+        qualifier = pointer_qualifier if kind.endswith("*") else ""
+        parameters.append(f"{kind}{qualifier} {name}")
+        return name
 
-    call = f"{kernel}({', '.join(map(expression, shapes))})"
-    macros = dict(settings)
-    entry = f"{kernel}_{macros.get('REDUCER', 'kernel')}"
+    def field_value(struct: str, name: str, kind: _Type) -> str:
+        # Every Python integer arrives with 64 bits, and braces allow no narrowing without a cast.
+        return f"decltype({struct}::{name})({expression(kind)})" if kind == "long long" else expression(kind)
+
+    arguments = ", ".join(map(expression, types))
     bounds = f"__launch_bounds__({macros.get('THREADS', THREADS)}, {macros.get('BLOCKS', 1)})"
-    seen: set[str] = set()
-    source = [f"#define {name} {_C_TYPES.get(value, value)}" for name, value in settings]
-    source += [_inlined(name, seen) for name in files]
-    source += [f'extern "C" __global__ void {bounds} {entry}({", ".join(parameters)}) {{ {call}; }}\n']
-    return runtime.compile("\n".join(source), entry)
-
-
-def _inlined(name: str, seen: set[str]) -> str:
-    """The file with its headers pasted in, each once. CuPy's disk cache would miss an edit to an included file."""
-    if name in seen:
-        return ""
-    seen.add(name)
-    text = (KERNELS / name).read_text(encoding="utf-8")
-    return re.sub(r'^#include "(.+)"$', lambda match: _inlined(match[1], seen), text, flags=re.MULTILINE)
+    return f'extern "C" __global__ void {bounds} {entry}({", ".join(parameters)}) {{ {kernel}({arguments}); }}\n'

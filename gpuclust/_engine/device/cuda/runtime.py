@@ -10,7 +10,6 @@ import cupy
 import numpy as np
 
 from gpuclust._engine.device.cuda.backend import current_runtime
-from gpuclust._engine.device.cuda.launch import OPTIONS
 
 
 class CupyRuntime:
@@ -26,9 +25,6 @@ class CupyRuntime:
     def __reduce__(self) -> tuple[Any, ...]:
         """A Dask worker uses its own device, whichever the client's is."""
         return current_runtime, ()
-
-    def compile(self, source: str, entry: str) -> Any:
-        return cupy.RawModule(code=source, options=OPTIONS).get_function(entry)
 
     def activated(self) -> Any:
         return cupy.cuda.Device(self.device.id)
