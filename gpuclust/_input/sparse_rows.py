@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuclust._engine.device import vectors
 from gpuclust._engine.device.backend import Backend, Extent
+from gpuclust._engine.sparse.table import steps_for
 from gpuclust._engine.sweep import metrics as m
 from gpuclust._engine.sweep.items import Items
 from gpuclust._input.arrays import Arrays, on_host
@@ -133,14 +134,14 @@ def build(backend: Backend, named: Named, tables: Sequence[SparseTable]) -> tupl
         weights = xp.ones(table.n_features) if w is None else xp.asarray(w).take(used)
         total = float(d if w is None else np.cumsum(w)[-1])  # added in the order that the kernels use
         table = table._replace(counting=m.Boolean(weights, total, _BOOLEAN.get(name, -1)))
-        table, factors, ceiling = table._replace(sizes=backend.sparse_steps().sizes(table)), (1.0, 1.0), 2.0
+        table, factors, ceiling = table._replace(sizes=steps_for(backend).sizes(table)), (1.0, 1.0), 2.0
     else:
         rows = _unit_rows(backend, rows, d) if name == "cosine" else rows
         scale, dtype = _scale(backend, rows, dtype)
         rows = rows if scale == 1 else rows._replace(values=rows.values * scale)
         table, used = _table(backend, rows, m.GAPS if name == "cityblock" else m.SQUARES)
         # Exact unit sizes put all rows that share no feature at a cosine distance of exactly 1.
-        sizes = xp.full(len(table.sizes), scale * scale) if name == "cosine" else backend.sparse_steps().sizes(table)
+        sizes = xp.full(len(table.sizes), scale * scale) if name == "cosine" else steps_for(backend).sizes(table)
         table, ceiling = table._replace(sizes=sizes), 4.001 * float(sizes.max())
         factors = (0.5 if name == "cosine" else 1.0) / scale, 1 / scale if name in ("cosine", "sqeuclidean") else 1.0
     numbers, n = xp.arange(len(table.sizes), dtype=np.int32)[:, None], len(tables[0])
@@ -181,7 +182,7 @@ def _unit_rows(backend: Backend, rows: Entries, d: int) -> Entries:
     xp.maximum.at(largest.view(np.uint64), owners, abs(rows.values).view(np.uint64))  # CuPy would round floats
     values = rows.values / largest.take(owners)
     in_order = Entries(rows.bounds, xp.zeros(len(values), np.int32), values)  # a size does not depend on the features
-    values /= xp.sqrt(backend.sparse_steps().sizes(_unsized(xp, in_order, 1, m.SQUARES))).take(owners)
+    values /= xp.sqrt(steps_for(backend).sizes(_unsized(xp, in_order, 1, m.SQUARES))).take(owners)
     if bool(lengths.all()):
         return rows._replace(values=values)
     added = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(lengths == 0)])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.sweep.sweep import cut_runs
+from gpuclust._engine.device.indexing import cut_runs
 
 Affine = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 """Origin, scale per feature and an optional matrix, on the host. A model keeps them, to treat new rows alike.

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gpuclust._engine.dask.worker_cache import keep
 from gpuclust._engine.device import vectors
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
+from gpuclust._engine.sweep.remote import keep
 
 if TYPE_CHECKING:
     from gpuclust._input.arrays import Arrays

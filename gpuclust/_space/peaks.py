@@ -22,7 +22,11 @@ class PeakSteps(BaseSpace):
         work_size = side * (side + 6)  # two triangles, four lines and a mean
         backend.require(2**9 * work_size, f"The covariance of {k:,} neighbours", "Lower n_neighbors.")
         lists = backend.np.ascontiguousarray(self._in(neighbors))
-        closeness, boundary = backend.closeness_and_boundary(self.items.data, lists, work_size)
+        if backend.is_gpu:
+            from gpuclust._engine.peaks.cuda import closeness_and_boundary
+        else:
+            from gpuclust._engine.peaks.cpu.oas import closeness_and_boundary
+        closeness, boundary = closeness_and_boundary(backend, self.items.data, lists, work_size)
         return self._out(closeness), self._out(boundary)
 
     def lowest_within(self, keys: Any, radius: float, labels: Any) -> Any:

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust import _progress
+from gpuclust._engine.linkage.clusters import pace_of
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._space import Space
@@ -73,7 +74,7 @@ def _table_is_final(forest: Forest) -> bool:
 
 
 def _few(forest: Forest) -> int:
-    return forest.backend.pace.few_clusters
+    return pace_of(forest.backend).few_clusters
 
 
 def _centres_serve(forest: Forest, max_features: int) -> bool:
@@ -96,7 +97,7 @@ def _next_goal(forest: Forest) -> int:
 
 def _merge_in_rounds(forest: Forest) -> None:
     """Goes on for as long as rounds are the quickest way, or the only one."""
-    pace, n = forest.backend.pace, len(forest.items)
+    pace, n = pace_of(forest.backend), len(forest.items)
     searched = 0 if _can_take_turns(forest) else n // 4  # the members that a round sweeps, in effect; here a guess
     merged, poor_rounds = n // 8, 0
     while forest.count > 1 and poor_rounds < PATIENCE:

@@ -27,6 +27,8 @@ import gpuclust
 from gpuclust._engine.device.cpu import memory
 from gpuclust._engine.device.cpu.backend import CPU
 from gpuclust._engine.device.cpu.jit import kernel
+from gpuclust._engine.sparse.table import steps_for
+from gpuclust._engine.sweep import box_tree
 from gpuclust.distance import pairwise_distances
 from gpuclust.hierarchy import cut, linkage
 from tests.support.cases import CASES, each_case, points, takes_a_count
@@ -148,7 +150,7 @@ def test_ctrl_c_ends_a_single_long_step_of_k_means(init):
 
 
 @pytest.mark.parametrize("started", [False, True])
-@pytest.mark.parametrize("share", [CPU.map, lambda *args: CPU.sparse_steps().share(*args)], ids=["map", "sparse"])
+@pytest.mark.parametrize("share", [CPU.map, lambda *args: steps_for(CPU).share(*args)], ids=["map", "sparse"])
 def test_ctrl_c_while_a_thread_starts_leaves_none_behind(monkeypatch, share, started):
     threads, start, begun = set(threading.enumerate()), threading.Thread.start, threading.Event()
 
@@ -280,14 +282,14 @@ def _in_a_child(X):
 @pytest.mark.parametrize("busy_with", ["compiling", "a tree"])
 def test_a_child_forked_while_another_thread_is_busy_works(monkeypatch, busy_with):
     X, parent = points(1100), os.getpid()
-    expected, busy, spatial_order = run_all(X), threading.Event(), CPU.spatial_order
+    expected, busy, spatial_order = run_all(X), threading.Event(), box_tree.spatial_order
 
     def linger():
         if os.getpid() == parent:
             busy.set()
             time.sleep(0.3)
 
-    monkeypatch.setattr(type(CPU), "spatial_order", lambda _, *args: linger() or spatial_order(*args))
+    monkeypatch.setattr(box_tree, "spatial_order", lambda *args: linger() or spatial_order(*args))
     work = global_compiler_lock(linger) if busy_with == "compiling" else lambda: CASES["neighbors"].run(X)
     with ThreadPoolExecutor(1) as thread:
         thread.submit(work)

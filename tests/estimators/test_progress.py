@@ -11,7 +11,7 @@ import pytest
 import gpuclust
 from gpuclust import _progress
 from gpuclust._engine.sweep.contract import OMIT_LOWER, OMIT_NOTHING, Plan
-from gpuclust._engine.sweep.sweep import pass_stage
+from gpuclust._engine.sweep.progress import pass_stage
 
 X = np.random.default_rng(0).normal(size=(1200, 3))
 ESTIMATORS = [

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import gpuclust
 from gpuclust._engine.device.cpu.backend import CPU
+from gpuclust._engine.linkage import clusters
 from gpuclust._engine.linkage.clusters import METHODS, Pace
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._input import Arrays, Source
@@ -36,7 +37,7 @@ def along(engine_backend, monkeypatch):
 
     def run(route, X, *args, **options):
         pace, pruned, memory = ROUTES[route]
-        monkeypatch.setattr(type(engine_backend.engine), "pace", pace)
+        monkeypatch.setattr(clusters, "GPU_PACE" if engine_backend.engine.is_gpu else "CPU_PACE", pace)
         monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: pruned)
         with gpuclust.config_context(memory=memory):
             return engine_backend.to_host(linkage(engine_backend.asarray(X), *args, **options))

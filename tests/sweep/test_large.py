@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import KMeans, metrics
+from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.items import tree_size_for
 from gpuclust._input import Arrays, Source
 from gpuclust.distance import nearest_neighbors, pairwise_distances
@@ -47,7 +48,7 @@ def test_rows_past_32_bit_offsets_are_summed_and_boxed(engine_backend, tall):
     n, engine = len(tall), engine_backend.engine
     labels = engine_backend.asarray(np.arange(n) >= n - TAIL)
     assert metrics.inertia(tall, labels) == pytest.approx(WIDTH * TAIL * np.arange(TAIL).var())
-    boxes = engine.ranges(tall, tree_size_for(n))
+    boxes = box_tree.ranges(engine, tall, tree_size_for(n))
     assert_array_equal(engine_backend.to_host(boxes[1]), [[0, TAIL]] * WIDTH)
 
 

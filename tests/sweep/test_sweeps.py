@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import gpuclust
 from gpuclust._engine.device.cpu.backend import CPU
-from gpuclust._engine.device.cuda import backend as cuda
 from gpuclust._engine.peaks import quantile
+from gpuclust._engine.sweep.cuda import runner as cuda
 from gpuclust._engine.sweep.sampling import sample_distances
 from gpuclust._input import Arrays, Source
 from tests.support import dense

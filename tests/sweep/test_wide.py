@@ -16,11 +16,14 @@ from gpuclust._engine.device.cpu.backend import CPU, CpuBackend
 from gpuclust._engine.kmeans import driver as centres
 from gpuclust._engine.kmeans.cpu import steps as cpu_centres
 from gpuclust._engine.kmedoids import medoids
+from gpuclust._engine.linkage import clusters
 from gpuclust._engine.reductions import distances, nearest
-from gpuclust._engine.sweep import sweep
+from gpuclust._engine.sweep import pairs
 from gpuclust._engine.sweep.cpu.quantize import CpuCoder
+from gpuclust._engine.sweep.cpu.runner import CpuRunner
 from gpuclust._engine.sweep.cuda.quantize import CudaCoder
-from gpuclust._engine.sweep.dot_product_bounds import Products
+from gpuclust._engine.sweep.metrics import Products
+from gpuclust._engine.sweep.sweep import runner_for
 from gpuclust._input import Arrays, Source
 from gpuclust.hierarchy import _merging
 from tests.support import dense
@@ -64,7 +67,7 @@ def dense_sweep():
     """The CPU's, as for narrow rows."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(CpuBackend, "ordering_pays", lambda *_: False)
-        patch.setattr(CpuBackend, "fastest_form", lambda _, sweep, __: sweep.pairs.rows.metric)
+        patch.setattr(CpuRunner, "fastest_form", lambda _, pairs, *__: pairs.rows.metric)
         patch.setattr(cpu_centres, "WIDE", ())
         patch.setattr(centres, "WIDE", ())
         yield
@@ -75,7 +78,7 @@ def screened(engine_backend, monkeypatch):
     """A back end that takes products at any size. The test must get to them."""
     monkeypatch.setattr(CpuCoder, "fewest", (0, 0))
     monkeypatch.setattr(CudaCoder, "fewest", (0, 0))
-    kind, forms = type(engine_backend.engine), []
+    kind, forms = type(runner_for(engine_backend.engine)), []
     choose = kind.fastest_form
     monkeypatch.setattr(kind, "fastest_form", lambda *args: forms.append(choose(*args)) or forms[-1])
     yield engine_backend
@@ -84,7 +87,7 @@ def screened(engine_backend, monkeypatch):
 
 def force_pruning(monkeypatch, device):
     monkeypatch.setattr(type(device.engine), "ordering_pays", lambda *_: True)
-    monkeypatch.setattr(sweep, "is_clumped", lambda _: True)
+    monkeypatch.setattr(pairs, "is_clumped", lambda _: True)
 
 
 def assert_as_dense(device, X, reduce, metric="euclidean"):
@@ -229,7 +232,8 @@ def test_neighbours_at_any_width(screened, seed):
 
 
 def test_ward_builds_the_tree_of_the_dense_sweep(screened, monkeypatch):
-    monkeypatch.setattr(screened.engine, "pace", screened.engine.pace._replace(few_clusters=8, round=0))
+    for name in ("CPU_PACE", "GPU_PACE"):
+        monkeypatch.setattr(clusters, name, getattr(clusters, name)._replace(few_clusters=8, round=0))
     for name in ("normal", "far clumps", "ties"):
         X = rows(name)[:150]
         found = screened.to_host(gpuclust.hierarchy.linkage(screened.asarray(X), "ward"))
@@ -311,8 +315,8 @@ def test_tables_of_distances_grow_with_a_set_budget_but_not_with_the_machine(mon
 
 def test_only_rows_in_clumps_get_a_tree():
     rng = np.random.default_rng(0)
-    assert sweep.within(space_of(CPU, blobs(4000, 64, 8)[0]).items).tree is not None
-    assert sweep.within(space_of(CPU, rng.normal(size=(4000, 64))).items).tree is None
+    assert pairs.within(space_of(CPU, blobs(4000, 64, 8)[0]).items).tree is not None
+    assert pairs.within(space_of(CPU, rng.normal(size=(4000, 64))).items).tree is None
 
 
 def test_a_card_without_tensor_cores_takes_direct_differences(engine_backend, monkeypatch):

@@ -39,7 +39,7 @@ def seconds_for(items: Items, n_pairs: int) -> float:
     if isinstance(items.metric, Lookup):
         return 0.0
     weight = 1 if items.is_norm else 5000 if isinstance(items.metric, Blocks) else 8
-    return n_pairs * (items.n_features + 4) * weight * items.backend.pace.pair
+    return n_pairs * (items.n_features + 4) * weight * items.backend.seconds_per_work
 
 
 def overhead(n_bytes: int) -> float:

@@ -11,11 +11,14 @@ import numpy as np
 from gpuclust._config import config_context, n_threads
 from gpuclust._engine.dask import cost_model as sharing
 from gpuclust._engine.dask.cluster import Round
-from gpuclust._engine.dask.merge_rules import rules_of
-from gpuclust._engine.dask.worker_cache import Ledger, keep
+from gpuclust._engine.dask.worker_cache import Ledger
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import WIDEST_VECTOR
-from gpuclust._engine.sweep.sweep import Sweep, ceil_div, subject_of
+from gpuclust._engine.sweep.merge_rules import rules_of
+from gpuclust._engine.sweep.remote import keep
+from gpuclust._engine.sweep.sweep import Sweep, tiling_for
+from gpuclust._engine.sweep.traits import subject_of
 
 PROBED_FROM = 4
 """Units: two to time, and two to share."""
@@ -60,7 +63,7 @@ class _Job(NamedTuple):
     def _for_this_processor(self) -> _Job:
         """A group of one vector of rows has another size here, if this processor's vectors are not the client's."""
         sweep, pairs, sent = copy.copy(self.sweep), self.sweep.pairs, self.sweep.tiling.group_size
-        sweep.tiling = sweep.backend.tiling(type(self.reducer), pairs.columns, pairs.tree is not None, sweep.k)
+        sweep.tiling = tiling_for(type(self.reducer), pairs.columns, pruned=pairs.tree is not None, k=sweep.k)
         if (size := sweep.tiling.group_size) == sent:
             return self
         xp, n_groups = sweep.np, ceil_div(sweep.n_rows, size)

@@ -8,13 +8,13 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gpuclust import _config
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.sweep import remote
 
 Copies = dict[str, Any]
 """The futures of one object, by the address of the worker that holds each."""
@@ -41,6 +41,22 @@ class Ledger:
         key = id(array)
         book[key], self._watchers[key] = entry, weakref.ref(array, lambda _: self._strike(key))
 
+    def keep(self, array: Array) -> None:
+        if self.origin_of(array) is None:
+            self.enter(self.tables, array, {})
+
+    def note_rows(self, result: Array, source: Array, indices: Array) -> None:
+        if origin := self.origin_of(source):
+            if indices is not None:
+                indices = indices.astype(np.int32) if origin.indices is None else origin.indices.take(indices)
+                origin = Origin(origin.table, indices)
+            self.enter(self.origins, result, origin)
+
+    def run_sweep(self, sweep: Any, reducer: Any) -> None:
+        from gpuclust._engine.dask import sweeps
+
+        sweeps.run(self, sweep, reducer)
+
     def _strike(self, key: int) -> None:
         for book in self._watchers, self.origins, self.tables:
             book.pop(key, None)  # Dask frees what no future names
@@ -58,8 +74,8 @@ def release(copies: Copies) -> None:
         copies.popitem()[1].release()
 
 
-_open: ContextVar[Ledger | None] = ContextVar("gpuclust_ledger", default=None)
-current = _open.get
+def current() -> Ledger | None:
+    return cast("Ledger | None", remote.current())
 
 
 @contextmanager
@@ -70,30 +86,10 @@ def opened() -> Iterator[None]:
         yield
         return
     ledger = None if client is None else Ledger(client)
-    token = _open.set(ledger)
+    token = remote.ACTIVE.set(ledger)
     try:
         yield
     finally:
-        _open.reset(token)
+        remote.ACTIVE.reset(token)
         if ledger is not None:
             ledger.close()
-
-
-def keep(*values: Any) -> None:
-    """Declares that the arrays among these, or in tuples among them, never change. Each is then sent only once."""
-    if (ledger := current()) is not None:
-        for value in values:
-            if isinstance(value, tuple):
-                keep(*value)
-            elif getattr(value, "ndim", 0) and ledger.origin_of(value) is None:
-                ledger.enter(ledger.tables, value, {})
-
-
-def derived(result: Array, source: Array, indices: Array = None) -> Array:
-    """Returns ``result``, and notes that it holds these rows of the source, perhaps in a wider type, for good."""
-    if (ledger := current()) is not None and result is not source and (origin := ledger.origin_of(source)):
-        if indices is not None:
-            indices = indices.astype(np.int32) if origin.indices is None else origin.indices.take(indices)
-            origin = Origin(origin.table, indices)
-        ledger.enter(ledger.origins, result, origin)
-    return result

@@ -10,15 +10,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpuclust._engine.density.reducers import Components
+from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.reductions.density import DIGIT
 from gpuclust._engine.reductions.nearest import lowest_key
+from gpuclust._engine.reductions.reducers import TERM_COUNT, RowSums
 from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums
-from gpuclust._engine.sweep.contract import NO_KEY, OMIT_LOWER, OMIT_OWN, TERM_COUNT, Components, RowSums
+from gpuclust._engine.sweep import box_tree
+from gpuclust._engine.sweep.contract import NO_KEY, OMIT_LOWER, OMIT_OWN
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Blocks, Sparse
-from gpuclust._engine.sweep.sweep import Pairs, Sweep, within
+from gpuclust._engine.sweep.pairs import Pairs, within
+from gpuclust._engine.sweep.sweep import Sweep
 
 FEW_FEATURES = 4
 FIRST_CELL = 256
@@ -157,7 +162,21 @@ def _lowest_connected(pairs: Pairs, members: Array, limit: float) -> Array:
     for cell in [*cells, 2**30]:
         ends = (sweep.row_bounds[:-1] | (cell - 1)) + 1
         sweep.windows, begins = xp.stack([begins, ends], axis=1), ends
-        ranges = None if tree is None else backend.ranges(backend.find_roots(parents, n), tree.size)
+        ranges = None if tree is None else box_tree.ranges(backend, _find_roots(backend, parents, n), tree.size)
         sweep.run(Components(parents, keys, ranges, limit))
-    roots = backend.find_roots(parents, n)[:, 1]
+    roots = _find_roots(backend, parents, n)[:, 1]
     return pairs.restored(xp.where(members, keys.take(roots), -1)).astype(np.int64)
+
+
+def _find_roots(backend: Backend, parents: Array, n: int) -> Array:
+    """(n, 2): each item's root in a ``Components`` forest, twice, or ``NO_KEY`` and -1. It shortens the paths."""
+    if backend.is_gpu:
+        from gpuclust._engine.density import cuda
+
+        return cuda.find_roots(backend, parents, n)
+    from gpuclust._engine.density.cpu.components import find_roots
+    from gpuclust._engine.device.cpu.threads import in_ranges
+
+    roots = np.empty((n, 2), np.int32)
+    in_ranges(lambda begin, end: find_roots(parents, begin, end, roots), n, 1)
+    return roots

@@ -9,7 +9,7 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.reductions.nearest import raw_k_nearest
 from gpuclust._engine.reductions.spanning import Neighborhoods, spanning_tree
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.sweep import chosen, inverse, within
+from gpuclust._engine.sweep.pairs import chosen, inverse, within
 
 SPARE = 2
 """Neighbours listed beyond the core distance. They lift an item's floor above the edges that tie at its core."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.base import Backend
+from gpuclust._engine.device.indexing import scramble
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sweep.sampling import scramble
 
 
 def sort_by_group(backend: Backend, groups: Array, n_groups: int) -> tuple[Array, np.ndarray]:

@@ -22,12 +22,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from gpuclust import _progress
+from gpuclust._engine.device.indexing import ceil_div, cut_runs
 from gpuclust._engine.device.structs import Array, Doubles, Int32s, Int64s, Reals
 from gpuclust._engine.device.vectors import distinct_rows, sort_by_group
 from gpuclust._engine.sweep.dot_product_bounds import WIDE, is_wide
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.sampling import is_clumped
-from gpuclust._engine.sweep.sweep import ceil_div, cut_runs
 
 SETTLED = 2**32
 """The tolerance, in the integer unit in which a round adds up the squared shifts of the centres."""
@@ -137,7 +137,7 @@ class Means(NamedTuple):
 
 def kmeans_plusplus(items: Items, weights: Array, first: int, draws: np.ndarray) -> Array:
     """Greedy k-means++ from row ``first``. Each line of ``draws`` gives a seed, and each number in it a trial."""
-    xp, steps = items.backend.np, items.backend.centre_steps(items)
+    xp, steps = items.backend.np, centre_steps(items)
     groups = _in_order(items, steps)
     n_seeds, n_trials = len(draws) + 1, draws.shape[1]
     span = ceil_div(groups.n_groups, steps.seeding_tasks)
@@ -161,7 +161,7 @@ def kmeans_plusplus(items: Items, weights: Array, first: int, draws: np.ndarray)
 
 def assign(items: Items, centres: Array) -> tuple[Array, Array]:
     """Half a round: the int32 label of each row's nearest centre, and the raw distance."""
-    steps = items.backend.centre_steps(items)
+    steps = centre_steps(items)
     state = _state(items, steps, ceil_div(len(items), steps.group_size), centres)
     steps.label(state, lambda: _in_order(items, steps))
     return state.labels[: len(items)], state.raw[: len(items)]
@@ -171,7 +171,7 @@ def lloyd(
     items: Items, weights: Array, starts: Iterable[Array], max_rounds: int, tolerance: float, *, narrow: bool
 ) -> Iterator[Means]:
     """A run from each (k, d) start, until the squared shifts of the centres add up to at most ``tolerance``."""
-    steps, weights = items.backend.centre_steps(items), normalised(weights)
+    steps, weights = centre_steps(items), normalised(weights)
     per_shift = SETTLED / tolerance if tolerance else math.inf
     settings = _fixed_point(items, weights)
     settings.update(weights=weights, per_shift=per_shift, narrow=int(narrow))
@@ -319,3 +319,13 @@ def _fixed_point(items: Items, weights: Array) -> dict[str, Any]:
         n_bits += 53 - math.frexp(float(xp.where(weights > 0, weights, 1.0).min()))[1]
     word_bits = 61 - len(items).bit_length()
     return {"unit": 2.0 ** (word_bits - top), "word_size": 2.0**word_bits, "n_words": ceil_div(n_bits, word_bits)}
+
+
+def centre_steps(items: Items) -> Steps:
+    if items.backend.is_gpu:
+        from gpuclust._engine.kmeans.cuda import CudaSteps
+
+        return CudaSteps(items.backend.runtime, items.data)
+    from gpuclust._engine.kmeans.cpu.steps import CpuSteps
+
+    return CpuSteps(items.data)

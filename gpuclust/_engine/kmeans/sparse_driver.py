@@ -16,7 +16,7 @@ from gpuclust import _progress
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.driver import CENTRE_PADDING, Means, normalised, refills
 from gpuclust._engine.sparse import table as sparse
-from gpuclust._engine.sparse.table import Centres, Postings
+from gpuclust._engine.sparse.table import Centres, Postings, steps_for
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Sparse
 
@@ -30,7 +30,7 @@ class SparsePoints:
     def __init__(self, items: Items) -> None:
         assert isinstance(items.metric, Sparse)
         self.items, self.table, self.rows = items, items.metric, sparse.positions(items)
-        self.backend, self.np, self.steps = items.backend, items.backend.np, items.backend.sparse_steps()
+        self.backend, self.np, self.steps = items.backend, items.backend.np, steps_for(items.backend)
 
     @cached_property
     def _postings(self) -> Postings:

@@ -15,13 +15,14 @@ import numpy as np
 
 from gpuclust._engine import sequential
 from gpuclust._engine.device.backend import host_backend
+from gpuclust._engine.kmedoids.reducers import CappedSums
 from gpuclust._engine.reductions.distances import as_table, distances, in_full, table_fits, transposed
 from gpuclust._engine.reductions.groups import group_sums
 from gpuclust._engine.reductions.sums import tolerance
-from gpuclust._engine.sweep.contract import CappedSums
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.sweep import Pairs, Sweep
+from gpuclust._engine.sweep.pairs import Pairs
+from gpuclust._engine.sweep.sweep import Sweep
 
 TABLE_FROM = 320
 """With fewer items, pricing every candidate from the matrix costs less than starting a sweep."""

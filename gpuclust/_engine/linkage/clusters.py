@@ -10,8 +10,10 @@ from __future__ import annotations
 
 from typing import Annotated, NamedTuple, Protocol
 
-from gpuclust._engine.dask.merge_rules import Continued, OwnRows
+from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array, Doubles, Flag, Int32s, Int64s, Reals
+from gpuclust._engine.sweep.merge_rules import Continued, OwnRows
+from gpuclust._engine.sweep.traits import CpuTile, CpuTiles, GpuTile, GpuTiles, ProductUse, compares_only, reducer
 
 METHODS = ("complete", "average", "weighted", "ward", "centroid", "median")
 COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID, MEDIAN = range(6)
@@ -32,6 +34,16 @@ class Pace(NamedTuple):
     few_clusters: int  # up to which sweeps are not worth starting
     bounded_features: int  # up to which centres pick the pairs whose members are measured
     member_pairs: int = 2**24  # of few features, that one thread may measure before Ctrl-C is heard
+
+
+CPU_PACE = Pace(round=4e-4, slot=3e-8, pair=2e-11, turn=4e-6, entry=6e-9, few_clusters=1024, bounded_features=24)
+GPU_PACE = Pace(
+    round=7e-4, slot=2e-10, pair=1e-13, turn=2e-5, entry=1e-9, few_clusters=256, bounded_features=4, member_pairs=2**21
+)
+
+
+def pace_of(backend: Backend) -> Pace:
+    return GPU_PACE if backend.is_gpu else CPU_PACE
 
 
 class Clusters(NamedTuple):
@@ -70,6 +82,19 @@ class Clusters(NamedTuple):
     listed: int
 
 
+@reducer(
+    header="linkage/partners.cuh",
+    cpu_module="gpuclust._engine.linkage.cpu.partners",
+    products=compares_only,
+    cpu=CpuTiles(wide=CpuTile(n_tasks=32)),
+    gpu=GpuTiles(
+        dense_few=GpuTile(1, 8, 128, 1),
+        dense_many=GpuTile(2, 8, 128, 1),
+        pruned_few=GpuTile(1, 8, 32, 1),
+        pruned_many=GpuTile(2, 8, 64, 1),
+        n_tasks=2**12,
+    ),
+)
 class Partners(NamedTuple):
     """The cheapest other cluster for each row's slot, ``[slice][stride]``; ties go to the lower tag."""
 
@@ -83,6 +108,11 @@ class Partners(NamedTuple):
 LINK_LARGEST, LINK_RAW, LINK_ROOT, LINK_SQUARE = range(4)
 
 
+@reducer(
+    header="linkage/links.cuh",
+    cpu_module="gpuclust._engine.linkage.cpu.links",
+    products=lambda links: ProductUse.SUMS_ROOTS if links.link == LINK_ROOT else ProductUse.NONE,
+)
 class Links(NamedTuple):
     """``out[cluster][stride]``: each row's largest raw distance to the members, or its mean of a term of it.
 

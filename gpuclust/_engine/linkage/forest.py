@@ -11,16 +11,20 @@ import time
 
 import numpy as np
 
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.device.vectors import sort_by_group
 from gpuclust._engine.linkage import clusters as c
-from gpuclust._engine.linkage.clusters import NO_PAIR, Clusters, Partners, Queue
+from gpuclust._engine.linkage.clusters import NO_PAIR, Clusters, Partners, Queue, pace_of
 from gpuclust._engine.linkage.links import Members, link_table, nearest_by_links
+from gpuclust._engine.linkage.steps import merge_steps
 from gpuclust._engine.reductions.nearest import k_nearest
+from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.items import Items, Tree, tree_size_for
 from gpuclust._engine.sweep.metrics import NORMS, Lookup, Sparse
-from gpuclust._engine.sweep.sweep import Pairs, Sweep, can_prune, ceil_div
+from gpuclust._engine.sweep.pairs import Pairs, can_prune
+from gpuclust._engine.sweep.sweep import Sweep
 
 PADDING = 32
 """Empty slots after the last, for the widest load."""
@@ -45,7 +49,7 @@ class Forest:
         items, numbers = items.widened() if needs_range else items, xp.arange(n, dtype=np.int32)
         self._rows, self._axes = numbers, None  # the caller's number for each item; the box tree, while slots are in it
         if can_prune(n // 2, items):  # neighbours then share cache lines
-            self._rows, self._axes = self.backend.spatial_order(items.data, tree_size_for(n))
+            self._rows, self._axes = box_tree.spatial_order(self.backend, items.data, tree_size_for(n))
             items, weights = items.take(self._rows), weights[self._rows]
         self.items = items
         self._link = _link_for(code, items)
@@ -95,7 +99,7 @@ class Forest:
     @property
     def max_pairs(self) -> int:
         """Of members, for one thread. More features make each pair dearer, and let the centres rule out fewer."""
-        return max(self.backend.pace.member_pairs * 16 // max(self.clusters.n_features, 4) ** 2, PADDING)
+        return max(pace_of(self.backend).member_pairs * 16 // max(self.clusters.n_features, 4) ** 2, PADDING)
 
     def is_cheap_to_measure(self) -> bool:
         """Whether a task's worth of the largest clusters, each against the next in size, stay within ``max_pairs``."""
@@ -170,7 +174,7 @@ class Forest:
         xp, slots, partners = self.np, self._slots, self._partners
         mutual = (partners[partners] == slots) & (partners != slots)
         firsts = xp.flatnonzero(mutual & (slots < partners))
-        self.backend.merge_steps().merge_pairs(self.clusters, firsts, partners, self._costs)
+        merge_steps(self.backend).merge_pairs(self.clusters, firsts, partners, self._costs)
         self._partners = xp.where(mutual[partners], slots, partners)
         self.count -= len(firsts)
         return len(firsts)
@@ -183,7 +187,7 @@ class Forest:
         if self._axes is None or self.count < len(self._slots):
             self._arrange_in_tree(self.np.flatnonzero(self._occupied()))
         self._partners, self._costs = self._slots.copy(), self.np.full(self.count, -np.inf)
-        if self.count > self.backend.pace.few_clusters:
+        if self.count > pace_of(self.backend).few_clusters:
             self.search_centres(self._slots)
         columns = self.np.zeros((self.clusters.n_features, self._table_width()), self.items.dtype)
         columns[:, : self.count] = self.clusters.centres.T
@@ -252,7 +256,7 @@ class Forest:
 
     def _inverse_ranges(self) -> Array:
         n = len(self._slots)
-        return self.backend.ranges(self.clusters.inverses[:n, None], tree_size_for(n))
+        return box_tree.ranges(self.backend, self.clusters.inverses[:n, None], tree_size_for(n))
 
     def _members(self) -> Members:
         """Needs every slot to be occupied."""
@@ -276,7 +280,7 @@ class Forest:
 
     def _arrange_in_tree(self, occupied: Array) -> None:
         centres = self.clusters.centres.take(occupied, axis=0)
-        order, axes = self.backend.spatial_order(centres, tree_size_for(self.count))
+        order, axes = box_tree.spatial_order(self.backend, centres, tree_size_for(self.count))
         self._arrange(occupied[order])
         self._axes = axes
 
@@ -310,7 +314,7 @@ class Forest:
         n, n_steps, over = queue.n_slots, 2**22 // queue.n_slots + 16, False
         while not over:
             started = time.monotonic()
-            self.backend.merge_steps().merge_in_turn(clusters, queue, 2 * n - goal, n_steps)
+            merge_steps(self.backend).merge_in_turn(clusters, queue, 2 * n - goal, n_steps)
             age, over, _ = self.backend.to_host(queue.clock).tolist()
             self.count, quick = 2 * n - age, time.monotonic() - started < 0.05
             n_steps = min(n_steps * 2, 2**11 + n // 32) if quick else max(n_steps // 2, 1)

@@ -12,10 +12,13 @@ from gpuclust._engine.dask.cost_model import seconds_for
 from gpuclust._engine.dask.map_rows import even_bounds, fill_lines
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.linkage.clusters import LINK_LARGEST, LINK_ROOT, LINK_SQUARE, Links, LinkTotals
-from gpuclust._engine.sweep.contract import OMIT_LOWER, Distances
+from gpuclust._engine.linkage.steps import merge_steps
+from gpuclust._engine.reductions.reducers import Distances
+from gpuclust._engine.sweep.contract import OMIT_LOWER
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Blocks
-from gpuclust._engine.sweep.sweep import Pairs, Sweep
+from gpuclust._engine.sweep.pairs import Pairs
+from gpuclust._engine.sweep.sweep import Sweep, tiling_for
 
 
 class Members(NamedTuple):
@@ -95,7 +98,7 @@ def _fill_from_items(table: Array, items: Items, link: int) -> None:
 def _fill(out: Array, batch: Members, members: Members, bounds: Array, n_clusters: int, link: int) -> None:
     """``out[g, h]``: the link from cluster g of the batch to h of the first ``n_clusters`` of the members."""
     items, backend, n_lines = members.items, members.items.backend, len(batch.bounds) - 1
-    padding = 2 * backend.tiling(Links, items, False, 1).group_size
+    padding = 2 * tiling_for(Links, items).group_size
     closes = np.full(len(batch.items) + padding, -1, np.int32)
     closes[batch.bounds[1:] - 1] = np.arange(n_lines)
     closes, shares = backend.np.asarray(closes), backend.np.append(batch.shares, backend.np.zeros(padding, items.dtype))
@@ -109,6 +112,6 @@ def _fill(out: Array, batch: Members, members: Members, bounds: Array, n_cluster
         sweep.run(Links(shares, closes, links, link))
         first, last = (np.searchsorted(members.bounds, [begin, end - 1], side="right") - 1).tolist()
         sizes = sweep.stride, out.shape[1], begin, end, first, last + 1 - first, n_lines
-        backend.merge_steps().total_links(
+        merge_steps(backend).total_links(
             LinkTotals(links, members.shares, bounds, out, *sizes, int(link == LINK_LARGEST))
         )

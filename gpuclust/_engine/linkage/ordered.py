@@ -6,15 +6,18 @@ Their float64 sums therefore have the same bits on both back ends. Distances are
 
 from __future__ import annotations
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sweep.contract import NO_KEY, OMIT_LOWER, OMIT_OWN, CopheneticSums, OrderedSums
+from gpuclust._engine.linkage.reducers import CopheneticSums, OrderedSums
+from gpuclust._engine.sweep.contract import NO_KEY, OMIT_LOWER, OMIT_OWN
 from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.pairs import Pairs, chosen
 from gpuclust._engine.sweep.sampling import sample_distances
-from gpuclust._engine.sweep.sweep import Pairs, Sweep, chosen
+from gpuclust._engine.sweep.sweep import Sweep
 
 
 class EarlyStop(NamedTuple):
@@ -75,7 +78,7 @@ def farthest_bounds(items: Items) -> Array:
         return xp.full(n, np.inf, items.dtype)
     low, high = (xp.asarray(side.astype(items.dtype)) for side in items.backend.extent(items.data)[:2])
     both = xp.concatenate([items.data, xp.where(items.data - low > high - items.data, low, high)])
-    return items.finish(items.backend.paired(items.metric, both, xp.arange(n), xp.arange(n, 2 * n), items.dtype))
+    return items.finish(dataclasses.replace(items, data=both).paired(xp.arange(n), xp.arange(n, 2 * n)))
 
 
 def cophenetic_moments(items: Items, ranks: np.ndarray, heights: np.ndarray) -> tuple[float, float]:

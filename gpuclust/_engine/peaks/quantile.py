@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sweep.contract import Histogram
+from gpuclust._engine.peaks.reducers import Histogram
 from gpuclust._engine.sweep.items import Items, from_bits, to_bits
+from gpuclust._engine.sweep.pairs import within
 from gpuclust._engine.sweep.sampling import sample_distances
-from gpuclust._engine.sweep.sweep import Sweep, within
+from gpuclust._engine.sweep.sweep import Sweep
 
 MARGIN = 4.0
 """Half-width of the bracket in standard errors: one fit in 16,000 needs a second pass."""

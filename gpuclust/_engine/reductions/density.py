@@ -7,11 +7,11 @@ import math
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.reductions.reducers import TERM_COUNT, TERM_DECAY, TERM_SQUARED_DECAY
 from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
-from gpuclust._engine.sweep.contract import TERM_COUNT, TERM_DECAY, TERM_SQUARED_DECAY
 from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.pairs import chosen, within
 from gpuclust._engine.sweep.sampling import sample_distances
-from gpuclust._engine.sweep.sweep import chosen, within
 
 DIGIT = 2**15
 """A tile sums up to 512 weights in the working precision, which in float32 is exact for weights below this."""

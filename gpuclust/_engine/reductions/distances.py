@@ -7,12 +7,14 @@ import dataclasses
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.reductions.reducers import Distances
 from gpuclust._engine.sparse import table as sparse
-from gpuclust._engine.sweep.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING, Distances
+from gpuclust._engine.sweep.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup, Sparse
-from gpuclust._engine.sweep.sweep import Pairs, Sweep
+from gpuclust._engine.sweep.pairs import Pairs
+from gpuclust._engine.sweep.sweep import Sweep
 
 TABLE_ROWS, TABLE_FEATURES = 2048, 256
 """Up to these rows products gain little, and from these features a distance costs many times more than reading one."""

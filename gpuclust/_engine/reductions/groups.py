@@ -14,10 +14,12 @@ from gpuclust import _progress
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.device.vectors import sort_by_group
 from gpuclust._engine.reductions.distances import in_full
+from gpuclust._engine.reductions.reducers import TERM_RAW, TERM_ROOT, Farthest, MirroredSums
 from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
-from gpuclust._engine.sweep.contract import OMIT_LOWER, OMIT_OWN, TERM_RAW, TERM_ROOT, Farthest, MirroredSums
+from gpuclust._engine.sweep.contract import OMIT_LOWER, OMIT_OWN
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.sweep import Pairs, Sweep, chosen, inverse
+from gpuclust._engine.sweep.pairs import Pairs, chosen, inverse
+from gpuclust._engine.sweep.sweep import Sweep, tiling_for
 
 
 def group_sums(items: Items, groups: Array, n_groups: int, weights: Array) -> Iterator[tuple[int, Array]]:
@@ -57,7 +59,7 @@ def _mirroring_pays(items: Items, n_groups: int) -> bool:
     """A row group lies within one group of items, so small groups waste lanes; and the whole table must fit."""
     if not (can_mirror(items) and 1e-15 < items.ceiling < math.inf):
         return False
-    rows_per_task = items.backend.tiling(MirroredSums, items, False, 1).group_size
+    rows_per_task = tiling_for(MirroredSums, items).group_size
     return len(items) / n_groups >= rows_per_task / 2 and 16 * n_groups * len(items) <= items.backend.budget()
 
 

@@ -9,10 +9,13 @@ import numpy as np
 
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.driver import assign
-from gpuclust._engine.sweep.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OMIT_DIAGONAL, OTHER_TAG, KNearest, Nearest
+from gpuclust._engine.reductions.reducers import ANY, LOWER_KEY, MUTUAL, OTHER_TAG, KNearest, Nearest
+from gpuclust._engine.sparse.table import steps_for
+from gpuclust._engine.sweep.contract import NO_KEY, OMIT_DIAGONAL
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Chebyshev, Manhattan, Sparse, SquaredEuclidean
-from gpuclust._engine.sweep.sweep import Pairs, Sweep, between, chosen, inverse, within
+from gpuclust._engine.sweep.pairs import Pairs, between, chosen, inverse, within
+from gpuclust._engine.sweep.sweep import Sweep, tiling_for
 
 FEW_COLUMNS = 128
 """Up to here, and with as many times more rows, preparing a sweep costs more than half a round of k-means."""
@@ -89,7 +92,7 @@ def raw_k_nearest(pairs: Pairs, k: int) -> tuple[Array, Array]:
     """The same as raw distances and int32 indices, with the rows in the sweep's order."""
     rows = pairs.rows
     if isinstance(rows.metric, Sparse) and (
-        found := rows.backend.sparse_steps().k_nearest(rows, pairs.columns, _own_columns(pairs), k)
+        found := steps_for(rows.backend).k_nearest(rows, pairs.columns, _own_columns(pairs), k)
     ):
         return found
     # A slice has to fill its own lists, so it should be much longer than they are.
@@ -170,7 +173,7 @@ def _pruning_halves_the_work(pairs: Pairs, rank: Array) -> bool:
     """The probe: would a few row groups open under half of some leaves? The dense sweep sees half of the columns."""
     items, tree, xp = pairs.rows, pairs.tree, pairs.rows.backend.np
     assert tree is not None
-    group, leaf = items.backend.tiling(Nearest, items, True, 1)[:2]
+    group, leaf = tiling_for(Nearest, items, pruned=True)[:2]
     if items.n_features <= 4 or len(items) < 8 * max(group, leaf):
         return True
     starts = xp.arange(4) * (len(items) // group // 4) * group

@@ -19,7 +19,7 @@ from gpuclust import _progress
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.reductions.nearest import raw_k_nearest, raw_nearest_across
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.sweep import inverse, within
+from gpuclust._engine.sweep.pairs import inverse, within
 
 LARGE = 4
 """A component this many times the mean size does not search: small ones will come to it, for less."""

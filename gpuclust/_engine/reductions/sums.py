@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust._engine.device.indexing import cut_runs
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sweep.contract import TERM_COUNT, MirroredSums, RowSums
+from gpuclust._engine.reductions.reducers import TERM_COUNT, MirroredSums, RowSums
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Blocks
-from gpuclust._engine.sweep.sweep import Pairs, Sweep, cut_runs
+from gpuclust._engine.sweep.pairs import Pairs
+from gpuclust._engine.sweep.sweep import Sweep
 
 MIRROR_FROM = 512
 """Below this many items the second half of the pairs costs less than the fixed-point bookkeeping."""

@@ -9,12 +9,12 @@ import numpy as np
 
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.cuda.launch import Runtime, launch
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sparse.table import DOUBT, Block, Centres, Postings, entries
 from gpuclust._engine.sweep.cuda.tiling import WARP
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Sparse
-from gpuclust._engine.sweep.sweep import ceil_div
 
 FLOAT64 = np.dtype(np.float64)
 PANEL = 64

@@ -18,11 +18,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.indexing import scramble
 from gpuclust._engine.device.structs import Array, Doubles, Int32s, Int64s
 from gpuclust._engine.device.vectors import distinct_rows, encode
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Sparse
-from gpuclust._engine.sweep.sampling import scramble
 
 DOUBT = {np.dtype(np.float32): 2.0**-20, np.dtype(np.float64): 2.0**-8}
 """By the precision of the result. A kept one is good to ``m * 1e-10`` and ``m * 3e-14`` at worst."""
@@ -115,7 +116,7 @@ def filled(
     out = out[: len(rows) * len(columns)]
     last_step = (int(rows.root), *rows.factors) if finished else (0, 1.0, 1.0)
     block = Block(positions(rows), positions(columns), out, len(rows), len(columns), DOUBT[rows.dtype], *last_step)
-    (steps or rows.backend.sparse_steps()).fill(rows.metric, block)
+    (steps or steps_for(rows.backend)).fill(rows.metric, block)
     return out.reshape(len(columns), len(rows))
 
 
@@ -142,3 +143,13 @@ def distinct_items(items: Items) -> tuple[Array, Array] | None:
         return None
     first_copy, own = found[0].take(found[1]), xp.arange(len(items))
     return encode(backend, xp.where(items.paired(first_copy, own) == 0, first_copy, own))  # hashes can collide
+
+
+def steps_for(backend: Backend) -> SparseSteps:
+    if backend.is_gpu:
+        from gpuclust._engine.sparse.cuda import CudaSparseSteps
+
+        return CudaSparseSteps(backend, backend.runtime)
+    from gpuclust._engine.sparse.cpu.steps import CpuSparseSteps
+
+    return CpuSparseSteps()

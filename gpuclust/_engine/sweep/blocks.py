@@ -13,6 +13,7 @@ from gpuclust import _progress
 from gpuclust._config import n_threads
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sparse import table as sparse
+from gpuclust._engine.sparse.table import steps_for
 from gpuclust._engine.sweep.contract import OMIT_LOWER, Plan
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import RECTANGLE, Blocks, Lookup
@@ -42,7 +43,7 @@ def run_blocks(rows: Items, columns: Items, plan: Plan, fold: Callable[[Lookup, 
     if not isinstance(metric, Blocks):
         # A block for each thread needs no waiting between filling and folding. Failing that, the threads share one.
         wanted, fitting = GOOD_HEIGHT // plan.group_size, min(ROOM, backend.budget() // 2) // group_bytes
-        steps, one_each = backend.sparse_steps(), 2 * fitting >= wanted * n_threads()
+        steps, one_each = steps_for(backend), 2 * fitting >= wanted * n_threads()
         step = max(step, min(wanted, fitting // n_threads() if one_each else fitting))
     parts, own, done = _parts(rows, plan, step), threading.local(), 0
 

@@ -23,40 +23,18 @@ the scales are per row, so neither an offset nor an outlier widens the bounds of
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpuclust._engine.device.structs import Array, Flag, Int32s, Real, Reals
-from gpuclust._engine.linkage.clusters import Partners
-from gpuclust._engine.sweep.contract import (
-    TERM_COUNT,
-    Components,
-    Farthest,
-    Histogram,
-    KNearest,
-    MirroredSums,
-    Nearest,
-    RowSums,
-)
-from gpuclust._engine.sweep.metrics import SquaredEuclidean
+from gpuclust._engine.device.structs import Array, Flag, Reals
+from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.metrics import Codes, Products, SquaredEuclidean
 
-if TYPE_CHECKING:
-    from gpuclust._engine.sweep.items import Items
-
-SEARCHES = (Nearest, KNearest, Farthest, Histogram, Components, Partners)
-SUMS = (RowSums, MirroredSums)
 WIDE = range(32, 2**15)
 """Features. Below, direct differences cost no more than the bounds do. Above, the bounds decide little."""
 PADDING = 64
 """Per-row terms repeat their last entry this often, so that a tile can read past the end."""
-
-
-class Codes(NamedTuple):
-    words: Int32s  # two codes each, in the back end's layout
-    scales: Reals
-    norms: Reals
-    margins: Reals
 
 
 class Coding(NamedTuple):
@@ -68,20 +46,6 @@ class Coding(NamedTuple):
     floor: float  # and this, for underflow
     ceiling: float
     n_features: int
-    split: Flag
-
-
-class WideEuclidean(NamedTuple):
-    """``SquaredEuclidean`` in a tile that is shaped for many features."""
-
-
-class Products(NamedTuple):
-    """``SquaredEuclidean``, with the codes of a sweep's rows and columns."""
-
-    rows: Codes
-    columns: Codes
-    below: Real
-    above: Real
     split: Flag
 
 
@@ -126,10 +90,6 @@ class Coded:
 
 def is_wide(items: Items) -> bool:
     return isinstance(items.metric, SquaredEuclidean) and items.n_features in WIDE
-
-
-def only_compares(reducer: Any) -> bool:
-    return isinstance(reducer, SEARCHES) or (isinstance(reducer, SUMS) and reducer.term == TERM_COUNT)
 
 
 def products_for(coder: Coder, rows: Items, columns: Items, *, split: bool = False) -> Products:

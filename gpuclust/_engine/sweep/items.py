@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.dask.worker_cache import derived
 from gpuclust._engine.device.backend import Backend, Extent
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.contract import TREE_LEAF
 from gpuclust._engine.sweep.metrics import BOXED, DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric, Sparse
+from gpuclust._engine.sweep.remote import derived
 
 
 def to_bits(value: Any, dtype: np.dtype) -> int:
@@ -84,7 +85,7 @@ class Items:
     @property
     def tree(self) -> Tree:
         return self.remember(
-            "_tree", lambda: Tree(self, *self.backend.spatial_order(self.data, tree_size_for(len(self))))
+            "_tree", lambda: Tree(self, *box_tree.spatial_order(self.backend, self.data, tree_size_for(len(self))))
         )
 
     @property
@@ -127,9 +128,17 @@ class Items:
             pairs = zip(self.data[first], self.data[second], strict=True)
             return self.backend.np.concatenate([self.metric.fill(a[None], b[None])[0] for a, b in pairs])
         if isinstance(self.metric, Sparse):
+            from gpuclust._engine.sparse.table import steps_for
+
             first, second = self.data.take(first), self.data.take(second)
-            return self.backend.sparse_steps().paired(self.metric, first, second, self.dtype).astype(self.dtype)
-        return self.backend.paired(self.metric, self.data, first, second, self.dtype)
+            return steps_for(self.backend).paired(self.metric, first, second, self.dtype).astype(self.dtype)
+        if self.backend.is_gpu:
+            from gpuclust._engine.sweep.cuda import paired as on_gpu
+
+            return on_gpu.paired(self.backend, self.metric, self.data, first, second, self.dtype)
+        from gpuclust._engine.sweep.cpu import paired as on_cpu
+
+        return on_cpu.paired(self.metric, self.data, first, second, self.dtype)
 
 
 class Tree:
@@ -139,4 +148,4 @@ class Tree:
         self.order, self.axes = order, axes
         self.items = items if order is None else items.take(order)
         self.size = tree_size_for(len(items))
-        self.boxes = items.backend.ranges(self.items.data, self.size)
+        self.boxes = box_tree.ranges(items.backend, self.items.data, self.size)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpuclust._engine.device.structs import Array, Doubles, Int32s, Int64s, Real
+from gpuclust._engine.device.structs import Array, Doubles, Flag, Int32s, Int64s, Real, Reals
 
 
 class SquaredEuclidean(NamedTuple):
@@ -24,6 +24,27 @@ class Chebyshev(NamedTuple):
 
 
 NORMS = (SquaredEuclidean, Manhattan, Chebyshev)
+
+
+class Codes(NamedTuple):
+    words: Int32s  # two codes each, in the back end's layout
+    scales: Reals
+    norms: Reals
+    margins: Reals
+
+
+class WideEuclidean(NamedTuple):
+    """``SquaredEuclidean`` in a tile that is shaped for many features."""
+
+
+class Products(NamedTuple):
+    """``SquaredEuclidean``, with the codes of a sweep's rows and columns."""
+
+    rows: Codes
+    columns: Codes
+    below: Real
+    above: Real
+    split: Flag
 
 
 class Arc(NamedTuple):

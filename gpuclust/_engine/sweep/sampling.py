@@ -4,20 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from gpuclust._engine.device.indexing import scramble
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Blocks
 
 CLUMP = 256
 """Items in two leaves of a tree over wide rows."""
-
-
-def scramble(words: Array) -> Array:
-    """A bijection of uint64 values that spreads every bit; it overwrites its argument."""
-    for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-        words ^= words >> np.uint64(32)
-        words *= np.uint64(multiplier)
-    return words
 
 
 def sample_distances(items: Items, weights: Array, count: int) -> Array:

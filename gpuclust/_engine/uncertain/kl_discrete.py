@@ -21,6 +21,7 @@ from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.uncertain.kde import TABLE_SLACK, Entries, SparseProduct
 from gpuclust._engine.uncertain.samples import Clouds, owners_of, totals
+from gpuclust._engine.uncertain.steps import cloud_steps
 
 COMMON = 8
 """A value gets a dense line if one in this many columns has it, so the table is at most this many times the entries."""
@@ -86,7 +87,7 @@ def fill_divergences(
     def fill(first: int) -> None:
         block = slice(first, min(first + step, n))
         cross = out[block] if out.dtype == np.float64 else xp.empty((block.stop - first, m))
-        backend.cloud_steps().sparse_product(entries, lists, SparseProduct(first, len(cross), table, n_slots, m, cross))
+        cloud_steps(backend).sparse_product(entries, lists, SparseProduct(first, len(cross), table, n_slots, m, cross))
         own, floors = rows.own[block, None], rows.floors[block, None]
         whole = columns.own + columns.floors if reverse else own + floors
         cross += floors if reverse else columns.floors

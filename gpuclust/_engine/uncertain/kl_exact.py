@@ -13,10 +13,11 @@ import numpy as np
 
 from gpuclust._engine.dask.map_rows import even_bounds, fill_lines
 from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.indexing import ceil_div, cut_runs
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sweep.sweep import ceil_div, cut_runs
 from gpuclust._engine.uncertain.kde import NORM, QUAD, Estimates, LogDensity
 from gpuclust._engine.uncertain.samples import Clouds, bounds_of, maxima, moments, owners_of, totals
+from gpuclust._engine.uncertain.steps import cloud_steps
 
 LN2 = math.log(2)
 FARTHEST = 1e12
@@ -103,7 +104,7 @@ class _Pass:
 
     def __init__(self, backend: Backend, rows: Densities) -> None:
         self.backend, self.rows = backend, rows
-        self.starts, owners = cut_runs(rows.bounds, backend.cloud_steps().piece_length)
+        self.starts, owners = cut_runs(rows.bounds, cloud_steps(backend).piece_length)
         self.bounds = np.searchsorted(owners, np.arange(rows.size + 1))  # of each object's pieces
         by_length = np.argsort(-np.diff(self.starts), kind="stable")
         starts, owners, by_length = map(backend.np.asarray, (self.starts, owners, by_length))
@@ -112,7 +113,7 @@ class _Pass:
     def run(self, columns: Densities, **settings: Array) -> Array:
         job = self.job._replace(**settings)
         job = job._replace(out=self.backend.np.zeros((job.n_pieces, job.n_columns)))
-        self.backend.cloud_steps().log_density(self.rows.estimates, columns.estimates, job, self.starts, columns.bounds)
+        cloud_steps(self.backend).log_density(self.rows.estimates, columns.estimates, job, self.starts, columns.bounds)
         if job.n_pieces == self.rows.size:
             return job.out
         return self.backend.group_totals(job.out, job.owners, self.rows.size, bounds=self.bounds)
@@ -143,6 +144,6 @@ def fill_divergences(backend: Backend, rows: Densities, columns: Densities, leav
         cross *= LN2
         lines[...] = backend.np.maximum(cross, 0.0, out=cross).T
 
-    seconds = int(rows.bounds[-1]) * int(columns.bounds[-1]) * (rows.estimates.d + 4) * backend.pace.pair
+    seconds = int(rows.bounds[-1]) * int(columns.bounds[-1]) * (rows.estimates.d + 4) * backend.seconds_per_work
     bounds = even_bounds(columns.size, backend.block_length(8 * visit.job.n_pieces), seconds)
     fill_lines(backend, fill, bounds, out.T, seconds=seconds, what="divergences")

@@ -16,11 +16,12 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sweep.sweep import ceil_div
 from gpuclust._engine.uncertain.kde import LINE_GROUP, NODE_RUN, TABLE_SLACK, Entries, GridDensity, SparseProduct
 from gpuclust._engine.uncertain.kl_exact import LN2, Densities, own_log_densities
 from gpuclust._engine.uncertain.samples import Clouds
+from gpuclust._engine.uncertain.steps import cloud_steps
 
 NODES = {1: (256, 1024), 2: (256, 512), 3: (40, 56, 80), 4: (18, 24, 32, 40)}
 """Per feature, by the number of features: the grids to try in turn."""
@@ -137,10 +138,10 @@ def fill_divergences(
         table = xp.empty(grid.n_slots * (end - first) + TABLE_SLACK, np.float32)
         table[-TABLE_SLACK:] = 0
         job = grid.job._replace(first_column=first, n_columns=end - first, table=table)
-        backend.cloud_steps().grid_density(densities.estimates, job)
+        cloud_steps(backend).grid_density(densities.estimates, job)
         top, bottom = (0, n) if densities is columns else (first, end)
         cross = xp.empty((bottom - top, end - first), np.float32)
-        backend.cloud_steps().sparse_product(
+        cloud_steps(backend).sparse_product(
             grid.shares, NO_LISTS, SparseProduct(top, len(cross), table, grid.n_slots, end - first, cross)
         )
         if densities is rows:

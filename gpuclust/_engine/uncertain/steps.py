@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
+from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.uncertain.kde import Entries, Estimates, GridDensity, LogDensity, SparseProduct
-from gpuclust._engine.uncertain.worlds import Worlds
 
 
 class CloudSteps(Protocol):
@@ -22,4 +22,14 @@ class CloudSteps(Protocol):
 
     def sparse_product(self, rows: Entries, lists: Entries, job: SparseProduct) -> None: ...
 
-    def world_reaches(self, worlds: Worlds) -> Array: ...
+    def world_reaches(self, worlds: Any) -> Array: ...
+
+
+def cloud_steps(backend: Backend) -> CloudSteps:
+    if backend.is_gpu:
+        from gpuclust._engine.uncertain.cuda.steps import CudaCloudSteps
+
+        return CudaCloudSteps(backend, backend.runtime)
+    from gpuclust._engine.uncertain.cpu.steps import CpuCloudSteps
+
+    return CpuCloudSteps()

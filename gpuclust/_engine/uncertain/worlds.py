@@ -14,6 +14,7 @@ from gpuclust._engine.dask.cost_model import seconds_for
 from gpuclust._engine.dask.map_rows import even_bounds, fill_lines
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.uncertain.steps import cloud_steps
 
 
 class Worlds(NamedTuple):
@@ -43,11 +44,11 @@ def world_reaches(rows: Items, columns: Items | None, floors: Array, rank: int, 
     worlds, backend = Worlds(starts, ends, floors * floors, rank, sq_limit), rows.backend
     seconds = seconds_for(rows, n * len(ends) * m * m)
     if len(bounds := even_bounds(n, n, seconds)) == 2:
-        return rows.rescale(backend.cloud_steps().world_reaches(worlds))
+        return rows.rescale(cloud_steps(backend).world_reaches(worlds))
 
     def fill(begin: int, end: int, lines: Array) -> None:
         some = worlds._replace(rows=starts[begin:end], sq_floors=worlds.sq_floors[begin:end])
-        lines[...] = backend.cloud_steps().world_reaches(some)
+        lines[...] = cloud_steps(backend).world_reaches(some)
 
     reaches = xp.empty((n, len(ends)), rows.dtype)
     fill_lines(backend, fill, bounds, reaches, seconds=seconds, what="possible worlds")

@@ -6,10 +6,11 @@ from typing import Any
 
 from numba import types
 
+from gpuclust._engine.density.reducers import Components
 from gpuclust._engine.device.cpu.jit import inline, kernel
 from gpuclust._engine.device.cpu.lanes import LANES, bits, intrinsic, load, lowest_bit, select, store
-from gpuclust._engine.sweep.contract import NO_KEY, Components
-from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, prepare, take, wants
+from gpuclust._engine.sweep.contract import NO_KEY
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, doubts, prepare, take, wants
 
 
 @intrinsic
@@ -103,3 +104,8 @@ def _(self: Components, plan: Any, task: Task, scratch: Scratch, row: int, begin
         edges = members & (load(scratch.tile, (j - begin) * LANES) <= self.radius) & (load(scratch.keys, 0) != above)
         if (bits(edges) != 0) & (above >= 0):
             _join(self, scratch, edges, _root_of(self.parents, above))
+
+
+@doubts.of(Components)
+def _(self: Components, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+    return (low <= self.radius) & (high > self.radius)

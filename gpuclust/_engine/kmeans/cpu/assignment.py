@@ -12,7 +12,7 @@ from gpuclust._engine.device.structs import Doubles, Int32s, Reals
 from gpuclust._engine.kmeans.driver import Groups, Lloyd
 from gpuclust._engine.sweep.cpu.dot_product_bounds import STEP, bounds, dot_products
 from gpuclust._engine.sweep.cpu.wide import fill_listed
-from gpuclust._engine.sweep.dot_product_bounds import Products, WideEuclidean
+from gpuclust._engine.sweep.metrics import Products, WideEuclidean
 
 
 class Own(NamedTuple):

@@ -23,8 +23,8 @@ from gpuclust._engine.kmeans.driver import SETTLED, Groups, Lloyd, Seeding, prod
 from gpuclust._engine.sweep.contract import Tiling
 from gpuclust._engine.sweep.cpu.dot_product_bounds import STEP
 from gpuclust._engine.sweep.cpu.quantize import CODER, packed
-from gpuclust._engine.sweep.dot_product_bounds import WIDE, Coded, WideEuclidean
-from gpuclust._engine.sweep.metrics import Metric, SquaredEuclidean
+from gpuclust._engine.sweep.dot_product_bounds import WIDE, Coded
+from gpuclust._engine.sweep.metrics import Metric, SquaredEuclidean, WideEuclidean
 
 
 def _threads_for(work: int) -> int:

@@ -18,7 +18,7 @@ from gpuclust._engine.device.cpu.lanes import (
     store,
     widen,
 )
-from gpuclust._engine.sweep.contract import CappedSums
+from gpuclust._engine.kmedoids.reducers import CappedSums
 from gpuclust._engine.sweep.cpu import reducer as r
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task
 

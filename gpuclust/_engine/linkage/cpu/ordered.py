@@ -17,7 +17,7 @@ from gpuclust._engine.device.cpu.lanes import (
     store,
     widen,
 )
-from gpuclust._engine.sweep.contract import CopheneticSums, OrderedSums
+from gpuclust._engine.linkage.reducers import CopheneticSums, OrderedSums
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, prepare, take
 
 

@@ -49,3 +49,10 @@ def _(self: Partners, plan: Any, task: Task, scratch: Scratch, row: int, begin: 
                     margin = scratch.row_totals[lane]
                     scratch.bounds[lane], scratch.column_parts[lane] = limits(clusters, slot, cost, margin)
         slopes, bases = load(scratch.bounds, 0), load(scratch.column_parts, 0)
+
+
+@r.doubts.of(Partners)
+def _(self: Partners, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+    """Any lower bound admits the right partner. A loose one would admit too many others."""
+    limits = fma(load(scratch.bounds, 0), self.clusters.inverses[j], load(scratch.column_parts, 0))
+    return (low <= limits) & (high > low * (1 + 1 / 32))

@@ -8,9 +8,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
+from gpuclust import _progress
 from gpuclust._engine.device.cpu.functions import exp2
 from gpuclust._engine.device.cpu.jit import inline, kernel
 from gpuclust._engine.device.cpu.lanes import LANES, fma, load, maximum, minimum, select, splat, sqrt, store
+from gpuclust._engine.device.cpu.memory import aligned
+from gpuclust._engine.device.indexing import ceil_div
+from gpuclust._engine.device.structs import Array
 
 LINES = 4
 LOG2_E = math.log2(math.e)
@@ -159,3 +165,18 @@ def oas(
         apart = select(sq_mean > 0, splat(work, 1), 0.0)
         store(closeness, row, select(flat, K * (1 - apart), total))
         store(boundary, row, select(flat, apart, minimum(length * K / lengths, 1.0)))
+
+
+def closeness_and_boundary(backend, data: Array, neighbors: Array, work_size: int) -> tuple[Array, Array]:
+    (n, d), k = data.shape, neighbors.shape[1]
+    step, results = ceil_div(2**19, k * d * LANES) * LANES, np.empty((2, n + LANES))
+    begun = 0
+
+    def part(begin: int) -> None:
+        nonlocal begun
+        begun = begin
+        oas(data, d, neighbors, k, begin, min(begin + step, n), aligned(work_size * LANES, "f8"), *results)
+
+    with _progress.stage("covariances", lambda: begun, n):
+        backend.map(part, range(0, n, step))
+    return results[0, :n], results[1, :n]

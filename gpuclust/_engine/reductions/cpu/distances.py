@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from gpuclust._engine.device.cpu.lanes import LANES, load, sqrt, store
-from gpuclust._engine.sweep.contract import Distances
+from gpuclust._engine.reductions.reducers import Distances
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, take
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import LANES, bits, is_single, load, lowest_bit, select, store
 from gpuclust._engine.reductions.cpu.searches import precedes
-from gpuclust._engine.sweep.contract import NO_KEY, KNearest
-from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, conclude, prepare, take, wants
+from gpuclust._engine.reductions.reducers import KNearest
+from gpuclust._engine.sweep.contract import NO_KEY
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, conclude, doubts, prepare, take, wants
 
 MAX_SORTED = 64
 _LARGEST = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
@@ -130,3 +131,8 @@ def _sort(raws: Any, keys: Any, first: int, count: int, spare: int) -> int:
                 raws[out], keys[out], out = raws[source], keys[source], out + 1
         first, spare, width = spare, first, 2 * width
     return first
+
+
+@doubts.of(KNearest)
+def _(self: KNearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+    return low <= load(scratch.bounds, 0)

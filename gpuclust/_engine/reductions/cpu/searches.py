@@ -6,8 +6,9 @@ from typing import Any
 
 from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import LANES, bits, load, maximum, minimum, select, splat, store
-from gpuclust._engine.sweep.contract import ANY, LOWER_KEY, MUTUAL, NO_KEY, OTHER_TAG, Farthest, Nearest
-from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, conclude, prepare, take, wants
+from gpuclust._engine.reductions.reducers import ANY, LOWER_KEY, MUTUAL, OTHER_TAG, Farthest, Nearest
+from gpuclust._engine.sweep.contract import NO_KEY
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, conclude, doubts, prepare, take, wants
 
 
 @inline
@@ -77,3 +78,24 @@ def _(self: Farthest, plan: Any, task: Task, scratch: Scratch, row: int, begin: 
     for j in range(begin, end):
         top = select(tags == self.tags[j], maximum(top, load(scratch.tile, (j - begin) * LANES)), top)
     store(self.maxima, task.slot, top)
+
+
+@doubts.of(Nearest)
+def _(self: Nearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+    best = load(scratch.bounds, 0)
+    close = low <= best
+    if self.flat:
+        close = close & (high > best) & (load(scratch.keys, 0) > self.keys[j])
+    if self.rule == LOWER_KEY:
+        close = close & (load(self.row_tags, row) > self.keys[j])
+    if self.rule >= OTHER_TAG:
+        close = close & (load(self.row_tags, row) != self.column_tags[j])
+    if self.rule == MUTUAL:
+        cores = maximum(load(self.row_cores, row), self.column_cores[j])
+        close = close & (cores <= best) & (cores < high)
+    return close
+
+
+@doubts.of(Farthest)
+def _(self: Farthest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+    return (high > load(self.maxima, task.slot)) & (load(self.tags, row) == self.tags[j])

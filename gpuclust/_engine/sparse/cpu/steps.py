@@ -19,6 +19,7 @@ from gpuclust._engine.device.cpu.jit import marshal
 from gpuclust._engine.device.cpu.lanes import LANES
 from gpuclust._engine.device.cpu.memory import aligned
 from gpuclust._engine.device.cpu.threads import Pool
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.cpu import sparse_centres
 from gpuclust._engine.sparse.cpu import distances as sparse
@@ -26,7 +27,6 @@ from gpuclust._engine.sparse.cpu import lists as sparse_lists
 from gpuclust._engine.sparse.table import DOUBT, Block, Centres, Postings, positions
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import MISMATCHES, Sparse
-from gpuclust._engine.sweep.sweep import ceil_div
 
 FLOAT64 = np.dtype(np.float64)
 SHORTEST_PIECE, LONGEST_PIECE = 2**17, 2**24

@@ -25,22 +25,10 @@ from gpuclust._engine.device.cpu.lanes import (
     to_real,
     total,
 )
-from gpuclust._engine.linkage.clusters import Partners
-from gpuclust._engine.sweep.contract import (
-    LOWER_KEY,
-    MUTUAL,
-    OTHER_TAG,
-    Components,
-    Farthest,
-    Histogram,
-    KNearest,
-    MirroredSums,
-    Nearest,
-    Plan,
-    RowSums,
-)
-from gpuclust._engine.sweep.cpu.reducer import Scratch, Task
-from gpuclust._engine.sweep.dot_product_bounds import Codes, Coding, Products
+from gpuclust._engine.sweep.contract import Plan
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, doubts
+from gpuclust._engine.sweep.dot_product_bounds import Coding
+from gpuclust._engine.sweep.metrics import Codes, Products
 
 LENGTH = 32_000
 """Of a vector of codes before rounding: each fits 16 bits, and a dot product 32."""
@@ -128,58 +116,3 @@ def _(self: Products, plan: Plan, reducer: Any, task: Task, scratch: Scratch, ro
             scratch.listed[count] = j
             count += bits(doubts(reducer, task, scratch, row, j, low, high)) != 0
     return count
-
-
-@method
-def doubts(reducer: Any, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    """The lanes for which ``low`` cannot stand in for a raw distance to column j of at most ``high``."""
-    raise NotImplementedError
-
-
-@doubts.of(Nearest)
-def _(self: Nearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    best = load(scratch.bounds, 0)
-    close = low <= best
-    if self.flat:
-        close = close & (high > best) & (load(scratch.keys, 0) > self.keys[j])
-    if self.rule == LOWER_KEY:
-        close = close & (load(self.row_tags, row) > self.keys[j])
-    if self.rule >= OTHER_TAG:
-        close = close & (load(self.row_tags, row) != self.column_tags[j])
-    if self.rule == MUTUAL:
-        cores = maximum(load(self.row_cores, row), self.column_cores[j])
-        close = close & (cores <= best) & (cores < high)
-    return close
-
-
-@doubts.of(KNearest)
-def _(self: KNearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    return low <= load(scratch.bounds, 0)
-
-
-@doubts.of(Farthest)
-def _(self: Farthest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    return (high > load(self.maxima, task.slot)) & (load(self.tags, row) == self.tags[j])
-
-
-@doubts.of(RowSums, MirroredSums)
-def _(self: RowSums | MirroredSums, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    """Of counts."""
-    return (low <= self.parameter) & (high > self.parameter)
-
-
-@doubts.of(Components)
-def _(self: Components, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    return (low <= self.radius) & (high > self.radius)
-
-
-@doubts.of(Histogram)
-def _(self: Histogram, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    return (low <= self.high) & (high >= self.low)
-
-
-@doubts.of(Partners)
-def _(self: Partners, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    """Any lower bound admits the right partner. A loose one would admit too many others."""
-    limits = fma(load(scratch.bounds, 0), self.clusters.inverses[j], load(scratch.column_parts, 0))
-    return (low <= limits) & (high > low * (1 + 1 / 32))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuclust._engine.device.cpu.jit import inline, kernel
+from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import (
     LANES,
     bits,
@@ -97,25 +97,3 @@ def _(metric: Any, rows: Any, columns: Any, d: int, out: Any, place: int) -> Non
     for lane in range(LANES):
         out[place + lane] = _entry(metric, int(rows[lane]), int(columns[lane]))
     store(out, place, maximum(load(out, place), 0) * metric.scale)
-
-
-@kernel
-def agrees_with_transpose(values: Any, n: int, begin: int, end: int, slack: float, share: float, tile: Any) -> bool:
-    """From the diagonal on, for some lines of a square. ``tile`` holds ``4 * LANES ** 2`` values."""
-    side, n_apart = 2 * LANES, 0
-    for top in range(begin, end, side):
-        height = min(side, end - top)
-        for left in range(top, n, side):
-            width = min(side, n - left)
-            for j in range(width):
-                for i in range(0, side + 1, 8):
-                    prefetch(values, (left + j + AHEAD) * n + top + i)
-                for i in range(height):
-                    tile[i * side + j] = values[(left + j) * n + top + i]
-            for i in range(height):
-                for j in range(0, side, 8):
-                    prefetch(values, (top + i) * n + left + side + j)
-                for j in range(width):
-                    entry = values[(top + i) * n + left + j]
-                    n_apart += abs(entry - tile[i * side + j]) > slack + share * abs(entry)
-    return n_apart == 0

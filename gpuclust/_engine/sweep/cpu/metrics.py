@@ -21,7 +21,7 @@ from gpuclust._engine.device.cpu.lanes import (
     store,
 )
 from gpuclust._engine.sweep import metrics as m
-from gpuclust._engine.sweep.dot_product_bounds import Products, WideEuclidean
+from gpuclust._engine.sweep.metrics import Products, WideEuclidean
 
 
 @method

@@ -7,8 +7,11 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from gpuclust._engine.device.cpu.jit import inline
-from gpuclust._engine.device.cpu.lanes import LANES, intrinsic, prefetch
+from gpuclust._engine.device.cpu.jit import inline, kernel
+from gpuclust._engine.device.cpu.lanes import LANES, intrinsic, lane_numbers, minimum, prefetch
+from gpuclust._engine.device.cpu.memory import aligned
+from gpuclust._engine.device.cpu.threads import in_ranges
+from gpuclust._engine.device.structs import Array
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -60,3 +63,24 @@ def pack_vector(data: Any, d: int, rows: Any, ahead: int, packed: Any, at: int) 
         _transpose_eight(data, d, rows, feature, packed, at + feature * LANES)
     for feature in range(d if d < 8 else 0):
         _transpose_one(data, d, rows, feature, packed, at + feature * LANES)
+
+
+def pack_rows(rows: Array, row_bounds: Array, size: int) -> Array:
+    (n, d), n_groups = rows.shape, len(row_bounds) - 1
+    packed = aligned(n_groups * size * d, rows.dtype)
+
+    def part(begin: int, end: int) -> None:
+        _pack(rows, n, d, row_bounds[begin:], end - begin, size, packed[begin * size * d :])
+
+    in_ranges(part, n_groups, size * d)
+    return packed
+
+
+@kernel
+def _pack(data: Any, n: int, d: int, bounds: Any, n_groups: int, group_size: int, packed: Any) -> None:
+    """``packed[group][row / LANES][feature][lane]``. A short vector repeats the group's last row."""
+    for group in range(n_groups):
+        first, end = bounds[group], min(bounds[group + 1], n)
+        for row in range(first, end, LANES):
+            rows = minimum(lane_numbers() + row, end - 1)
+            pack_vector(data, d, rows, row + LANES, packed, (group * group_size + row - first) * d)

@@ -14,18 +14,11 @@ from gpuclust._engine.device.cpu.threads import in_ranges
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import Tiling
 from gpuclust._engine.sweep.cpu import dot_product_bounds as products
-from gpuclust._engine.sweep.cpu.sweep import pack_rows
-from gpuclust._engine.sweep.dot_product_bounds import (
-    Codes,
-    Coding,
-    WideEuclidean,
-    empty_codes,
-    is_wide,
-    only_compares,
-    products_for,
-)
-from gpuclust._engine.sweep.metrics import Metric
-from gpuclust._engine.sweep.sweep import Sweep
+from gpuclust._engine.sweep.cpu.packing import pack_rows
+from gpuclust._engine.sweep.dot_product_bounds import Coding, empty_codes, is_wide, products_for
+from gpuclust._engine.sweep.metrics import Codes, Metric, WideEuclidean
+from gpuclust._engine.sweep.pairs import Pairs
+from gpuclust._engine.sweep.traits import ProductUse, product_use
 
 
 class CpuCoder:
@@ -52,14 +45,14 @@ class CpuCoder:
 CODER = CpuCoder()
 
 
-def fastest_form(sweep: Sweep, reducer: Any) -> Metric:
-    rows, columns = sweep.pairs.rows, sweep.pairs.columns
+def fastest_form(pairs: Pairs, reducer: Any, row_bounds: Array, tiling: Tiling) -> Metric:
+    rows, columns = pairs.rows, pairs.columns
     if not is_wide(columns):
         return rows.metric
-    if not (only_compares(reducer) and _products_pay(sweep)):
+    if not (product_use(reducer) is ProductUse.COMPARES and _products_pay(pairs)):
         return WideEuclidean()
     both = products_for(CODER, rows, columns)
-    return both._replace(rows=packed(both.rows, sweep.row_bounds, sweep.tiling))
+    return both._replace(rows=packed(both.rows, row_bounds, tiling))
 
 
 def packed(codes: Codes, row_bounds: Array, tiling: Tiling) -> Codes:
@@ -67,8 +60,8 @@ def packed(codes: Codes, row_bounds: Array, tiling: Tiling) -> Codes:
     return codes._replace(words=pack_rows(codes.words, row_bounds, tiling.group_size))
 
 
-def _products_pay(sweep: Sweep) -> bool:
+def _products_pay(pairs: Pairs) -> bool:
     """They save three times as much in float64. A tree leaves fewer pairs, and those are the most often in doubt."""
     rows, columns = CODER.fewest
-    gain = (3 if sweep.dtype == np.float64 else 1) * min(sweep.pairs.columns.n_features / 128, 1)
-    return sweep.n_rows * gain >= rows and sweep.n_columns * gain >= columns * (16 if sweep.pairs.tree else 1)
+    gain = (3 if pairs.rows.dtype == np.float64 else 1) * min(pairs.columns.n_features / 128, 1)
+    return len(pairs.rows) * gain >= rows and len(pairs.columns) * gain >= columns * (16 if pairs.tree else 1)

@@ -84,3 +84,9 @@ def flush(reducer: Any, plan: Any, task: Task, scratch: Scratch, begin: int, end
 @method
 def conclude(reducer: Any, plan: Any, task: Task, scratch: Scratch) -> None:
     pass
+
+
+@method
+def doubts(reducer: Any, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+    """The lanes for which ``low`` cannot stand in for a raw distance to column j of at most ``high``."""
+    raise NotImplementedError

@@ -17,17 +17,12 @@ from gpuclust._engine.device.cpu.lanes import (
     splat,
     store,
 )
-from gpuclust._engine.device.cpu.memory import aligned
-from gpuclust._engine.device.cpu.threads import in_ranges
-from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import OMIT_LOWER, OMIT_NOTHING, OMIT_OWN, Plan
 from gpuclust._engine.sweep.cpu import dot_product_bounds as products
 from gpuclust._engine.sweep.cpu import reducer as r
-from gpuclust._engine.sweep.cpu.metrics import add_to_bound, at_least, at_most, fill, fill_paired
-from gpuclust._engine.sweep.cpu.packing import pack_vector
+from gpuclust._engine.sweep.cpu.metrics import add_to_bound, at_least, at_most, fill
 from gpuclust._engine.sweep.cpu.wide import fill_listed, list_columns
-from gpuclust._engine.sweep.dot_product_bounds import Products, WideEuclidean
-from gpuclust._engine.sweep.metrics import BOXED
+from gpuclust._engine.sweep.metrics import BOXED, Products, WideEuclidean
 
 MAX_PAUSE = 15
 """Tiles that are measured directly, at most, before products that were of no use are tried again."""
@@ -213,35 +208,3 @@ def _(
             r.take_whole_box(reducer, task, scratch, covered, begin, end)
             return False
     return wanted != 0
-
-
-def pack_rows(rows: Array, row_bounds: Array, size: int) -> Array:
-    (n, d), n_groups = rows.shape, len(row_bounds) - 1
-    packed = aligned(n_groups * size * d, rows.dtype)
-
-    def part(begin: int, end: int) -> None:
-        _pack(rows, n, d, row_bounds[begin:], end - begin, size, packed[begin * size * d :])
-
-    in_ranges(part, n_groups, size * d)
-    return packed
-
-
-@kernel
-def _pack(data: Any, n: int, d: int, bounds: Any, n_groups: int, group_size: int, packed: Any) -> None:
-    """``packed[group][row / LANES][feature][lane]``. A short vector repeats the group's last row."""
-    for group in range(n_groups):
-        first, end = bounds[group], min(bounds[group + 1], n)
-        for row in range(first, end, LANES):
-            rows = minimum(lane_numbers() + row, end - 1)
-            pack_vector(data, d, rows, row + LANES, packed, (group * group_size + row - first) * d)
-
-
-@kernel
-def paired(metric: Any, data: Any, d: int, first: Any, second: Any, count: int, a: Any, b: Any, raw: Any) -> None:
-    """Raw distances of listed pairs. ``a`` and ``b`` hold a vector of rows each, and ``raw`` is padded."""
-    for place in range(0, count, LANES):
-        for lane in range(LANES):
-            pair = min(place + lane, count - 1)
-            for k in range(d):
-                a[k * LANES + lane], b[k * LANES + lane] = data[first[pair] * d + k], data[second[pair] * d + k]
-        fill_paired(metric, a, b, d, raw, place)

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from gpuclust._engine.device.cpu.jit import inline, kernel
+from gpuclust._engine.device.indexing import ceil_div
+from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import TREE_LEAF
 
 PROBES = 32
@@ -85,3 +90,25 @@ def fill_ranges(values: Any, n: int, width: int, n_leaves: int, ranges: Any) -> 
             at, left = 2 * node * width + k, 4 * node * width + k
             ranges[at] = min(ranges[left], ranges[left + 2 * width])
             ranges[at + 1] = max(ranges[left + 1], ranges[left + 2 * width + 1])
+
+
+def spatial_order(backend, data: Array, tree_size: int) -> tuple[Array, Array]:
+    n, d = data.shape
+    order, keys = np.arange(n, dtype=np.int32), np.empty(n, data.dtype)
+    axes = np.zeros(tree_size // TREE_LEAF, np.int32)
+    size = tree_size
+    while size > TREE_LEAF:  # level by level, until a whole subtree fits the cache
+        last = size // 2 if size > 2**14 else TREE_LEAF
+        nodes = range(tree_size // size, tree_size // size + ceil_div(n, size))
+        backend.map(partial(split_cells, data, n, d, order, keys, axes, tree_size, last), nodes)
+        size = last
+    return order, axes
+
+
+def ranges(backend, values: Array, tree_size: int) -> Array:
+    (n, width), n_leaves = values.shape, tree_size // TREE_LEAF
+    limit = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+    ranges = np.empty((2 * n_leaves, width, 2), values.dtype)
+    ranges[..., 0], ranges[..., 1] = limit, -limit
+    fill_ranges(values, n, width, n_leaves, ranges)
+    return ranges

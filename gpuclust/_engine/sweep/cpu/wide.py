@@ -6,8 +6,7 @@ from typing import Any
 
 from gpuclust._engine.device.cpu.jit import inline, subroutine
 from gpuclust._engine.device.cpu.lanes import LANES, fma, lane_numbers, load, minimum, prefetch, splat, store
-from gpuclust._engine.linkage.clusters import Partners
-from gpuclust._engine.sweep.contract import Distances, KNearest, MirroredSums, Nearest, Plan, Tiling
+from gpuclust._engine.sweep.contract import Plan
 
 LEAF = 128
 """A box test costs as much as eight columns of products, so this keeps it cheap where nothing can be skipped."""
@@ -19,12 +18,6 @@ def team_size(plan: Plan, tasks_per_thread: int, itemsize: int) -> int:
     """It changes no result, so it may follow from the threads."""
     is_cached = plan.n_columns * plan.n_features * itemsize <= 2**20
     return 1 if is_cached or plan.pruned or plan.group_size > LANES or tasks_per_thread < 4 * TEAM else TEAM
-
-
-def wide_tiling(reducer: type) -> Tiling:
-    if reducer in (Distances, MirroredSums):
-        return Tiling(128, LEAF, 512)
-    return Tiling(LANES, LEAF, 32 if reducer in (Nearest, KNearest, Partners) else 256)
 
 
 @inline

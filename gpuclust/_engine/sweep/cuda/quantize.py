@@ -8,23 +8,15 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.device.cuda.launch import Runtime, prepared
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.linkage.clusters import LINK_ROOT, Links
-from gpuclust._engine.sweep.contract import TERM_ROOT, Tiling
-from gpuclust._engine.sweep.cuda.tiling import N_TASKS, WARP
-from gpuclust._engine.sweep.dot_product_bounds import (
-    SEARCHES,
-    SUMS,
-    Codes,
-    Coding,
-    empty_codes,
-    is_wide,
-    only_compares,
-    products_for,
-)
+from gpuclust._engine.sweep.contract import Tiling
+from gpuclust._engine.sweep.cuda.tiling import WARP
+from gpuclust._engine.sweep.dot_product_bounds import Coding, empty_codes, is_wide, products_for
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Metric
-from gpuclust._engine.sweep.sweep import Sweep, ceil_div
+from gpuclust._engine.sweep.metrics import Codes, Metric
+from gpuclust._engine.sweep.pairs import Pairs
+from gpuclust._engine.sweep.traits import ProductUse, product_use, traits_of
 
 CHUNK = 32
 """Features in the unit of ``kernels/sweep/codes.cuh``."""
@@ -65,24 +57,19 @@ class CudaCoder:
 
     def tiling(self, reducer: type, items: Items, k: int) -> Tiling | None:
         """The shape of a sweep that may take products, or None for one that will not."""
-        if reducer not in (*SEARCHES, *SUMS, Links) or not self._serves(items):
+        traits = traits_of(reducer)
+        if traits.products is None or not self._serves(items):
             return None
         rows = 1 if items.dtype.itemsize == 8 or k > 16 else 2
-        return Tiling(WARP * rows, 128, N_TASKS.get(reducer, 2**16), WARP, 2)
+        return Tiling(WARP * rows, 128, traits.gpu.n_tasks, WARP, 2)
 
-    def fastest_form(self, sweep: Sweep, reducer: Any) -> Metric:
-        rows, columns = sweep.pairs.rows, sweep.pairs.columns
-        split = rows.dtype == np.float32 and _sums_roots(reducer)
-        if self._serves(columns) and len(rows) >= self.fewest[0] and (split or only_compares(reducer)):
+    def fastest_form(self, pairs: Pairs, reducer: Any) -> Metric:
+        rows, columns = pairs.rows, pairs.columns
+        use = product_use(reducer)
+        split = rows.dtype == np.float32 and use is ProductUse.SUMS_ROOTS
+        if self._serves(columns) and len(rows) >= self.fewest[0] and (split or use is ProductUse.COMPARES):
             return products_for(self, rows, columns, split=split)
         return rows.metric
 
     def _serves(self, columns: Items) -> bool:
         return self.runtime.has_tensor_cores and is_wide(columns) and len(columns) >= self.fewest[1]
-
-
-def _sums_roots(reducer: Any) -> bool:
-    """A root halves the relative error. Without that, too few products would be close enough to keep."""
-    if isinstance(reducer, Links):
-        return reducer.link == LINK_ROOT
-    return isinstance(reducer, SUMS) and reducer.term == TERM_ROOT

@@ -10,8 +10,8 @@ from gpuclust._engine.device.cpu.functions import add_halving, exp2, log2
 from gpuclust._engine.device.cpu.jit import inline, kernel, marshal, subroutine
 from gpuclust._engine.device.cpu.lanes import LANES, fma, load, narrow, select, splat, store
 from gpuclust._engine.device.cpu.memory import aligned
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Reals
-from gpuclust._engine.sweep.sweep import ceil_div
 from gpuclust._engine.uncertain.kde import LINE_GROUP, N_TERMS, NODE_RUN, NORM, STRETCH, TAIL, Estimates, GridDensity
 
 BATCH = 64

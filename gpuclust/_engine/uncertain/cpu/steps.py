@@ -10,8 +10,8 @@ from gpuclust import _progress
 from gpuclust._engine.device.cpu.lanes import LANES
 from gpuclust._engine.device.cpu.memory import aligned
 from gpuclust._engine.device.cpu.threads import in_ranges, mapped
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sweep.sweep import ceil_div
 from gpuclust._engine.uncertain.cpu.grid_density import grid_density
 from gpuclust._engine.uncertain.cpu.log_density import log_density
 from gpuclust._engine.uncertain.cpu.sparse_product import sparse_product

@@ -8,8 +8,8 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.device.cuda.launch import Runtime, launch
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.sweep.cuda.tiling import WARP
-from gpuclust._engine.sweep.sweep import ceil_div
 from gpuclust._engine.uncertain.kde import NODE_RUN, Entries, Estimates, GridDensity, LogDensity, SparseProduct
 
 LAUNCH_WORK = 2**41

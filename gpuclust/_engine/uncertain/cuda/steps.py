@@ -7,9 +7,9 @@ from typing import Any
 from gpuclust import _progress
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.cuda.launch import Runtime, launch
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.cuda.tiling import WARP
-from gpuclust._engine.sweep.sweep import ceil_div
 from gpuclust._engine.uncertain.cuda import kde as estimates
 from gpuclust._engine.uncertain.kde import Entries, Estimates, GridDensity, LogDensity, SparseProduct
 from gpuclust._engine.uncertain.worlds import Worlds
