@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -21,6 +23,7 @@ class Config:
     memory: int | None = None
     progress: bool = False
     client: Any = None
+    device: str | None = None
 
 
 MIN_MEMORY = 2**16
@@ -56,20 +59,53 @@ def n_threads() -> int:
 
 
 def _checked(settings: dict[str, Any]) -> dict[str, Any]:
-    known = [field.name for field in dataclasses.fields(Config)]
-    for name in settings.keys() - known:
-        raise ValueError(f"{name!r} is not a setting; the settings are {', '.join(known)}.")
-    n_threads, memory = settings.get("n_threads"), settings.get("memory")
-    if n_threads is not None and not (isinstance(n_threads, Integral) and int(n_threads) >= 1):
-        raise ValueError(f"n_threads must be a positive integer, or None for all cores; got {n_threads!r}.")
-    if memory is not None and not (isinstance(memory, Real) and MIN_MEMORY <= float(memory) < float("inf")):
-        raise ValueError(f"memory is in bytes and must be at least {MIN_MEMORY}, or None; got {memory!r}.")
-    if settings.get("progress") not in (None, False, True):
-        raise ValueError(f"progress must be True or False; got {settings['progress']!r}.")
-    client, distributed = settings.get("client"), sys.modules.get("distributed")
-    if client is not None and not (distributed and isinstance(client, distributed.Client) and not client.asynchronous):
-        raise ValueError(f"client must be a dask.distributed.Client that is not asynchronous, or None; got {client!r}.")
-    return {name: value if value is None or name == "client" else int(value) for name, value in settings.items()}
+    """Returns the settings as they are stored. None restores a default."""
+    for name in settings:
+        if name not in _READERS:
+            raise ValueError(f"{name!r} is not a setting; the settings are {', '.join(_READERS)}.")
+    return {name: None if value is None else _READERS[name](value) for name, value in settings.items()}
+
+
+def _read_n_threads(value: Any) -> int:
+    if not (isinstance(value, Integral) and int(value) >= 1):
+        raise ValueError(f"n_threads must be a positive integer, or None for all cores; got {value!r}.")
+    return int(value)
+
+
+def _read_memory(value: Any) -> int:
+    if not (isinstance(value, Real) and MIN_MEMORY <= float(value) < math.inf):
+        raise ValueError(f"memory is in bytes and must be at least {MIN_MEMORY}, or None; got {value!r}.")
+    return int(float(value))
+
+
+def _read_progress(value: Any) -> bool:
+    if value not in (False, True):
+        raise ValueError(f"progress must be True or False; got {value!r}.")
+    return bool(value)
+
+
+def _read_client(value: Any) -> Any:
+    distributed = sys.modules.get("distributed")
+    if not (distributed and isinstance(value, distributed.Client) and not value.asynchronous):
+        raise ValueError(f"client must be a dask.distributed.Client that is not asynchronous, or None; got {value!r}.")
+    return value
+
+
+def _read_device(value: Any) -> str:
+    """A ``torch.device`` also serves, since it prints as one of these names."""
+    name = str(value).strip().lower()
+    if not re.fullmatch(r"cpu|cuda(:[0-9]+)?", name):
+        raise ValueError(f"device must be 'cuda', a numbered card such as 'cuda:1', 'cpu' or None; got {value!r}.")
+    return name
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "n_threads": _read_n_threads,
+    "memory": _read_memory,
+    "progress": _read_progress,
+    "client": _read_client,
+    "device": _read_device,
+}
 
 
 def set_config(**settings: Any) -> None:
@@ -86,6 +122,10 @@ def set_config(**settings: Any) -> None:
         Show a progress bar on standard error during every call. The default is False.
     client : dask.distributed.Client or None
         Spread heavy work over this client's workers. None, the default, keeps it in this process.
+    device : str or None
+        Where input that is on the host is computed: ``"cuda"`` for CuPy's current card, ``"cuda:1"`` for that card,
+        or ``"cpu"``. Results come back as the input came. None, the default, computes where the input is, and an
+        array that is on a card always stays there. A call raises ``RuntimeError`` if CuPy or the card is missing.
 
     Examples
     --------

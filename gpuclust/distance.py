@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from gpuclust._input import Source, arrays_for, check_integer, in_callers_type
+from gpuclust._input import Source, arrays_for, check_integer, public_call
 
 __all__ = ["nearest_neighbors", "pairwise_distances"]
 
 
-@in_callers_type
+@public_call
 def pairwise_distances(
     X: Any, Y: Any = None, metric: str | Callable[..., Any] = "euclidean", *, n_jobs: int | None = None, **options: Any
 ) -> Any:
@@ -52,7 +52,7 @@ def pairwise_distances(
         return rows.distances(columns)
 
 
-@in_callers_type
+@public_call
 def nearest_neighbors(
     X: Any,
     Y: Any = None,

@@ -1,6 +1,8 @@
 """The input layer: any accepted input and a metric become a ``Space``, which is all that algorithms see."""
 
-from gpuclust._input.arrays import Arrays, arrays_for, on_host
+from gpuclust._input.arrays import Arrays, arrays_for, arrays_holding, on_host
+from gpuclust._input.calls import public_call
+from gpuclust._input.calls import public_call as in_callers_type
 from gpuclust._input.checks import (
     check_choice,
     check_flag,
@@ -11,7 +13,6 @@ from gpuclust._input.checks import (
     warn,
 )
 from gpuclust._input.source import Source
-from gpuclust._input.tensors import in_callers_type
 from gpuclust._input.vectors import Labels, read_labels, read_weights
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Labels",
     "Source",
     "arrays_for",
+    "arrays_holding",
     "check_choice",
     "check_flag",
     "check_integer",
@@ -26,6 +28,7 @@ __all__ = [
     "check_radius",
     "in_callers_type",
     "on_host",
+    "public_call",
     "read_labels",
     "read_random_state",
     "read_weights",

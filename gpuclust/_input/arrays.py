@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -12,13 +12,13 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._config import config_context, n_cores
-from gpuclust._engine.dask import worker_cache as ledger
+from gpuclust._engine.dask import worker_cache
 from gpuclust._engine.device import backend as backends
 from gpuclust._engine.device import vectors
 from gpuclust._engine.device.backend import Backend
 from gpuclust._input.chunked import gathered, like_a_chunk
 from gpuclust._input.columns import NotNumericError, frame_as_numbers, is_frame
-from gpuclust._input.devices import common_backend, is_cupy_sparse, is_sparse
+from gpuclust._input.devices import common_backend, configured_backend, is_cupy_sparse, is_sparse
 from gpuclust._input.tensors import imported
 
 _WAYS_TO_NUMBERS = (
@@ -36,22 +36,46 @@ def on_host(value: Any) -> Any:
 
 @contextmanager
 def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Iterator[Arrays]:
-    """Runs a call on the device of the device arrays among the inputs, or on the host."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+    """Runs a call on the device that holds its inputs, or where the ``device`` setting says if they are on the host.
+
+    Without any input it runs on the host.
+    """
+    holder = common_backend(map(like_a_chunk, inputs))
+    chosen = configured_backend() if inputs and holder is None else None
+    backend = holder or chosen or backends.host_backend()
+    with backend.activated(), _using_threads(n_jobs), _progress.showing(verbose), worker_cache.opened():
+        yield Arrays(backend, was_moved=chosen is not None)
+
+
+@contextmanager
+def arrays_holding(*inputs: Any) -> Iterator[Arrays]:
+    """As ``arrays_for``, but ignores the ``device`` setting. It serves containers and plots, which move no data."""
+    with config_context(device=None), arrays_for(*inputs) as arrays:
+        yield arrays
+
+
+def _using_threads(n_jobs: int | None) -> AbstractContextManager[None]:
+    """As in scikit-learn, -1 means all cores, -2 all but one, and so on."""
+    if n_jobs is None:
+        return nullcontext()
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None, a number of threads, or -1 for all cores; got {n_jobs!r}.")
-    threads = n_jobs if n_jobs is None or n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1)
-    backend = common_backend(map(like_a_chunk, inputs)) or backends.host_backend()
-    settings = nullcontext() if threads is None else config_context(n_threads=threads)
-    with backend.activated(), settings, _progress.showing(verbose), ledger.opened():
-        yield Arrays(backend)
+    return config_context(n_threads=n_jobs if n_jobs > 0 else max(n_cores() + 1 + n_jobs, 1))
 
 
 class Arrays:
-    """Methods take and return the caller's kind of array, but for ``native``, which is the way in."""
+    """Methods take and return the caller's kind of array, except for ``native``, which is the way in."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, *, was_moved: bool = False) -> None:
         self.backend = backend
-        self.xp, self.device = backend.xp, backend.device
+        self.xp = backend.xp
+        self.device = backend.device
+        self.was_moved = was_moved
+        """Whether the caller's data is on the host, and the ``device`` setting brought it to this card."""
+
+    def for_callback(self, array: Any) -> Any:
+        """Returns the array on the device of the caller's data, which is what a user's own function expects."""
+        return on_host(array) if self.was_moved else array
 
     def native(self, value: Any, name: str) -> Any:
         """Any input as a native array of real numbers or booleans on this device, copied only if need be."""

@@ -6,7 +6,6 @@ import copy
 import math
 import sys
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,10 @@ def _is_dask_frame(value: Any) -> bool:
     return frames is not None and isinstance(value, frames.DataFrame | frames.Series)
 
 
+def is_chunked(value: Any) -> bool:
+    return is_dask_array(value) or _is_dask_frame(value)
+
+
 def like_a_chunk(value: Any) -> Any:
     """For a Dask array, an empty array on the device of its chunks; anything else as it is."""
     return value._meta if is_dask_array(value) else value
@@ -34,7 +37,7 @@ def _backend_of(value: Any) -> backends.Backend:
 
 def gathered(value: Any, name: str) -> Any:
     """A Dask array or data frame in one piece, if it fits; anything else as it is."""
-    if not (is_dask_array(value) or _is_dask_frame(value)):
+    if not is_chunked(value):
         return value
     client, kind = _config.current().client, "array" if is_dask_array(value) else "data frame"
     n_bytes = _n_bytes(value, client)
@@ -58,49 +61,42 @@ def _size_of(chunk: Any) -> np.ndarray:
     return np.full((1,) * chunk.ndim, chunk.nbytes)
 
 
-def gathering(method: Callable[..., Any]) -> Callable[..., Any]:
-    """An estimator's method then gets a Dask data frame as a pandas one, with its columns' names and types."""
-
-    @wraps(method)
-    def call(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-        return method(self, gathered(X, "X") if _is_dask_frame(X) else X, *args, **kwargs)
-
-    return call
-
-
 def over_chunks(predict: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Lets a ``predict`` method answer a Dask array or frame with a lazy array, a chunk of labels for each of rows."""
+    return predict
 
-    @wraps(predict)
-    def method(self: Any, X: Any) -> Any:
-        if not (is_dask_array(X) or _is_dask_frame(X)):
-            return predict(self, X)
-        import dask
 
-        check_is_fitted(self, "labels_")
-        if X.ndim != (ndim := 2 if get_tags(self).input_tags.two_d_array else 3):
-            raise ValueError(f"X must be {ndim}-D, with a row per item; got {_described(X)}.")
-        model = copy.copy(self)  # a copy is on the host, and a later fit leaves it alone
-        model.n_jobs, model.verbose = 1, 0  # Dask runs a chunk on each thread
-        if X.ndim == 2:
-            for reset in False, True:  # it checks the names, and then adopts them, so that no chunk repeats a warning
-                validate_data(model, X._meta if _is_dask_frame(X) else X, reset=reset, skip_check_array=True)
-        meta, others = _backend_of(X).np.empty(0, model.labels_.dtype), range(1, X.ndim)
-        args = dask.delayed(model, traverse=False), meta.dtype, _config.current().memory
-        if _is_dask_frame(X):
-            return X.map_partitions(_predict_chunk, *args, meta=meta)
-        rows = X.rechunk(dict.fromkeys(others, -1))
-        return rows.map_blocks(_predict_chunk, *args, drop_axis=others, meta=meta)
+def predict_lazily(fitted: Any, X: Any) -> Any:
+    """Returns a lazy array with a chunk of labels for each chunk of rows of a Dask array or data frame."""
+    import dask
 
-    return method
+    check_is_fitted(fitted, "labels_")
+    ndim = 2 if get_tags(fitted).input_tags.two_d_array else 3
+    if X.ndim != ndim:
+        raise ValueError(f"X must be {ndim}-D, with a row per item; got {_described(X)}.")
+    model = copy.copy(fitted)  # A copy is on the host, and a later fit leaves it alone.
+    model.n_jobs = 1  # Dask runs a chunk on each thread.
+    model.verbose = 0
+    if ndim == 2:
+        columns = X._meta if _is_dask_frame(X) else X
+        validate_data(model, columns, reset=False, skip_check_array=True)
+        # The copy now adopts the names that were just checked, so that no chunk repeats a warning about them.
+        validate_data(model, columns, reset=True, skip_check_array=True)
+    no_labels = _backend_of(X).np.empty(0, model.labels_.dtype)
+    config = _config.current()
+    args = dask.delayed(model, traverse=False), no_labels.dtype, config.memory, config.device
+    if _is_dask_frame(X):
+        return X.map_partitions(_predict_chunk, *args, meta=no_labels)
+    other_axes = range(1, ndim)
+    rows = X.rechunk(dict.fromkeys(other_axes, -1))
+    return rows.map_blocks(_predict_chunk, *args, drop_axis=other_axes, meta=no_labels)
 
 
 def _described(X: Any) -> str:
     return f"a Dask array of shape {X.shape}" if is_dask_array(X) else f"a Dask {type(X).__name__}"
 
 
-def _predict_chunk(chunk: Any, model: Any, dtype: np.dtype, memory: int | None) -> Any:
+def _predict_chunk(chunk: Any, model: Any, dtype: np.dtype, memory: int | None, device: str | None) -> Any:
     if chunk.shape[0] == 0:
         return _backend_of(chunk).np.empty(0, dtype)
-    with _config.config_context(client=None, n_threads=1, memory=memory, progress=False):
+    with _config.config_context(client=None, n_threads=1, memory=memory, progress=False, device=device):
         return model.predict(chunk).astype(dtype, copy=False)

@@ -81,12 +81,17 @@ def _items(backend: Backend, matrix: Any, n: int, strides: tuple[int, int], layo
     return Items(backend, lookup, positions, matrix.dtype, factors=(1 / scale, 1.0), ceiling=top * scale)
 
 
-def called(backend: Backend, function: Callable[[Any, Any], Any], tables: list[Any]) -> list[Items]:
+def called(arrays: Arrays, function: Callable[[Any, Any], Any], tables: list[Any]) -> list[Items]:
     """Items under a callable. Within one table, each pair is asked for once if the answers fit the budget."""
+    backend = arrays.backend
     dtype = np.result_type(*(table.dtype for table in tables))
+    on_host = arrays.was_moved  # The function expects rows as the caller holds them.
+
+    def listed(table: Any) -> list[Any]:
+        return list(backend.to_host(table)) if on_host else [backend.leave(row) for row in table.copy()]
 
     def ask(rows: Any, columns: Any, *, upper: bool = False) -> Any:
-        first, second = ([backend.leave(row) for row in table.copy()] for table in (rows, columns))
+        first, second = listed(rows), listed(columns)
         answers = (float(function(u, v)) for i, u in enumerate(first) for v in second[(i + 1) * upper :])
         values = np.fromiter(answers, dtype)
         if not (np.isfinite(values).all() and values.min(initial=0) >= -ROUNDING):

@@ -154,7 +154,7 @@ class Source:
         if self.is_sparse:
             return sparse_space.spaces(self.arrays, self._named, data, self.dtype)
         if self._function is not None:
-            items = matrix.called(backend, self._function, data)
+            items = matrix.called(self.arrays, self._function, data)
         elif self.metric == "gower":
             items, self.affine = gower.build(backend, options, data, weights, self.affine)
             items = gower.settle_undefined(items, subset, allowed=undefined)
