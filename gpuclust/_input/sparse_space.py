@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.kmeans import driver as centres
-from gpuclust._engine.kmeans.sparse_driver import SparsePoints
+from gpuclust._engine.kmeans.lloyd import Means
+from gpuclust._engine.kmeans.sparse import SparsePoints
 from gpuclust._engine.linkage.clusters import METHODS, WARD
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.sparse import table as sparse
@@ -152,15 +152,14 @@ class SparseSpace(Space):
         )
         return self._out(labels), self._out(squares)
 
-    def lloyd(self, starts: Iterable[Any], weights: Any, max_iter: int, tolerance: float) -> Iterator[centres.Means]:
+    def lloyd(self, starts: Iterable[Any], weights: Any, max_iter: int, tolerance: float) -> Iterator[Means]:
         rows, narrow = self.coordinates, self.dtype == np.float32
         for start in map(self._in, starts):
             rows.require(len(start))
             columns = rows.columns_for(start)
             start = rows.narrowed(start, columns)
             run = self._points.lloyd(self._in(weights), start, max_iter, tolerance, narrow=narrow)
-            found = rows.widened(run.centres, columns)
-            yield run._replace(centres=self._out(found), labels=self._out(run.labels), raw=self._out(run.raw))
+            yield self._means_out(run._replace(centres=rows.widened(run.centres, columns)))
 
     def distinct(self) -> tuple[Any, Any] | None:
         apart = self._points.table.counting.formula in (KULSINSKI, RUSSELL_RAO)  # even from a copy

@@ -1,7 +1,7 @@
 // A step of greedy k-means++ is `price_trials`, then `choose_seed`. All sums are taken in a fixed order.
-#include "kmeans/centres.cuh"
+#include "kmeans/groups.cuh"
 
-// Mirrors gpuclust/_engine/centres.py.
+// This mirrors Seeding in gpuclust/_engine/kmeans/structs.py, which explains the fields.
 struct Seeding {
   const T* data;
   const double* weights;
@@ -38,52 +38,61 @@ KERNEL price_trials(const Groups groups, const Seeding state, int step) {
         EACH (c, C) sums[c] = fma(weight, double(fmin(closest, raw[c][r])), sums[c]);
       }
     }
-    EACH (c, C)
-      if (first + c < state.n_trials) store_sum(state.potentials + int64(first + c) * state.n_tasks + task, sums[c]);
+    EACH (c, C) {
+      if (first + c >= state.n_trials) continue;
+      const double potential = sum_of_lanes(sums[c]);
+      if (this_lane() == 0) state.potentials[int64(first + c) * state.n_tasks + task] = potential;
+    }
   }
 }
 
-// The last entry with a mass whose predecessors weigh at most `target`, which is reduced by their weight.
+// Returns the last entry with a mass whose predecessors weigh at most `target`, and reduces that by their weight.
+// Each turn cuts the range into one piece for each lane, and goes on with the piece that holds the target.
 template <class Mass>
 INLINE int64 find(int64 begin, int64 end, double& target, Mass mass) {
   while (end - begin > 1) {
     const int64 width = (end - begin + WARP - 1) / WARP;
-    const EveryLane parts([&](int lane) {
-      double part = 0;
-      _Pragma("unroll 4") for (int64 i = begin + lane * width; i < min(begin + (lane + 1) * width, end); ++i)
-        part += mass(i);
-      return part;
-    });
+    const int64 own_begin = begin + this_lane() * width;
+    double own_part = 0;
+    _Pragma("unroll 4") for (int64 i = own_begin; i < min(own_begin + width, end); ++i) own_part += mass(i);
     int chosen = 0;
-    double passed = 0, before = 0;
+    double passed = 0;
+    double before = 0;
     EACH (lane, WARP) {
-      const double part = parts[lane];
-      if (part > 0 && passed <= target) chosen = lane, before = passed;
+      const double part = __shfl_sync(~0u, own_part, lane);
+      if (part > 0 && passed <= target) {
+        chosen = lane;
+        before = passed;
+      }
       passed += part;
     }
-    target -= before, begin += chosen * width, end = min(end, begin + width);
+    target -= before;
+    begin += chosen * width;
+    end = min(end, begin + width);
   }
   return begin;
 }
 
 // A warp owns one trial of the next step. Each finds the best trial of this one, and then draws its own row.
 KERNEL choose_seed(const Groups groups, const Seeding state, int step) {
-  const int64 own = thread_index() / WARP, line = int64(step) * state.n_trials;
+  const int64 own = thread_index() / WARP;
+  const int64 line = int64(step) * state.n_trials;
   if (own >= state.n_trials) return;
   int best = 0;
   double lowest = 0;
   for (int trial = 0; trial < state.n_trials; ++trial) {
     const double* parts = state.potentials + int64(trial) * state.n_tasks;
-    const auto share = [&](int lane) {
-      double part = 0;
-      _Pragma("unroll 16") for (int task = lane; task < state.n_tasks; task += WARP) part += parts[task];
-      return part;
-    };
-    const double potential = join_lanes(share, [](double a, double b) { return a + b; });
-    if (trial == 0 || potential < lowest) best = trial, lowest = potential;
+    double own_part = 0;
+    _Pragma("unroll 16") for (int task = this_lane(); task < state.n_tasks; task += WARP) own_part += parts[task];
+    const double potential = sum_of_lanes(own_part);
+    if (trial == 0 || potential < lowest) {
+      best = trial;
+      lowest = potential;
+    }
   }
   const int d = groups.width();
-  const int64 seed = state.trials[line + best], length = int64(state.span) * GROUP;
+  const int64 seed = state.trials[line + best];
+  const int64 length = int64(state.span) * GROUP;
   const auto of_task = [&](int64 task) { return state.potentials[int64(best) * state.n_tasks + task]; };
   const auto of_row = [&](int64 row) {
     T raw = 0;

@@ -1,7 +1,10 @@
-// Dense centres of sparse rows; gpuclust/_engine/sparse_centres.py gives the method. Every sum is in the CPU's order.
+// Dense centres of sparse rows. gpuclust/_engine/kmeans/sparse.py gives the method.
+// Every sum is taken in the same order as on the CPU.
 #include "sparse/sparse.cuh"
 
-// These mirror gpuclust/_engine/sparse.py.
+#pragma from gpuclust._engine.kmeans.sparse_structs import ADD, REPLACE_IN_FLOAT32
+
+// These two structs mirror the Python classes of the same names, which explain the fields.
 struct Postings {
   const int64* bounds;
   const int* items;
@@ -23,9 +26,11 @@ struct Centres {
 
 // A sum of squares, and what rounding has taken from it.
 struct Size {
-  double total = 0, error = 0;
+  double total = 0;
+  double error = 0;
   INLINE void add(double value) {
-    const double square = value * value, sum = total + square;
+    const double square = value * value;
+    const double sum = total + square;
     error += fmin(total, square) - (sum - fmax(total, square));
     total = sum;
   }
@@ -34,16 +39,20 @@ struct Size {
 // A thread owns one feature of one centre.
 KERNEL add_means(const Postings postings, const int* groups, const double* weights, const double* totals,
                  const Centres centres, int mode) {
-  enum { ADD, REPLACE, REPLACE_IN_FLOAT32 };
-  const int64 feature = thread_index() / centres.n_centres, group = thread_index() % centres.n_centres;
+  const int64 feature = thread_index() / centres.n_centres;
+  const int64 group = thread_index() % centres.n_centres;
   if (feature >= postings.n_features) return;
   const int64 end = postings.bounds[feature + 1];
-  double present = 0, first = 0, sum = 0;
+  double present = 0;  // The weight of the group's rows that store this feature.
+  double first = 0;
+  double sum = 0;
   _Pragma("unroll 8") for (int64 entry = postings.bounds[feature]; entry < end; ++entry) {
     const int item = postings.items[entry];
-    const double value = postings.values[entry], weight = weights[item] * (groups[item] == group);
+    const double value = postings.values[entry];
+    const double weight = weights[item] * (groups[item] == group);
     first = present == 0 ? value : first;
-    present += weight, sum += weight * (value - first);
+    present += weight;
+    sum += weight * (value - first);
   }
   double& out = centres.values[feature * centres.stride + group];
   double mean = mode == ADD ? out : 0;
@@ -59,19 +68,25 @@ KERNEL measure(const Centres centres, const double* before, double* shifts) {
   double shift = 0;
   _Pragma("unroll 16") for (int feature = 0; feature < centres.n_features; ++feature) {
     const int64 at = feature * centres.stride + centre;
-    const double value = centres.values[at], gap = value - before[at];
-    size.add(value), shift = fma(gap, gap, shift);
+    const double value = centres.values[at];
+    const double gap = value - before[at];
+    size.add(value);
+    shift = fma(gap, gap, shift);
   }
-  centres.sizes[centre] = size.total, centres.errors[centre] = size.error, shifts[centre] = shift;
+  centres.sizes[centre] = size.total;
+  centres.errors[centre] = size.error;
+  shifts[centre] = shift;
 }
 
+// Returns the squared distance from a row to a centre without cancellation.
 INLINE double residual(const Sparse& table, int row, const Centres& centres, int centre) {
   Size size;
   double total = 0;
   for (int64 entry = table.bounds[row]; entry < table.bounds[row + 1]; ++entry) {
     const int64 at = table.features[entry] * centres.stride + centre;
     const double gap = table.values[entry] - centres.values[at] - (centres.refined ? centres.rests[at] : 0.0);
-    total = fma(gap, gap, total), size.add(centres.values[at]);
+    total = fma(gap, gap, total);
+    size.add(centres.values[at]);
   }
   return total + fmax((centres.sizes[centre] - size.total) + (centres.errors[centre] - size.error), 0.0);
 }
@@ -92,11 +107,15 @@ KERNEL assign(const Sparse table, const int* rows, int64 count, const Centres ce
       EACH (c, TILE) common[c] = fma(values[c], table.values[entry], common[c]);
     }
     EACH (c, TILE) {
-      const double both = centres.sizes[first + c] + table.sizes[row];  // inf past the last centre
+      const double both = centres.sizes[first + c] + table.sizes[row];  // This is inf past the last centre.
       double raw = both - 2 * common[c];
       if (raw < both * doubt) raw = residual(table, row, centres, first + c);
-      if (raw < best) best = raw, label = first + c;
+      if (raw < best) {
+        best = raw;
+        label = first + c;
+      }
     }
   }
-  labels[item] = label, out[item] = best;
+  labels[item] = label;
+  out[item] = best;
 }

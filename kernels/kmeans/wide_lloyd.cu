@@ -1,4 +1,5 @@
-// The `assign` of lloyd.cu through products, with the same result. A warp owns one group, whose slots are its rows.
+// Assigns wide rows as `assign` in lloyd.cu does, but lets dot products rule out most centres first.
+// A warp owns one group, whose slots are its rows.
 #include "kmeans/lloyd.cu"
 #include "sweep/products.cuh"
 
@@ -9,9 +10,13 @@ KERNEL assign_wide(const Products products, const Groups groups, const Lloyd sta
   ProductTiles tiles{products, groups.n_features, int(group * GROUP), groups.n_rows};
   T best[R];
   int label[R];
-  EACH (r, R) best[r] = infinity(), label[r] = 0;
+  EACH (r, R) {
+    best[r] = infinity();
+    label[r] = 0;
+  }
   for (int first = 0; first < state.n_clusters; first += C) {
-    T raw[R][C], bar[R];
+    T raw[R][C];
+    T bar[R];  // No row's nearest centre is farther than this.
     EACH (r, R) bar[r] = best[r];
     tiles.screen(first, raw, [&](int r, int centre, T, T high) {
       bar[r] = fmin(bar[r], high);
@@ -23,10 +28,14 @@ KERNEL assign_wide(const Products products, const Groups groups, const Lloyd sta
     tiles.resolve(groups.address(group, 0, 0), state.transposed + first, state.stride, raw);
     EACH (r, R)
       EACH (c, C)
-        if (raw[r][c] < best[r] && first + c < state.n_clusters) best[r] = raw[r][c], label[r] = first + c;
+        if (raw[r][c] < best[r] && first + c < state.n_clusters) {
+          best[r] = raw[r][c];
+          label[r] = first + c;
+        }
   }
   EACH (r, R) {
-    const int slot = group * GROUP + r * WARP + this_lane(), old = state.labels[slot];
+    const int slot = group * GROUP + r * WARP + this_lane();
+    const int old = state.labels[slot];
     state.raw[slot] = best[r];
     if (label[r] != old) move(groups, state, slot, old, label[r]);
   }

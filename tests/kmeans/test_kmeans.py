@@ -11,8 +11,8 @@ from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from gpuclust import KMeans, config_context, select_n_clusters
-from gpuclust._engine.kmeans import cuda as cuda_steps
 from gpuclust._engine.kmeans.cpu import steps as cpu_steps
+from gpuclust._engine.kmeans.cuda import steps as cuda_steps
 from tests.support.datasets import blobs, column, grid
 
 # Each width and precision is compiled anew for CUDA: rows in registers, four or two to a thread, and rows in memory.
@@ -43,7 +43,7 @@ def assert_same(a, b):
 
 
 def prune(monkeypatch, always):
-    monkeypatch.setattr("gpuclust._engine.kmeans.driver.GROUPS_PER_CELL", 1)
+    monkeypatch.setattr("gpuclust._engine.kmeans.dense.GROUPS_PER_CELL", 1)
     for steps in (cpu_steps.CpuSteps, cuda_steps.CudaSteps):
         monkeypatch.setattr(steps, "pruning_pays", lambda *_: always)
 
@@ -126,7 +126,7 @@ def test_skipping_rows_and_centres_changes_no_bit(monkeypatch, seed):
     models = []
     for skip in (False, True):
         prune(monkeypatch, skip and seed % 4 < 2)
-        monkeypatch.setattr(cpu_steps.CpuSteps, "margins_pay", lambda *_, skip=skip: skip)
+        monkeypatch.setattr(cpu_steps.CpuSteps, "bounds_pay", lambda *_, skip=skip: skip)
         models.append(KMeans(k, init=start, tol=0).fit(X))
     assert_same(*models)
 

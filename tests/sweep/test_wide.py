@@ -13,8 +13,9 @@ from scipy.cluster.hierarchy import linkage
 
 import gpuclust
 from gpuclust._engine.device.cpu.backend import CPU, CpuBackend
-from gpuclust._engine.kmeans import driver as centres
-from gpuclust._engine.kmeans.cpu import steps as cpu_centres
+from gpuclust._engine.kmeans import dense as kmeans_dense
+from gpuclust._engine.kmeans import structs as kmeans_structs
+from gpuclust._engine.kmeans.cpu import steps as kmeans_cpu
 from gpuclust._engine.kmedoids import medoids
 from gpuclust._engine.linkage import clusters
 from gpuclust._engine.reductions import distances, nearest
@@ -68,8 +69,8 @@ def dense_sweep():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(CpuBackend, "ordering_pays", lambda *_: False)
         patch.setattr(CpuRunner, "fastest_form", lambda _, pairs, *__: pairs.rows.metric)
-        patch.setattr(cpu_centres, "WIDE", ())
-        patch.setattr(centres, "WIDE", ())
+        patch.setattr(kmeans_cpu, "WIDE", ())
+        patch.setattr(kmeans_structs, "WIDE", ())
         yield
 
 
@@ -289,7 +290,7 @@ def test_k_means_in_clumps_takes_the_same_steps():
     X = blobs(2**13, D, 5, dtype=np.float32)[0]
     found = gpuclust.KMeans(40, init=X[:40], max_iter=5).fit(X)
     with dense_sweep(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(centres, "is_clumped", lambda _: False)
+        patch.setattr(kmeans_dense, "is_clumped", lambda _: False)
         assert_array_equal(found.cluster_centers_, gpuclust.KMeans(40, init=X[:40], max_iter=5).fit(X).cluster_centers_)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.kmeans.driver import assign
+from gpuclust._engine.kmeans.dense import assign
 from gpuclust._engine.reductions.reducers import ANY, LOWER_KEY, MUTUAL, OTHER_TAG, KNearest, Nearest
 from gpuclust._engine.sparse.table import steps_for
 from gpuclust._engine.sweep.contract import NO_KEY, OMIT_DIAGONAL

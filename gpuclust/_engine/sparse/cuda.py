@@ -11,7 +11,7 @@ from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.cuda.launch import Runtime, launch
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sparse.table import DOUBT, Block, Centres, Postings, entries
+from gpuclust._engine.sparse.table import DOUBT, Block, Postings, entries
 from gpuclust._engine.sweep.cuda.tiling import WARP
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Sparse
@@ -30,9 +30,6 @@ class CudaSparseSteps:
     def share(self, function: Callable[..., None], pieces: Sequence[tuple[Any, ...]]) -> None:
         for piece in pieces:
             function(*piece)
-
-    def zeros(self, count: int) -> Array:
-        return self.np.zeros(count)
 
     def sizes(self, table: Sparse) -> Array:
         out = self.np.empty(len(table.bounds) - 1)
@@ -75,16 +72,3 @@ class CudaSparseSteps:
 
     def k_nearest(self, rows: Items, columns: Items, own: Array, k: int) -> None:
         return None
-
-    def add_means(
-        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
-    ) -> None:
-        args = postings, groups, weights, totals, centres, mode
-        self._launch("kmeans/sparse_centres.cu", "add_means", postings.n_features * centres.n_centres, *args)
-
-    def measure(self, centres: Centres, before: Array, shifts: Array) -> None:
-        self._launch("kmeans/sparse_centres.cu", "measure", centres.n_centres, centres, before, shifts)
-
-    def assign(self, table: Sparse, rows: Array, centres: Centres, labels: Array, raw: Array, given: int) -> None:
-        args = table, rows, len(rows), centres, labels, raw, given, DOUBT[FLOAT64]
-        self._launch("kmeans/sparse_centres.cu", "assign", len(rows), *args)

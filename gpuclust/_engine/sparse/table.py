@@ -28,8 +28,6 @@ from gpuclust._engine.sweep.metrics import Sparse
 DOUBT = {np.dtype(np.float32): 2.0**-20, np.dtype(np.float64): 2.0**-8}
 """By the precision of the result. A kept one is good to ``m * 1e-10`` and ``m * 3e-14`` at worst."""
 
-ADD, REPLACE, REPLACE_IN_FLOAT32 = range(3)
-
 
 class Block(NamedTuple):
     """``out[column][row]``: the raw distance or its root, times both factors. Rows and columns are table positions."""
@@ -55,27 +53,11 @@ class Postings(NamedTuple):
     n_features: int
 
 
-class Centres(NamedTuple):
-    """Dense points. ``values`` and ``rests`` end in ``CENTRE_PADDING`` spare entries, and so do the sizes, as inf."""
-
-    values: Doubles  # [feature][stride]
-    rests: Doubles  # if `refined`, what rounding has taken from the values
-    sizes: Doubles  # the sum of the squares, and
-    errors: Doubles  # what rounding has taken from that sum
-    n_features: int
-    n_centres: int
-    stride: int
-    refined: int
-
-
 class SparseSteps(Protocol):
     """What each back end implements. Rows are given by their int32 positions in the table."""
 
     def share(self, function: Callable[..., None], pieces: Sequence[tuple[Any, ...]]) -> None:
         """Calls the function with each of these independent arguments, on threads where that helps."""
-
-    def zeros(self, count: int) -> Array:
-        """Float64 values that start on a cache line."""
 
     def sizes(self, table: Sparse) -> Array:
         """Those of all rows; the table's own are not read."""
@@ -92,20 +74,6 @@ class SparseSteps(Protocol):
 
     def k_nearest(self, rows: Items, columns: Items, own: Array, k: int) -> tuple[Array, Array] | None:
         """What the sweep would find, if there is a quicker way. No row finds its ``own`` column, which may be -1."""
-
-    def add_means(
-        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
-    ) -> None:
-        """Puts each group's mean in its centre as ``mode`` says. The weights have these ``totals`` per group.
-
-        Entries are summed relative to the group's first, so that the mean of equal values is that value.
-        """
-
-    def measure(self, centres: Centres, before: Array, shifts: Array) -> None:
-        """Sets the centres' sizes and errors, and in ``shifts`` the squared distance from the values ``before``."""
-
-    def assign(self, table: Sparse, rows: Array, centres: Centres, labels: Array, raw: Array, given: int) -> None:
-        """Each row's squared distance to the centre of its label, which unless ``given`` is set to the nearest."""
 
 
 def filled(

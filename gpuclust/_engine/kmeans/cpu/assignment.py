@@ -1,113 +1,248 @@
-"""The nearest of some listed centres to a vector of rows, in each form of the Euclidean metric."""
+"""Gives each row its nearest centre on the CPU, as ``assign`` does in ``kernels/kmeans/lloyd.cu``.
+
+Only the CPU also skips the rows whose label cannot have changed: see ``HamerlyBounds``.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.device.cpu.jit import inline, method
-from gpuclust._engine.device.cpu.lanes import LANES, bits, fma, is_single, load, maximum, minimum, select, splat, store
-from gpuclust._engine.device.structs import Doubles, Int32s, Reals
-from gpuclust._engine.kmeans.driver import Groups, Lloyd
-from gpuclust._engine.sweep.cpu.dot_product_bounds import STEP, bounds, dot_products
-from gpuclust._engine.sweep.cpu.wide import fill_listed
-from gpuclust._engine.sweep.metrics import Products, WideEuclidean
+from gpuclust._engine.device.cpu.jit import inline, kernel
+from gpuclust._engine.device.cpu.lanes import (
+    LANES,
+    add_atomically,
+    bits,
+    count_bits,
+    fma,
+    lane_numbers,
+    load,
+    lowest,
+    lowest_bit,
+    maximum,
+    minimum,
+    prefetch,
+    select,
+    splat,
+    sqrt,
+    store,
+    widen,
+)
+from gpuclust._engine.kmeans.cpu.search import measure_four, nothing_found, offer, search, search_speedup
+from gpuclust._engine.kmeans.cpu.structs import GROUP, HamerlyBounds, Tasks, ThreadScratch
+from gpuclust._engine.kmeans.cpu.totals import move_row
+from gpuclust._engine.kmeans.structs import Groups, Lloyd
+from gpuclust._engine.sweep.cpu.packing import pack_vector
+from gpuclust._engine.sweep.cpu.wide import list_columns
+from gpuclust._engine.sweep.dot_product_bounds import WIDE
+
+WIDE_FROM = WIDE.start
+ROW_OVERHEAD = 48
+"""What the search for a single row costs besides its distances, in vector instructions. It is an estimate."""
 
 
-class Own(NamedTuple):
-    """One thread's work space."""
-
-    copy: int
-    labels: Int32s  # a vector
-    candidates: Int32s  # all centres, and a vector more
-    doubts: Int32s  # the slots of a run of groups
-    raw: Reals  # [4][stride]
-    rests: Doubles  # a row and its weight
-    tile: Reals  # [centre][lane], for wide rows
-    contenders: Int32s  # all centres
-    dots: Int32s  # a register tile of products
-
-
-@inline
-def measure(values: Any, at: int, stride: int, d: int, points: Any, p0: int, p1: int, p2: int, p3: int) -> Any:
-    """Squared distances from a vector of points, whose features lie ``stride`` apart, to four rows of ``points``."""
-    s0 = s1 = s2 = s3 = splat(values, 0)
-    for f in range(d):
-        a = load(values, at + f * stride)
-        g0, g1, g2, g3 = a - points[p0 * d + f], a - points[p1 * d + f], a - points[p2 * d + f], a - points[p3 * d + f]
-        s0, s1, s2, s3 = fma(g0, g0, s0), fma(g1, g1, s1), fma(g2, g2, s2), fma(g3, g3, s3)
-    return s0, s1, s2, s3
+@kernel
+def label_rows(metric: Any, data: Any, state: Lloyd, vector: Groups, scratch: ThreadScratch, tasks: Tasks) -> None:
+    """Finds only the labels and distances. Rows are read once, so they are packed one ``vector`` at a time."""
+    n = vector.n_rows
+    list_columns(scratch.candidates, 0, state.n_clusters)
+    while True:
+        first = add_atomically(tasks.counter, 0, tasks.run_length)
+        if first >= vector.n_groups:
+            return
+        for row in range(first * GROUP, min((first + tasks.run_length) * GROUP, n), LANES):
+            pack_vector(data, vector.n_features, minimum(lane_numbers() + row, n - 1), row + LANES, vector.values, 0)
+            found = nothing_found(state, np.inf)
+            labels, best, _ = search(metric, vector, state, scratch, 0, state.n_clusters, found, False)
+            store(state.labels, row, labels)
+            store(state.raw, row, best)
 
 
-@inline
-def take(found: Any, centre: Any, raw: Any) -> Any:
-    """The label, its raw distance and the next lowest, after one more centre."""
-    label, best, second = found
-    return select(raw < best, centre, label), minimum(raw, best), minimum(maximum(raw, best), second)
+@kernel
+def assign(
+    metric: Any,
+    groups: Groups,
+    state: Lloyd,
+    bounds: HamerlyBounds,
+    use_bounds: bool,
+    scratch: ThreadScratch,
+    tasks: Tasks,
+) -> None:
+    """Assigns the rows, and keeps the totals up to date.
 
-
-@method
-def advantage(metric: Any, like: Any) -> float:
-    """Roughly how much quicker ``search`` is than ``measure``, in the precision of the array."""
-    return 1.0
-
-
-@advantage.of(WideEuclidean)
-def _(metric: Any, like: Any) -> float:
-    return 1.5
-
-
-@advantage.of(Products)
-def _(metric: Any, like: Any) -> float:
-    return 3.0 if is_single(like) else 5.0
-
-
-@method
-def search(metric: Any, groups: Groups, state: Lloyd, own: Own, slot: int, count: int, found: Any, rough: bool) -> Any:
-    """``found`` after the ``count`` candidates. The next lowest may be too low, and if ``rough``, the best too high."""
-    d, listed = groups.n_features, own.candidates
-    for c in range(0, count, 4):
-        c0, c1, c2, c3 = listed[c], listed[c + 1], listed[c + 2], listed[c + 3]
-        s0, s1, s2, s3 = measure(groups.values, slot * d, LANES, d, state.centres, c0, c1, c2, c3)
-        found = take(found, c0, s0)
-        found = take(found, c1, s1) if c + 1 < count else found
-        found = take(found, c2, s2) if c + 2 < count else found
-        found = take(found, c3, s3) if c + 3 < count else found
-    return found
-
-
-@search.of(WideEuclidean)
-def _(metric: Any, groups: Groups, state: Lloyd, own: Own, slot: int, count: int, found: Any, rough: bool) -> Any:
-    return _take_listed(groups, state, own, slot, own.candidates, count, found)
-
-
-@search.of(Products)
-def _(metric: Any, groups: Groups, state: Lloyd, own: Own, slot: int, count: int, found: Any, rough: bool) -> Any:
-    """Every centre is a candidate, and the slots are the rows. A row is *sure* if only one can be its nearest."""
-    width, lows, bar = (groups.n_features + 1) // 2, found, splat(state.raw, np.inf)
-    for first in range(0, count, STEP):
-        dot_products(metric, slot * width, width, own.candidates, first, own.dots)
-        for centre in range(first, min(first + STEP, count)):
-            low, high = bounds(metric, slot, centre, load(own.dots, (centre - first) * LANES))
-            store(own.tile, centre * LANES, low)
-            lows, bar = take(lows, centre, low), minimum(bar, high)
-    sure = bar < (lows[2] if rough else splat(bar, 0))
-    reach, n_contenders, others = select(sure, -1, bar), 0, found[2]
-    for centre in range(count):
-        low = load(own.tile, centre * LANES)
-        own.contenders[n_contenders] = centre
-        if bits(low <= reach):
-            n_contenders += 1
-        else:
-            others = minimum(others, low)
-    found = _take_listed(groups, state, own, slot, own.contenders, n_contenders, (found[0], found[1], others))
-    return select(sure, lows[0], found[0]), select(sure, bar, found[1]), select(sure, lows[2], found[2])
+    With ``use_bounds``, a group with few rows in doubt has only those searched, and ``state.raw`` goes out of date.
+    """
+    d = groups.n_features
+    n_vectors = (state.n_clusters + LANES - 1) // LANES
+    row_cost = (n_vectors * d + ROW_OVERHEAD) * LANES * search_speedup(metric, state.raw)
+    while True:
+        first = add_atomically(tasks.counter, 0, tasks.run_length)
+        if first >= groups.n_groups:
+            return
+        n_doubts = 0
+        for group in range(first, min(first + tasks.run_length, groups.n_groups)):
+            doubts = _rows_in_doubt(groups, state, bounds, group) if use_bounds else 0
+            if not use_bounds or count_bits(doubts) * row_cost > _group_cost(bounds, group, d):
+                _search_group(metric, groups, state, bounds, scratch, group, use_bounds)
+                continue
+            while doubts:
+                scratch.doubts[n_doubts] = group * GROUP + lowest_bit(doubts)
+                n_doubts += 1
+                doubts &= doubts - 1
+        _search_rows_in_doubt(groups, state, bounds, scratch, n_doubts)
 
 
 @inline
-def _take_listed(groups: Groups, state: Lloyd, own: Own, slot: int, listed: Any, count: int, found: Any) -> Any:
-    fill_listed(groups.values, slot * groups.n_features, state.centres, groups.n_features, listed, count, 0, own.tile)
-    for c in range(count):
-        found = take(found, listed[c], load(own.tile, listed[c] * LANES))
-    return found
+def _group_cost(bounds: HamerlyBounds, group: int, d: int) -> int:
+    """Estimates what a search of the whole group costs, from the number of centres that its last search measured."""
+    return GROUP * (bounds.n_candidates[group] + 4) * (d + 2)
+
+
+@inline
+def _rows_in_doubt(groups: Groups, state: Lloyd, bounds: HamerlyBounds, group: int) -> int:
+    """Takes the latest losses off the group's margins, and returns a bit for each row that has no margin left."""
+    first = group * GROUP
+    for slot in range(first, first + GROUP):
+        bounds.margins[slot] -= bounds.losses[max(state.labels[slot], 0)]
+    doubts = 0
+    for slot in range(first, first + GROUP, LANES):
+        is_row = bits(load(groups.rows, slot) >= 0)
+        has_margin = bits(load(bounds.margins, slot) > 0)
+        doubts |= (is_row & ~has_margin) << (slot - first)
+    return doubts
+
+
+@inline
+def _search_group(
+    metric: Any, groups: Groups, state: Lloyd, bounds: HamerlyBounds, scratch: ThreadScratch, group: int, rough: bool
+) -> None:
+    """Searches for all rows of a group. Here the lanes hold rows."""
+    count, sq_distance_beyond = _list_candidates(groups, state, group, scratch.candidates)
+    if bounds.are_kept:
+        bounds.n_candidates[group] = count
+    for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
+        if groups.rows[slot] < 0:
+            break
+        found = nothing_found(state, sq_distance_beyond)
+        label, best, second = search(metric, groups, state, scratch, slot, count, found, rough)
+        store(state.raw, slot, best)
+        if bounds.are_kept:
+            store(bounds.margins, slot, _margin(bounds, best, second))
+        store(scratch.labels, 0, label)
+        changed = bits((label != load(state.labels, slot)) & (load(groups.rows, slot) >= 0))
+        while changed:
+            lane = lowest_bit(changed)
+            move_row(groups, state, scratch, slot + lane, scratch.labels[lane])
+            changed &= changed - 1
+
+
+@inline
+def _search_rows_in_doubt(
+    groups: Groups, state: Lloyd, bounds: HamerlyBounds, scratch: ThreadScratch, count: int
+) -> None:
+    """Searches for single rows, four at a time. Here the lanes hold centres."""
+    d = groups.n_features
+    k = state.n_clusters
+    for i in range(0, count, 4):
+        for ahead in range(i + 4, min(i + 8, count)):
+            for f in range(0, d, 8):
+                prefetch(bounds.data, groups.rows[scratch.doubts[ahead]] * d + f)
+        rows = (
+            groups.rows[scratch.doubts[i]],
+            groups.rows[scratch.doubts[min(i + 1, count - 1)]],
+            groups.rows[scratch.doubts[min(i + 2, count - 1)]],
+            groups.rows[scratch.doubts[min(i + 3, count - 1)]],
+        )
+        for first in range(0, k, LANES):
+            raw = measure_four(state.transposed, first, state.stride, d, bounds.data, rows)
+            for r in range(4):
+                store(scratch.raw, r * state.stride + first, select(lane_numbers() < k - first, raw[r], np.inf))
+
+        for r in range(min(4, count - i)):
+            found = nothing_found(state, np.inf)
+            for first in range(0, k, LANES):
+                found = offer(found, lane_numbers() + first, load(scratch.raw, r * state.stride + first))
+            labels, best, second = found
+            nearest = lowest(best)
+            label = lowest(select(best == nearest, labels, k))
+            runner_up = lowest(select(labels == label, second, best))
+
+            slot = scratch.doubts[i + r]
+            bounds.margins[slot] = lowest(_margin(bounds, splat(best, nearest), splat(best, runner_up)))
+            if label != state.labels[slot]:
+                move_row(groups, state, scratch, slot, label)
+
+
+@inline
+def _margin(bounds: HamerlyBounds, best: Any, second: Any) -> Any:
+    near = widen(sqrt(best))
+    far = widen(sqrt(minimum(second, bounds.largest)))
+    return far * (1 - bounds.relative_error) - near * (1 + bounds.relative_error)
+
+
+@inline
+def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> tuple[int, float]:
+    """Lists the centres that may be nearest to some row of the group, in rising order.
+
+    Returns their number, and a lower bound on the squared distance from the group to the other centres.
+    """
+    d = groups.n_features
+    k = state.n_clusters
+    beyond = splat(state.raw, np.inf)
+    known = state.labels[group * GROUP]
+    if groups.ordered and known < 0 and d >= WIDE_FROM:
+        known = _nearest_to_first_row(groups, state, group)
+    if not groups.ordered or known < 0:
+        list_columns(listed, 0, k)
+        return k, lowest(beyond)
+
+    # No row is farther than this from the known centre, so a centre farther from the box is nearest to none.
+    reach = _farthest_row(groups, state, group, known)
+    count = 0
+    for first in range(0, k, LANES):
+        to_box = splat(state.raw, 0)
+        for f in range(d):
+            value = load(state.transposed, f * state.stride + first)
+            side = 2 * (group * d + f)
+            gap = minimum(maximum(value, groups.boxes[side]), groups.boxes[side + 1]) - value
+            to_box = fma(gap, gap, to_box)
+        is_centre = lane_numbers() < k - first
+        beyond = select((to_box > reach) & is_centre, minimum(to_box, beyond), beyond)
+        within_reach = bits((to_box <= reach) & is_centre)
+        while within_reach:
+            listed[count] = first + lowest_bit(within_reach)
+            count += 1
+            within_reach &= within_reach - 1
+    store(listed, count, listed[count - 1])  # The search reads the list in whole steps.
+    return count, lowest(beyond)
+
+
+@inline
+def _farthest_row(groups: Groups, state: Lloyd, group: int, centre: int) -> float:
+    """Returns the largest squared distance from a row of the group to a centre."""
+    d = groups.n_features
+    farthest = splat(state.raw, 0)
+    for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
+        raw = splat(state.raw, 0)
+        for f in range(d):
+            gap = load(groups.values, slot * d + f * LANES) - state.centres[centre * d + f]
+            raw = fma(gap, gap, raw)
+        farthest = maximum(farthest, raw)
+    return -lowest(0 - farthest)
+
+
+@inline
+def _nearest_to_first_row(groups: Groups, state: Lloyd, group: int) -> int:
+    """Finds a centre near the group before the group has labels. For wide rows the short reach repays this search."""
+    d = groups.n_features
+    k = state.n_clusters
+    found = nothing_found(state, np.inf)
+    for first in range(0, k, LANES):
+        raw = splat(state.raw, 0)
+        for f in range(d):
+            gap = load(state.transposed, f * state.stride + first) - groups.values[group * GROUP * d + f * LANES]
+            raw = fma(gap, gap, raw)
+        found = offer(found, lane_numbers() + first, select(lane_numbers() < k - first, raw, np.inf))
+    labels, best, _ = found
+    return lowest(select(best == lowest(best), labels, k))

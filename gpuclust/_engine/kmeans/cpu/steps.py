@@ -1,30 +1,38 @@
-"""The steps of k-means as Numba calls on threads."""
+"""The steps of k-means on dense rows, as Numba calls on threads.
+
+The thresholds here only choose among ways with the same result. They are rough, and no measurement of them is kept.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gpuclust import _progress
 from gpuclust._config import n_threads
+from gpuclust._engine.device.costs import pair_work
 from gpuclust._engine.device.cpu.jit import Pointer, marshal
 from gpuclust._engine.device.cpu.lanes import LANES
 from gpuclust._engine.device.cpu.memory import HOST, aligned
-from gpuclust._engine.device.cpu.threads import BRIEF_WORK, INLINE_WORK, Pool
+from gpuclust._engine.device.cpu.threads import BRIEF_WORK, INLINE_WORK, Team
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.kmeans.cpu import lloyd, seeding
-from gpuclust._engine.kmeans.cpu.assignment import Own
-from gpuclust._engine.kmeans.driver import SETTLED, Groups, Lloyd, Seeding, products_pay
+from gpuclust._engine.kmeans.cpu import assignment, packing, seeding, totals
+from gpuclust._engine.kmeans.cpu.structs import GROUP, HamerlyBounds, Tasks, ThreadScratch
+from gpuclust._engine.kmeans.structs import SETTLED, Groups, Lloyd, Seeding, products_pay
 from gpuclust._engine.sweep.contract import Tiling
 from gpuclust._engine.sweep.cpu.dot_product_bounds import STEP
 from gpuclust._engine.sweep.cpu.quantize import CODER, packed
 from gpuclust._engine.sweep.dot_product_bounds import WIDE, Coded
 from gpuclust._engine.sweep.metrics import Metric, SquaredEuclidean, WideEuclidean
+
+ROW_OVERHEAD = 8
+"""Loading a row and storing its result costs about as much as measuring it against this many points."""
+RUN_WORK = 2**21
+"""A thread claims tasks of about this much work at a time."""
 
 
 def _threads_for(work: int) -> int:
@@ -32,47 +40,38 @@ def _threads_for(work: int) -> int:
 
 
 def _run_length(n_tasks: int, work: int) -> int:
-    """How many tasks a thread claims at a time."""
-    return min(max(1, n_tasks * 2**21 // work), n_tasks)
+    return min(max(1, n_tasks * RUN_WORK // work), n_tasks)
 
 
 @contextmanager
-def _crew(n_tasks: int, work: int, own: list[tuple[Any, ...]]) -> Iterator[Callable[..., None]]:
-    """A function that shares a kernel's tasks among threads, each with its ``own`` arguments after the common ones.
+def _sharing(n_tasks: int, work: int, per_thread: list[tuple[Any, ...]]) -> Iterator[Callable[..., None]]:
+    """Provides a function that runs a kernel on a team of threads, which share its tasks.
 
-    The threads stay for the block, because a step can be shorter than starting them.
+    The kernel gets the arguments of that function, then those of its thread, and then the ``Tasks``.
     """
     counter = aligned(1, np.int64)
-    tail = Pointer(counter), _run_length(n_tasks, work)
-    mine, theirs = (own[:1], own[1:]) if work < BRIEF_WORK else ([], own)
-    pool = Pool(len(own))  # it starts a thread only when given work
+    tasks = Tasks(Pointer(counter), _run_length(n_tasks, work))
+    with Team(stop=lambda: counter.fill(n_tasks)) as team:
 
-    def share(kernel: Callable[..., None], *common: Any) -> None:
-        counter[0] = 0
-        futures = [pool.submit(kernel, *common, *arguments, *tail) for arguments in theirs]
-        for arguments in mine:
-            kernel(*common, *arguments, *tail)
-        for future in futures:
-            future.result()
+        def share(kernel: Callable[..., None], *common: Any) -> None:
+            counter[0] = 0
+            team.run([partial(kernel, *common, *own, tasks) for own in per_thread], join_in=work < BRIEF_WORK)
 
-    try:
         yield share
-    finally:
-        counter[0] = n_tasks
-        pool.shutdown(cancel_futures=True)
 
 
 class CpuSteps:
-    group_size = lloyd.GROUP
+    """The ``Steps`` of the CPU."""
+
+    group_size = GROUP
     seeding_tasks = 1024
-    reached = 0
-    batch = 100
+    batch_length = 100
 
-    def __init__(self, data: np.ndarray) -> None:
-        self.data, self.dtype, self.n_features = data, data.dtype, data.shape[1]
-
-    def _work(self, n_rows: int, n_points: int) -> int:
-        return n_rows * (n_points + 8) * (self.n_features + 4)
+    def __init__(self, data: Array) -> None:
+        self.data = data
+        self.dtype = data.dtype
+        self.n_features = data.shape[1]
+        self._quantized: Coded | None = None
 
     def empty(self, count: int) -> Array:
         return aligned(count, self.dtype, np.empty)
@@ -80,98 +79,121 @@ class CpuSteps:
     def pruning_pays(self, n_rows: int, n_clusters: int) -> bool:
         return n_clusters >= 32 and n_rows >= 2**13
 
-    def margins_pay(self, n_clusters: int) -> bool:
+    def bounds_pay(self, n_clusters: int) -> bool:
+        """Says whether a search costs enough to repay keeping Hamerly's bounds."""
         return n_clusters * self.n_features >= 100
 
     def n_copies(self, n_rows: int, n_clusters: int, n_words: int) -> int:
-        size = 8 * n_clusters * n_words * (self.n_features + 1)
-        return max(1, min(_threads_for(self._work(n_rows, n_clusters)), HOST.budget() // max(size, 1)))
+        copy_bytes = 8 * n_clusters * n_words * (self.n_features + 1)
+        return max(1, min(_threads_for(self._work(n_rows, n_clusters)), HOST.budget() // max(copy_bytes, 1)))
 
     def pack(self, order: Array, bounds: Array, groups: Groups) -> None:
-        work = self._work(groups.n_rows, 8)
-        with _crew(groups.n_groups, work, [()] * _threads_for(work)) as share:
-            share(lloyd.pack, self.data, order, bounds, marshal(groups, self.dtype))
+        work = self._work(groups.n_rows, ROW_OVERHEAD)
+        with _sharing(groups.n_groups, work, [()] * _threads_for(work)) as share:
+            share(packing.pack_groups, self.data, order, bounds, marshal(groups, self.dtype))
 
-    def _own(self, state: Lloyd, copy: int, n_groups: int) -> Own:
-        own = Own(
+    def label(self, state: Lloyd, packed: Callable[[], Groups]) -> None:
+        n, d = self.data.shape
+        n_groups = len(state.labels) // GROUP
+        work = self._work(n, state.n_clusters)
+        per_thread = []
+        for _ in range(_threads_for(work)):
+            vector = Groups(self.empty(LANES * d), None, None, None, n, d, n_groups, ordered=0)
+            per_thread.append((marshal(vector, self.dtype), self._scratch(state)))
+        with _sharing(n_groups, work, per_thread) as share:
+            share(assignment.label_rows, self._metric(vector, state), self.data, marshal(state, self.dtype))
+
+    @contextmanager
+    def batch(self, groups: Groups, state: Lloyd, count: int) -> Iterator[Callable[[int], bool]]:
+        work = self._work(groups.n_rows, state.n_clusters)
+        run_length = _run_length(groups.n_groups, work)
+        per_thread = [(self._scratch(state, copy, run_length),) for copy in range(state.n_copies)]
+        bounds = self._bounds(groups, state, are_kept=count > 2 and self.bounds_pay(state.n_clusters))
+        compiled_groups = marshal(groups, self.dtype)
+        compiled_state = marshal(state, self.dtype)
+
+        with _sharing(groups.n_groups, work, per_thread) as share:
+
+            def attempt(metric: Metric, number: int, use_bounds: bool) -> bool:
+                share(assignment.assign, metric, compiled_groups, compiled_state, bounds, use_bounds)
+                return totals.average(compiled_state, bounds, self.n_features, number, use_bounds)
+
+            def run_round(number: int) -> bool:
+                metric = self._metric(groups, state)
+                has_bounds = bounds.are_kept and number > 0
+                if not (has_bounds and attempt(metric, number, True)):
+                    attempt(metric, number, False)
+                shift, n_empty = state.progress[number]
+                return shift > SETTLED and n_empty == 0
+
+            yield run_round
+
+    def relabel(self, groups: Groups, state: Lloyd, slots: Array, labels: Array) -> None:
+        compiled_state = marshal(state, self.dtype)
+        totals.relabel(marshal(groups, self.dtype), compiled_state, slots, labels, len(slots), self._scratch(state))
+        totals.average(compiled_state, self._bounds(groups, state, are_kept=False), self.n_features, 0, False)
+
+    @contextmanager
+    def seeding(self, groups: Groups, state: Seeding) -> Iterator[Callable[[int], None]]:
+        work = self._work(groups.n_rows, state.n_trials)
+        n_sums = (state.n_trials + seeding.SPARE_VECTORS) * LANES
+        per_thread = [(Pointer(aligned(n_sums, np.float64)),) for _ in range(_threads_for(work))]
+        structs = marshal(groups, self.dtype), marshal(state, self.dtype)
+
+        with _sharing(state.n_tasks, work, per_thread) as share:
+
+            def choose_seed(step: int) -> None:
+                share(seeding.price_trials, *structs, step)
+                seeding.choose_seed(*structs, step)
+
+            yield choose_seed
+
+    def _work(self, n_rows: int, n_points: int) -> int:
+        return n_rows * (n_points + ROW_OVERHEAD) * pair_work(self.n_features)
+
+    def _metric(self, groups: Groups, state: Lloyd) -> Metric:
+        """Returns the quickest form of the Euclidean metric, for the centres as they are now."""
+        if not products_pay(groups, state):
+            return WideEuclidean() if self.n_features in WIDE and state.n_clusters > 16 else SquaredEuclidean()
+        rows = self._quantized_rows()
+        return marshal(rows.products(rows.codes, CODER.encode(state.centres, rows.coding)), self.dtype)
+
+    def _quantized_rows(self) -> Coded:
+        """Quantizes the rows once, and packs them as their values are packed."""
+        if self._quantized is None:
+            self._quantized = Coded(CODER, self.data)
+            bounds = np.arange(0, len(self.data) + GROUP, GROUP, dtype=np.int32)
+            self._quantized.codes = packed(self._quantized.codes, bounds, Tiling(GROUP, 0, 0))
+        return self._quantized
+
+    def _scratch(self, state: Lloyd, copy: int = 0, run_length: int = 0) -> ThreadScratch:
+        is_wide = self.n_features in WIDE
+        scratch = ThreadScratch(
             copy=copy,
             labels=aligned(LANES, np.int32),
             candidates=aligned(state.stride + LANES, np.int32),
-            doubts=aligned(n_groups * lloyd.GROUP, np.int32),
+            doubts=aligned(run_length * GROUP, np.int32),
             raw=aligned(4 * state.stride, self.dtype),
-            rests=aligned(self.n_features + 1, np.float64),
-            tile=aligned(state.stride * LANES, self.dtype) if self.n_features in WIDE else None,
-            contenders=aligned(state.stride, np.int32) if self.n_features in WIDE else None,
-            dots=aligned(STEP * LANES, np.int32) if self.n_features in WIDE else None,
+            remainders=aligned(self.n_features + 1, np.float64),
+            tile=aligned(state.stride * LANES, self.dtype) if is_wide else None,
+            contenders=aligned(state.stride, np.int32) if is_wide else None,
+            dots=aligned(STEP * LANES, np.int32) if is_wide else None,
         )
-        return marshal(own, self.dtype)
+        return marshal(scratch, self.dtype)
 
-    @cached_property
-    def _coded(self) -> Coded:
-        """With the codes of the rows packed as their values are."""
-        coded, n = Coded(CODER, self.data), len(self.data)
-        bounds = np.arange(0, n + lloyd.GROUP, lloyd.GROUP, dtype=np.int32)
-        coded.codes = packed(coded.codes, bounds, Tiling(lloyd.GROUP, 0, 0))
-        return coded
-
-    def _form(self, groups: Groups, state: Lloyd) -> Metric:
-        """The metric for the present centres."""
-        if not products_pay(groups, state):
-            return WideEuclidean() if self.n_features in WIDE and state.n_clusters > 16 else SquaredEuclidean()
-        coded = self._coded
-        return marshal(coded.products(coded.codes, CODER.encode(state.centres, coded.coding)), self.dtype)
-
-    def _margins(self, groups: Groups, state: Lloyd, kept: bool) -> lloyd.HamerlyBounds:
-        limits, d, n_groups = np.finfo(self.dtype), self.n_features, groups.n_groups * kept
-        margins = lloyd.HamerlyBounds(
+    def _bounds(self, groups: Groups, state: Lloyd, *, are_kept: bool) -> HamerlyBounds:
+        limits = np.finfo(self.dtype)
+        n_groups = groups.n_groups if are_kept else 0
+        error_of_a_distance = (self.n_features + 4) * float(limits.eps)
+        error_of_the_subtractions = self.batch_length * 2.0**-52  # Each round rounds the margin once.
+        bounds = HamerlyBounds(
             data=self.data,
-            left=np.empty(n_groups * lloyd.GROUP),
+            margins=np.empty(n_groups * GROUP),
             losses=np.empty(state.n_clusters),
             n_candidates=np.empty(n_groups, np.int32),
-            error=(d + 4) * float(limits.eps) + self.batch * 2.0**-52,  # each round's subtraction is rounded too
-            floor=4 * math.sqrt(d * float(limits.tiny)),
+            relative_error=error_of_a_distance + error_of_the_subtractions,
+            absolute_error=4 * math.sqrt(self.n_features * float(limits.tiny)),
             largest=float(limits.max),
-            kept=int(kept),
+            are_kept=int(are_kept),
         )
-        return marshal(margins, self.dtype)
-
-    def label(self, state: Lloyd, grouped: Callable[[], Groups]) -> None:
-        (n, d), n_groups = self.data.shape, len(state.labels) // lloyd.GROUP
-        work = self._work(n, state.n_clusters)
-        vectors = [
-            Groups(self.empty(LANES * d), None, None, None, n, d, n_groups, 0) for _ in range(_threads_for(work))
-        ]
-        own = [(marshal(vector, self.dtype), self._own(state, 0, 0)) for vector in vectors]
-        with _crew(n_groups, work, own) as share:
-            share(lloyd.label_rows, self._form(vectors[0], state), self.data, marshal(state, self.dtype))
-
-    def rounds(self, groups: Groups, state: Lloyd, count: int) -> None:
-        work, d, progress = self._work(groups.n_rows, state.n_clusters), self.n_features, state.progress
-        own = [(self._own(state, copy, _run_length(groups.n_groups, work)),) for copy in range(state.n_copies)]
-        kept = count > 2 and self.margins_pay(state.n_clusters)
-        margins = self._margins(groups, state, kept)
-        structs = marshal(groups, self.dtype), marshal(state, self.dtype)
-        with _crew(groups.n_groups, work, own) as share:
-            for number in range(count):
-                self.reached, metric = number, self._form(groups, state)
-                for trusted in (True, False) if kept and number else (False,):
-                    share(lloyd.assign, metric, *structs, margins, trusted)
-                    if lloyd.average(structs[1], margins, d, number, trusted):
-                        break
-                if progress[number, 0] <= SETTLED or progress[number, 1]:
-                    break
-        self.reached = 0
-
-    def relabel(self, groups: Groups, state: Lloyd, slots: Array, labels: Array) -> None:
-        state = marshal(state, self.dtype)
-        lloyd.relabel(marshal(groups, self.dtype), state, slots, labels, len(slots), self._own(state, 0, 0))
-        lloyd.average(state, self._margins(groups, state, False), self.n_features, 0, False)
-
-    def seed(self, groups: Groups, state: Seeding, n_seeds: int) -> None:
-        work = self._work(groups.n_rows, state.n_trials)
-        own = [(Pointer(aligned((state.n_trials + 4) * LANES, np.float64)),) for _ in range(_threads_for(work))]
-        groups, state = marshal(groups, self.dtype), marshal(state, self.dtype)
-        with _crew(state.n_tasks, work, own) as share:
-            for step in _progress.each(range(n_seeds), "seeds"):
-                share(seeding.price_trials, groups, state, step)
-                seeding.choose_seed(groups, state, step)
+        return marshal(bounds, self.dtype)

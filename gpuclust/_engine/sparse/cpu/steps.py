@@ -7,7 +7,6 @@ from concurrent.futures import CancelledError
 from contextlib import nullcontext
 from contextvars import copy_context
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -21,10 +20,9 @@ from gpuclust._engine.device.cpu.memory import aligned
 from gpuclust._engine.device.cpu.threads import Pool
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.kmeans.cpu import sparse_centres
 from gpuclust._engine.sparse.cpu import distances as sparse
 from gpuclust._engine.sparse.cpu import lists as sparse_lists
-from gpuclust._engine.sparse.table import DOUBT, Block, Centres, Postings, positions
+from gpuclust._engine.sparse.table import DOUBT, Block, Postings, positions
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import MISMATCHES, Sparse
 
@@ -41,18 +39,18 @@ LISTED_COST = 4
 """A feature that two rows share costs the search through lists as much as this many pairs cost the sweep."""
 
 
-def _n_pieces(work: int) -> int:
+def n_pieces_for(work: int) -> int:
     return max(
         min(work // SHORTEST_PIECE, 1 if n_threads() == 1 else 2 * n_threads()), ceil_div(work, LONGEST_PIECE), 1
     )
 
 
-def _cuts(count: int, n_pieces: int, multiple: int = 1) -> list[tuple[int, int]]:
+def cuts(count: int, n_pieces: int, multiple: int = 1) -> list[tuple[int, int]]:
     step = ceil_div(max(count, 1), n_pieces * multiple) * multiple
     return [(begin, min(begin + step, count)) for begin in range(0, count, step)]
 
 
-def _row_work(table: Sparse) -> int:
+def row_work(table: Sparse) -> int:
     return len(table.values) // len(table.bounds) + 16
 
 
@@ -120,21 +118,18 @@ class CpuSparseSteps:
             raise CancelledError
 
     def _in_pieces(self, function: Callable[[int, int], None], count: int, work_each: int) -> None:
-        self.share(function, _cuts(count, _n_pieces(count * work_each)))
-
-    def zeros(self, count: int) -> Array:
-        return aligned(count, FLOAT64)
+        self.share(function, cuts(count, n_pieces_for(count * work_each)))
 
     def sizes(self, table: Sparse) -> Array:
         out, struct = np.empty(len(table.bounds) - 1), marshal(table, FLOAT64)
-        self._in_pieces(lambda begin, end: sparse.sizes(struct, begin, end, out), len(out), _row_work(table))
+        self._in_pieces(lambda begin, end: sparse.sizes(struct, begin, end, out), len(out), row_work(table))
         return out
 
     def fill(self, table: Sparse, block: Block) -> None:
         tallest = TALLEST_PANEL if len(table.values) < 2**31 else LANES  # a panel counts its entries in int32
         n_panels, structs = ceil_div(block.n_rows, tallest), [marshal(struct, FLOAT64) for struct in (table, block)]
         height = ceil_div(block.n_rows, n_panels * LANES) * LANES
-        n_pieces = _n_pieces(n_panels * block.n_columns * _row_work(table) * ceil_div(height, 64))
+        n_pieces = n_pieces_for(n_panels * block.n_columns * row_work(table) * ceil_div(height, 64))
         n_across = min(ceil_div(n_pieces, n_panels), ceil_div(block.n_columns, SPREADING))
 
         def part(first_row: int, end_row: int, begin: int, end: int) -> None:
@@ -145,7 +140,7 @@ class CpuSparseSteps:
                     self._check()
                     column = sparse.fill(*structs, panel, first, count, column, end, LONGEST_PIECE)
 
-        down, across = _cuts(block.n_rows, n_pieces, height), _cuts(block.n_columns, n_across)
+        down, across = cuts(block.n_rows, n_pieces, height), cuts(block.n_columns, n_across)
         self.share(part, [rows + columns for rows in down for columns in across])
 
     def paired(self, table: Sparse, first: Array, second: Array, dtype: np.dtype) -> Array:
@@ -154,7 +149,7 @@ class CpuSparseSteps:
         def part(begin: int, end: int) -> None:
             sparse.paired(struct, first, second, begin, end, DOUBT[dtype], np.zeros(LANES + 1), out)
 
-        self._in_pieces(part, len(out), 4 * _row_work(table))
+        self._in_pieces(part, len(out), 4 * row_work(table))
         return out
 
     def postings(self, table: Sparse, rows: Array) -> Postings:
@@ -184,7 +179,7 @@ class CpuSparseSteps:
             return None
         counts = np.bincount(table.features, minlength=table.n_features) / len(table.sizes)
         work = (
-            int(m * np.square(counts).sum()) + k * k + _row_work(table)
+            int(m * np.square(counts).sum()) + k * k + row_work(table)
         )  # for each row, were it like the table's others
         if LISTED_COST * work > m:
             return None
@@ -205,31 +200,3 @@ class CpuSparseSteps:
         with _progress.stage("neighbours", lambda: sum(done), n):
             self._in_pieces(part, n, work + m // 16)  # ties may make a row try every column
         return raws, keys
-
-    def add_means(
-        self, postings: Postings, groups: Array, weights: Array, totals: Array, centres: Centres, mode: int
-    ) -> None:
-        args = marshal(postings, FLOAT64), groups, weights, totals, marshal(centres, FLOAT64), mode
-        k, n_entries = centres.n_centres, len(postings.values)
-        n_pieces, span = _n_pieces(n_entries), ceil_div(256, k)
-        inner = np.searchsorted(postings.bounds, [n_entries * cut // n_pieces for cut in range(1, n_pieces)]).tolist()
-
-        def part(begin: int, end: int) -> None:
-            room = aligned(4 * span * centres.stride, FLOAT64), aligned(2 * (span * k + 1), np.int32)
-            sparse_centres.add_means(*args, begin, end, span, *room)
-
-        self.share(part, list(pairwise([0, *inner, postings.n_features])))
-
-    def measure(self, centres: Centres, before: Array, shifts: Array) -> None:
-        struct = marshal(centres, FLOAT64)
-
-        def part(begin: int, end: int) -> None:
-            for vector in range(begin, end):
-                sparse_centres.measure(struct, before, vector * LANES, shifts)
-
-        self._in_pieces(part, ceil_div(centres.n_centres, LANES), 4 * centres.n_features)
-
-    def assign(self, table: Sparse, rows: Array, centres: Centres, labels: Array, raw: Array, given: int) -> None:
-        args = marshal(table, FLOAT64), rows, marshal(centres, FLOAT64), labels, raw, given, DOUBT[FLOAT64]
-        work = _row_work(table) * ceil_div(centres.n_centres, LANES) // 2
-        self._in_pieces(lambda begin, end: sparse_centres.assign(*args, begin, end), len(rows), work)

@@ -1,0 +1,1 @@
+"""The kernel launches of k-means."""
