@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._config import config_context, n_cores
-from gpuclust._engine.dask import worker_cache
+from gpuclust._engine.dask.session import workers_of_client
 from gpuclust._engine.device import backend as backends
 from gpuclust._engine.device import vectors
 from gpuclust._engine.device.backend import Backend
@@ -43,7 +43,7 @@ def arrays_for(*inputs: Any, n_jobs: int | None = None, verbose: int = 0) -> Ite
     holder = common_backend(map(like_a_chunk, inputs))
     chosen = configured_backend() if inputs and holder is None else None
     backend = holder or chosen or backends.host_backend()
-    with backend.activated(), _using_threads(n_jobs), _progress.showing(verbose), worker_cache.opened():
+    with backend.activated(), _using_threads(n_jobs), _progress.showing(verbose), workers_of_client():
         yield Arrays(backend, was_moved=chosen is not None)
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.dask.map_rows import even_bounds, fill_lines
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import CONDENSED, DIRECTED, RECTANGLE, SYMMETRIC, Blocks, Lookup
+from gpuclust._engine.sweep.remote import even_bounds, fill_lines
 from gpuclust._input.arrays import Arrays
 from gpuclust._input.dense import SAFE_EXPONENTS, check_table, finite_extent, precision_of
 from gpuclust._input.devices import is_sparse

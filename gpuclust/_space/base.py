@@ -9,7 +9,6 @@ import numpy as np
 from gpuclust._engine.device import vectors
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
-from gpuclust._engine.sweep.remote import keep
 
 if TYPE_CHECKING:
     from gpuclust._input.arrays import Arrays
@@ -24,7 +23,6 @@ class BaseSpace:
     def __init__(self, arrays: Arrays, items: Items, dtype: np.dtype) -> None:
         self.arrays, self.xp = arrays, arrays.xp
         self.items, self.dtype = items, dtype
-        keep(items.data, items.metric)
 
     def __len__(self) -> int:
         return len(self.items)

@@ -1,8 +1,9 @@
-"""Heavy work on the workers of a Dask cluster, while the ``client`` setting holds one.
+"""Runs heavy work on the workers of a Dask cluster, while the ``client`` setting holds one.
 
-The caller's process still runs the algorithm. A *round* is one sweep (``sweeps``) or one table of independent lines
-(``lines``). ``sharing`` decides whether it leaves, and cuts it into *pieces*. ``cluster`` gets the pieces computed, and
-``outputs`` merges them. A worker gets each table of the ``ledger`` once a call, and one of the ``letters`` each round.
+The caller's process still runs the algorithm. Each sweep (``sweeps``) or set of batches (``batches``) is one *job*,
+which consists of numbered *units*. ``cost_model`` decides whether a job is worth sending and deals its units into
+*pieces*. ``cluster`` submits each piece as a Dask task, and ``serialize`` turns the job into bytes for them.
 
-``sweeps``, ``cluster`` and ``letters`` need Dask, and are imported only when there is a client.
+Dask moves the data, repeats the tasks of a lost worker and passes over a paused one. ``session`` is the way in, and
+imports Dask only if there is a client.
 """

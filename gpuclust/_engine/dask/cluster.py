@@ -1,17 +1,17 @@
-"""Gets the pieces of a round computed by Dask, and survives the loss of workers.
+"""Submits the pieces of a job to Dask, and runs them on its workers.
 
-Every worker has its own copies of the data, under keys of their own. Dask's memory manager drops the replicas of a
-shared key between rounds, and the loss of the last holder would then end all pieces. So a piece names its worker, and
-is submitted when that is free. It runs on all of the worker's threads, which then share one set of outputs.
+The data of a job is part of the task graph, and is not scattered. The scheduler can therefore make it again after any
+worker is lost, and repeats that worker's pieces by itself.
 """
 
 from __future__ import annotations
 
+import hashlib
 import time
-from collections import deque
+import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, Protocol
 
 import distributed
@@ -19,143 +19,147 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._config import config_context
-from gpuclust._engine.dask import cost_model as sharing
-from gpuclust._engine.dask.serialize import Letter, Writer
-from gpuclust._engine.dask.worker_cache import Copies, Ledger, release
+from gpuclust._engine.dask import cost_model
+from gpuclust._engine.dask.serialize import code_digest, from_frames, to_frames
 from gpuclust._engine.device.backend import Backend
 
-PATIENCE = 60
-"""Seconds to wait for a worker, such as one that is being restarted."""
-PAUSE = 1
-"""Seconds to wait for a worker that has paused for want of memory, before going on without it."""
-MAX_LOSSES = 3
-"""Workers that one piece may take down."""
+CHUNK_BYTES = 2**23
+"""The most data in one task. Dask warns that a graph of more than 10 MB holds up its scheduler."""
+PATIENCE_SECONDS = 60
+"""How long a job waits for a cluster that has no worker, as when its only one is being restarted."""
 STEP_SECONDS = 0.5
-"""About how long a worker goes on with a piece that is no longer wanted."""
+"""About how long a worker goes on with a piece after Ctrl-C or an error has ended its job."""
 
 
 class Job(Protocol):
+    @property
+    def backend(self) -> Backend: ...
+
     def compute(self, spans: list[range], steps: Iterator[range]) -> Any:
-        """On a worker: runs the steps, which cover the spans of units, and returns host arrays."""
+        """Runs on a worker, and returns host arrays. The steps cover the spans of units a little at a time."""
 
 
-class _Piece(NamedTuple):
+class Work(NamedTuple):
+    """A job, and what the client needs to share it out."""
+
+    job: Job
+    units: np.ndarray  # The rising numbers of the units that are left to run.
+    strips_each: int  # See `cost_model.deal`.
+    seconds: float  # The estimated time of those units on one thread.
+    result_bytes: int
+    merge: Callable[[list[range], Any], None]  # It gets the spans and the result of each piece once, in any order.
+    what: str  # The name on the progress bar.
+
+
+class Piece(NamedTuple):
+    """The settings of one task."""
+
     spans: list[range]
-    losses: int = 0
+    n_threads: int
+    memory: int
+    wanted: distributed.Event  # It is set for as long as the client waits for the job.
 
 
-class Round:
-    """``n_returned`` is the size in bytes of what all pieces return."""
+class Cluster:
+    """One public call's use of a Dask client."""
 
-    def __init__(self, ledger: Ledger, backend: Backend, job: Job, seconds: float, n_returned: int) -> None:
-        self.ledger, self.client, self.backend, self.seconds = ledger, ledger.client, backend, seconds
-        self._writer = Writer(job, backend, ledger)
-        self._n_bytes = self._writer.n_bytes() + n_returned // 2
-        self._letters: Copies = {}
-        self._refusals: dict[str, Exception] = {}
-        self._waiting: deque[_Piece] = deque()
-        self._running: dict[Any, tuple[_Piece, str]] = {}  # by future, with the worker's address
-        self._ended = distributed.as_completed(loop=self.client.loop)
-        self._last_news = time.monotonic()
+    def __init__(self, client: distributed.Client) -> None:
+        self.client = client
+        self._salt = uuid.uuid4().bytes
+        self._data: list[distributed.Future] = []
 
-    def pays(self) -> bool:
-        return sharing.pays(self.backend, self.seconds, self._n_bytes)
+    def close(self) -> None:
+        _release(self._data)
 
-    def _workers(self) -> dict[str, int]:
-        """The threads of as many as are worth using, by address; the same ones from round to round."""
-        if self.client.status in ("closing", "closed"):
-            raise RuntimeError("The Dask client in gpuclust's settings is closed. Set a new one, or client=None.")
-        while not (usable := sorted((threads := self.client.nthreads()).keys() - self._refusals.keys())):
-            if time.monotonic() > self._last_news + PATIENCE:
-                refusals = "".join(f" {address} gave {error!r}." for address, error in self._refusals.items())
-                raise TimeoutError(f"For {PATIENCE} s the Dask cluster has had no worker that takes data.{refusals}")
-            time.sleep(0.1)
-            self._refusals.clear()  # a worker that had paused may be back
-        limit = sharing.worker_limit(self.seconds, self._n_bytes, sum(threads.values()) / len(threads))
-        return {address: threads[address] for address in usable[:limit]}
-
-    def run(self, units: np.ndarray, strips_each: int, merge: Callable[[list[range], Any], None], what: str) -> None:
-        """Calls ``merge(spans, result)`` once for each piece, in any order."""
-        workers, letter, n_merged = self._workers(), self._writer.letter(), 0
-        n_pieces = min(sharing.piece_count(self.seconds, self._n_bytes, workers.values()), len(units))
-        self._waiting.extend(_Piece(sharing.spans_of(piece)) for piece in sharing.deal(units, n_pieces, strips_each))
-        try:
-            with _progress.stage(what, lambda: n_merged, n_pieces), _making_room():
-                self._feed(letter, workers)
-                while n_merged < n_pieces:
-                    while not self._running:
-                        self._feed(letter)
-                    n_merged += self._collect(next(self._ended), letter, merge)
-        finally:
-            while self._running:
-                self._running.popitem()[0].release()
-            release(self._letters)
-
-    def _collect(self, future: Any, letter: Letter, merge: Callable[[list[range], Any], None]) -> bool:
-        """Merges a piece that has ended, or else queues it again because its worker is gone."""
-        (piece, address), self._last_news = self._running.pop(future), time.monotonic()
-        try:
-            if future.status == "finished":  # its worker need not wait for the merge
-                self._feed(letter)
-            merge(piece.spans, future.result())
-        except (CancelledError, distributed.KilledWorker) as error:
-            if piece.losses + 1 == MAX_LOSSES:
-                raise RuntimeError(
-                    f"{MAX_LOSSES} Dask workers were lost on the same piece of work, the last at {address}. "
-                    "They may be out of memory: give them more, or fewer threads."
-                ) from error
-            self._waiting.append(piece._replace(losses=piece.losses + 1))
-            self._feed(letter)
+    def run_if_it_pays(self, work: Work) -> bool:
+        """Returns whether the workers did the work. They do not if the transfers would outlast it."""
+        frames = to_frames(work.job)
+        n_bytes = sum(frame.nbytes for frame in frames) + work.result_bytes // 2
+        if not cost_model.pays(work.job.backend, work.seconds, n_bytes):
             return False
-        finally:
-            future.release()
+        threads = self._threads_by_worker()
+        n_workers = cost_model.worker_limit(work.seconds, n_bytes, sum(threads.values()) / len(threads))
+        threads = dict(sorted(threads.items())[:n_workers])
+        n_pieces = min(cost_model.piece_count(work.seconds, n_bytes, threads.values()), len(work.units))
+        pieces = cost_model.deal(work.units, n_pieces, work.strips_each)
+        self._run(work, self._upload(frames), [cost_model.spans_of(units) for units in pieces], threads)
         return True
 
-    def _feed(self, letter: Letter, workers: dict[str, int] | None = None) -> None:
-        """Submits a waiting piece for each free worker."""
-        if not self._waiting:
-            return
-        busy, budget = {address for _, address in self._running.values()}, self.backend.budget()
-        for address in workers or self._workers():
-            if self._waiting and address not in busy and (data := self._data_at(address, letter)):
-                piece = self._waiting[0]  # it stays there if submitting fails
-                place = {"workers": [address], "allow_other_workers": True}  # a worker that retires hands its data on
-                future = self.client.submit(gpuclust_piece, budget, piece.spans, *data, pure=False, **place)
-                self._running[future] = self._waiting.popleft(), address
-                self._ended.add(future)
+    def _threads_by_worker(self) -> dict[str, int]:
+        if self.client.status in ("closing", "closed"):
+            raise RuntimeError("The Dask client in gpuclust's settings is closed. Set a new one, or client=None.")
+        while not (threads := self.client.nthreads()):
+            self.client.wait_for_workers(1, timeout=PATIENCE_SECONDS)
+        return threads
 
-    def _data_at(self, address: str, letter: Letter) -> list[Any]:
-        """The futures of the letter and the tables, which are sent if need be; none if the worker takes no data."""
-        held = [(self._letters, letter), *((self.ledger.tables[id(table)], table) for table in self._writer.tables)]
-        try:
-            for copies, value in held:
-                if address not in copies or copies[address].status != "finished":
-                    copies[address] = self._send(letter if value is letter else self.backend.to_host(value), address)
-        except (KeyError, OSError) as error:  # it has left, died or paused
-            self._refusals[address] = error
-            return []
-        return [copies[address] for copies, _ in held]
+    def _upload(self, frames: list[memoryview]) -> list[list[distributed.Future]]:
+        """Returns the chunks of each frame as futures.
 
-    def _send(self, value: Any, address: str) -> Any:
-        """On a thread that Ctrl-C does not reach. Data whose ``scatter`` is interrupted has no future to free it."""
-        pool = ThreadPoolExecutor(1)
-        sending = pool.submit(self.client.scatter, value, workers=[address], hash=False, timeout=PAUSE)
-        try:
-            return sending.result()
-        except KeyboardInterrupt:
-            sending.add_done_callback(lambda sent: sent.exception() or sent.result().release())
-            raise
-        finally:
-            pool.shutdown(wait=False)
+        A chunk's key is a hash of its content, and Dask sends no task whose key it holds. The chunks of the last job
+        are released only afterwards, so rows that one job after another reads travel once.
+        """
+        n_earlier = len(self._data)
+        uploaded = []
+        for frame in frames:
+            first = len(self._data)
+            for begin in range(0, frame.nbytes, CHUNK_BYTES):
+                chunk = bytes(frame[begin : begin + CHUNK_BYTES])
+                digest = hashlib.sha256(self._salt)
+                digest.update(chunk)
+                self._data.append(self.client.submit(bytes, chunk, key=f"gpuclust_data-{digest.hexdigest()[:32]}"))
+            uploaded.append(self._data[first:])
+        _release(self._data, n_earlier)
+        return uploaded
+
+    def _run(self, work: Work, data: list[list[Any]], waiting: list[list[range]], threads: dict[str, int]) -> None:
+        """Keeps one piece in flight for each worker.
+
+        A piece runs on all of its worker's threads, which then share one copy of the rows and one set of outputs. The
+        worker is named only as a preference, because Dask would otherwise queue every piece where the data is.
+        """
+        wanted = distributed.Event(client=self.client)
+        ended = distributed.as_completed(loop=self.client.loop)
+        running: dict[distributed.Future, tuple[list[range], str]] = {}
+        n_merged = 0
+
+        def submit(address: str) -> None:
+            if waiting:
+                piece = Piece(waiting.pop(), threads[address], work.job.backend.budget(), wanted)
+                future = self.client.submit(
+                    gpuclust_piece, code_digest(), piece, data, pure=False, workers=address, allow_other_workers=True
+                )
+                running[future] = piece.spans, address
+                ended.add(future)
+
+        with _progress.stage(work.what, lambda: n_merged, len(waiting)), _seceded(), ExitStack() as cleanup:
+            cleanup.callback(wanted.clear)
+            cleanup.callback(lambda: _release(list(running)))
+            wanted.set()
+            for address in threads:
+                submit(address)
+            for future in ended:
+                spans, address = running[future]
+                submit(address)  # The worker need not wait for the merge.
+                work.merge(spans, future.result())
+                future.release()
+                del running[future]
+                n_merged += 1
+
+
+def _release(futures: list[distributed.Future], count: int | None = None) -> None:
+    """Frees the first futures of a list at once, since a traceback could keep them alive for long."""
+    for future in futures[:count]:
+        future.release()
+    del futures[:count]
 
 
 @contextmanager
-def _making_room() -> Iterator[None]:
-    """A caller that is itself a Dask task gives up its thread while it waits, since a piece may need that thread."""
+def _seceded() -> Iterator[None]:
+    """Lets a caller that is itself a Dask task give up its thread while it waits, since a piece may need the thread."""
     try:
         distributed.secede()
         seceded = True
-    except (ValueError, KeyError):  # it is no task, or has seceded already
+    except (ValueError, KeyError):  # The caller is no task, or has seceded already.
         seceded = False
     try:
         yield
@@ -164,24 +168,33 @@ def _making_room() -> Iterator[None]:
             distributed.rejoin()
 
 
-def gpuclust_piece(budget: int, spans: list[range], letter: Letter, *tables: np.ndarray) -> Any:
-    """The task, by the name that Dask's dashboard shows."""
-    backend, threads = letter.backend, distributed.get_worker().state.nthreads
-    with config_context(client=None, n_threads=threads, memory=budget, progress=False), backend.activated():
-        return letter.open(tables).compute(spans, _steps(backend, spans))
+def gpuclust_piece(client_code: str, piece: Piece, data: list[list[bytes]]) -> Any:
+    """The task that runs a piece on a worker. Dask's dashboard shows it under this name."""
+    if client_code != code_digest():
+        raise RuntimeError(
+            f"The Dask worker at {distributed.get_worker().address} has other code of gpuclust ({code_digest()}) than "
+            f"the client ({client_code}). Install the same one on the client, the scheduler and every worker."
+        )
+    job: Job = from_frames([bytearray().join(chunks) for chunks in data])
+    settings = config_context(client=None, n_threads=piece.n_threads, memory=piece.memory, progress=False)
+    with settings, job.backend.activated():
+        return job.compute(piece.spans, _steps(job.backend, piece))
 
 
-def _steps(backend: Backend, spans: list[range]) -> Iterator[range]:
-    """The spans, a little at a time. Dask cannot interrupt a task, so this one looks whether it is still wanted."""
-    worker, length = distributed.get_worker(), 1
-    task = worker.state.tasks[worker.get_current_task()]
-    for span in spans:
+def _steps(backend: Backend, piece: Piece) -> Iterator[range]:
+    """Yields the spans a little at a time. Dask cannot interrupt a task, so this asks whether it is still wanted."""
+    length = 1
+    last_asked = time.monotonic()
+    for span in piece.spans:
         while span:
-            if task.state == "cancelled":
-                raise CancelledError
+            if time.monotonic() - last_asked > STEP_SECONDS:
+                if not piece.wanted.is_set():
+                    raise CancelledError
+                last_asked = time.monotonic()
             started = time.monotonic()
             yield span[:length]
             backend.synchronize()
-            span, elapsed = span[length:], time.monotonic() - started
-            if span:
+            elapsed = time.monotonic() - started
+            span = span[length:]
+            if span:  # A step that the end of its span cut short says little about the pace.
                 length = max(int(length * min(STEP_SECONDS / (elapsed + 1e-6), 8)), 1)

@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.dask.cost_model import seconds_for
-from gpuclust._engine.dask.map_rows import even_bounds, fill_lines
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.linkage.clusters import LINK_LARGEST, LINK_ROOT, LINK_SQUARE, Links, LinkTotals
 from gpuclust._engine.linkage.steps import merge_steps
@@ -18,6 +16,7 @@ from gpuclust._engine.sweep.contract import OMIT_LOWER
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Blocks
 from gpuclust._engine.sweep.pairs import Pairs
+from gpuclust._engine.sweep.remote import even_bounds, fill_lines, seconds_for
 from gpuclust._engine.sweep.sweep import Sweep, tiling_for
 
 

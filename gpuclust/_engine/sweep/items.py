@@ -15,7 +15,6 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.contract import TREE_LEAF
 from gpuclust._engine.sweep.metrics import BOXED, DIRECTED, NORMS, RECTANGLE, Blocks, Boolean, Lookup, Metric, Sparse
-from gpuclust._engine.sweep.remote import derived
 
 
 def to_bits(value: Any, dtype: np.dtype) -> int:
@@ -72,7 +71,7 @@ class Items:
 
     def take(self, indices: Array) -> Items:
         self.backend.require_copy(len(indices) * self.n_features * self.data.itemsize)
-        return dataclasses.replace(self, data=derived(self.data.take(indices, axis=0), self.data, indices))
+        return dataclasses.replace(self, data=self.data.take(indices, axis=0))
 
     def widened(self) -> Items:
         """The same items, measured in float64."""
@@ -80,7 +79,7 @@ class Items:
             return self
         kept = isinstance(self.metric, Blocks | Boolean | Lookup | Sparse)
         data = self.data if kept else self.data.astype(np.float64)
-        return dataclasses.replace(self, data=derived(data, self.data), dtype=np.dtype(np.float64))
+        return dataclasses.replace(self, data=data, dtype=np.dtype(np.float64))
 
     @property
     def tree(self) -> Tree:

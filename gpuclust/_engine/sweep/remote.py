@@ -1,43 +1,84 @@
-"""The hook through which other processes take part in sweeps. ``_engine/dask`` sets it for the length of a public call.
+"""The hook through which heavy work leaves this process.
 
-Without workers, everything here does nothing.
+The engine has two shapes of heavy work: a sweep, and arrays whose lines are filled in independent batches. While a
+public call has ``Workers``, both are handed to them. Nothing here knows who the workers are.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
+from gpuclust import _progress
+from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.metrics import Blocks, Lookup
+
+BATCH_SECONDS = 0.05
+"""The length of a batch that workers may share. It is a guess, short enough to give every worker many batches."""
 
 
-class Workers(Protocol):
-    def keep(self, array: Array) -> None:
-        """Notes that the array never changes, so that it is sent only once."""
+class Batches(NamedTuple):
+    """The arguments of ``fill_lines``."""
 
-    def note_rows(self, result: Array, source: Array, indices: Array | None) -> None:
-        """Notes that ``result`` holds these rows of ``source``, or all of them, so that a worker can make it."""
+    backend: Backend
+    fill: Callable[..., None]
+    bounds: Sequence[int]
+    arrays: tuple[Array, ...]
+    seconds: float
+    what: str
 
-    def run_sweep(self, sweep: Any, reducer: Any) -> None:
-        """Runs all row groups of a ``Sweep``, here or elsewhere, and leaves the results in the reducer."""
-
-
-ACTIVE: ContextVar[Workers | None] = ContextVar("gpuclust_workers", default=None)
-current = ACTIVE.get
-
-
-def keep(*values: Any) -> None:
-    """Declares that the arrays among these, or in tuples among them, never change."""
-    if (workers := current()) is not None:
-        for value in values:
-            if isinstance(value, tuple):
-                keep(*value)
-            elif getattr(value, "ndim", 0):
-                workers.keep(value)
+    def fill_here(self) -> None:
+        for batch in _progress.each(range(len(self.bounds) - 1), self.what):
+            begin, end = self.bounds[batch], self.bounds[batch + 1]
+            self.fill(begin, end, *(array[begin:end] for array in self.arrays))
 
 
-def derived(result: Array, source: Array, indices: Array | None = None) -> Array:
-    """Returns ``result``, and notes that it holds these rows of the source, perhaps in a wider type, for good."""
-    if (workers := current()) is not None and result is not source:
-        workers.note_rows(result, source, indices)
-    return result
+class Workers(NamedTuple):
+    """Each function finishes the work, on other processes if that pays and otherwise in this one."""
+
+    run_sweep: Callable[[Any, Any], None]  # It takes a `Sweep` and its reducer.
+    fill_batches: Callable[[Batches], None]
+
+
+WORKERS: ContextVar[Workers | None] = ContextVar("gpuclust_workers", default=None)
+"""The workers of the public call that is running, or None if it has none."""
+current = WORKERS.get
+
+
+def seconds_for(items: Items, n_pairs: int) -> float:
+    """Estimates the time of one thread without pruning. A matrix gets 0, as reading it is quicker than sending it."""
+    if isinstance(items.metric, Lookup):
+        return 0.0
+    weight = 1 if items.is_norm else 5000 if isinstance(items.metric, Blocks) else OTHER_METRIC_COST
+    return n_pairs * pair_work(items.n_features) * weight * items.backend.seconds_per_work
+
+
+def even_bounds(count: int, step: int, seconds: float = 0.0) -> list[int]:
+    """Returns the bounds of batches of ``step`` lines.
+
+    Give the ``seconds`` of the whole job if shorter batches change no result. Workers then get enough to share.
+    """
+    if seconds and current() is not None:
+        step = min(step, math.ceil(count * BATCH_SECONDS / seconds))
+    return [*range(0, count, step), count]
+
+
+def fill_lines(
+    backend: Backend, fill: Callable[..., None], bounds: Sequence[int], *arrays: Array, seconds: float, what: str
+) -> None:
+    """Calls ``fill(begin, end, *lines)`` between each two bounds, here or on workers, with those lines of the arrays.
+
+    ``fill`` must write to nothing else, and a worker's lines start as zeros. All that it refers to is pickled.
+    ``seconds`` estimates the whole job on one thread, or is 0 to keep it here. ``what`` names it on the progress bar.
+    """
+    batches = Batches(backend, fill, bounds, arrays, seconds, what)
+    workers = current()
+    if workers is None:
+        batches.fill_here()
+    else:
+        workers.fill_batches(batches)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.dask.map_rows import even_bounds, fill_lines
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.indexing import ceil_div, cut_runs
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.sweep.remote import even_bounds, fill_lines
 from gpuclust._engine.uncertain.kde import NORM, QUAD, Estimates, LogDensity
 from gpuclust._engine.uncertain.samples import Clouds, bounds_of, maxima, moments, owners_of, totals
 from gpuclust._engine.uncertain.steps import cloud_steps

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.dask.cost_model import seconds_for
-from gpuclust._engine.dask.map_rows import even_bounds, fill_lines
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.remote import even_bounds, fill_lines, seconds_for
 from gpuclust._engine.uncertain.steps import cloud_steps
 
 
