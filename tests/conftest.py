@@ -7,32 +7,15 @@ import sys
 import pytest
 from threadpoolctl import threadpool_limits
 
-from tests.support import simulated_gpu
-from tests.support.devices import open_device, should_simulate
+from tests.support.devices import open_device
 
 os.environ["MPLBACKEND"] = "agg"  # no test opens a window
-if should_simulate():
-    simulated_gpu.activate()
 
 
 def pytest_collection_finish():
     """Numba's compiler sets off many collections, and each would walk through all the modules and tests."""
     gc.freeze()
     gc.set_threshold(50_000)
-
-
-def pytest_runtest_setup(item):
-    """A test that needs a card still runs on its other back ends."""
-    marker = item.get_closest_marker("needs_card")
-    if marker and simulated_gpu.is_active() and _device_of(item) in ("cupy", None):
-        pytest.skip(f"needs a card: {marker.args[0]}")
-
-
-def _device_of(item):
-    parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    return next(
-        (parameters[name] for name in ("backend", "engine_backend", "fast_backend", "gpu") if name in parameters), None
-    )
 
 
 @pytest.fixture(autouse=True)

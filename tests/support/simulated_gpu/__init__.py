@@ -43,11 +43,12 @@ class _CupyFinder:
         import_cupy = spec.loader.exec_module
 
         def import_over_the_simulator(cupy):
-            from tests.support.simulated_gpu import libraries, loader
+            from tests.support.simulated_gpu import compiler, libraries, loader
 
             loader.replace_cuda()
             import_cupy(cupy)
             libraries.adapt(cupy)
+            compiler.adapt(cupy.cuda.compiler)
 
         spec.loader.exec_module = import_over_the_simulator
         return spec

@@ -62,3 +62,4 @@ library.simulator_allocate.restype = c_void_p
 library.simulator_allocate.argtypes = (c_uint64,)
 library.simulator_counts.restype = POINTER(Counts)
 counts = library.simulator_counts().contents
+library.simulator_restart.argtypes = (ctypes.c_uint32, c_int64)

@@ -1,0 +1,78 @@
+"""A pytest plugin that decides which CuPy tests run on the simulated GPU, and how.
+
+The simulator is thousands of times slower than a card, and all CuPy cases together would take it over an hour. So by
+default it runs one case of every test function, and every case of those marked ``kernels``. On a card all cases run.
+"""
+
+import os
+import zlib
+from collections import defaultdict
+
+import pytest
+
+from tests.support import simulated_gpu
+from tests.support.devices import should_simulate
+
+DEVICE_FIXTURES = ("backend", "engine_backend", "fast_backend", "gpu")
+INSTRUCTION_LIMIT = 200_000_000
+"""The warp instructions that one test may execute, which take the simulator about ten seconds.
+
+A test that needs more is too large for it, or its kernel never ends.
+"""
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--simulate",
+        choices=("sample", "all"),
+        help="which CuPy cases run on the simulated GPU: one of each test and all that are marked `kernels`, or all. "
+        "The default is `all` with -k, and otherwise `sample`.",
+    )
+
+
+def pytest_configure():
+    if should_simulate():
+        simulated_gpu.activate()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not simulated_gpu.is_active():
+        return
+    cases_of_test = defaultdict(list)
+    for item in items:
+        marker = item.get_closest_marker("needs_card")
+        if marker and _device_of(item) in ("cupy", None):
+            item.add_marker(pytest.mark.skip(reason=f"needs a card: {marker.args[0]}"))
+        elif _device_of(item) == "cupy" and not item.get_closest_marker("kernels"):
+            cases_of_test[item.path, item.originalname].append(item)
+
+    choice = config.getoption("simulate") or ("all" if config.getoption("keyword") else "sample")
+    if choice == "sample":
+        # The first case is often the trivial one and the last the largest, so a hash chooses.
+        left_out = {item for cases in cases_of_test.values() for item in sorted(cases, key=_hash_of)[1:]}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
+@pytest.fixture(autouse=True)
+def own_schedule(request):
+    """Gives each test its own order of blocks and warps, so that a race shows again when the test is run alone."""
+    if not (simulated_gpu.is_active() and _device_of(request.node) == "cupy"):
+        yield
+        return
+    from tests.support.simulated_gpu import native
+
+    seed = _hash_of(request.node) + int(os.environ.get("SIMULATED_GPU_SEED", "0"))
+    native.library.simulator_restart(seed, INSTRUCTION_LIMIT)
+    yield
+    native.library.simulator_restart(seed, 2**63 - 1)
+
+
+def _device_of(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return next((parameters[name] for name in DEVICE_FIXTURES if name in parameters), None)
+
+
+def _hash_of(item):
+    return zlib.crc32(item.name.encode())
