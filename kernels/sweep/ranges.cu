@@ -1,14 +1,14 @@
 // The lowest and highest value of each column under every node of the implicit tree: ranges[node][column][2].
 // A thread owns one column of one node. A node without rows gets an inverted range. Settings: VALUE.
 #include "common/base.cuh"
+#pragma from gpuclust._engine.sweep.contract import TREE_LEAF
 
-KERNEL leaf_ranges(const VALUE* values, int n, int width, int n_leaves, int leaf_size, VALUE limit,
-                   VALUE* ranges) {
+KERNEL leaf_ranges(const VALUE* values, int n, int width, int n_leaves, VALUE limit, VALUE* ranges) {
   const int64 i = thread_index();
   if (i >= int64(n_leaves) * width) return;
-  const int begin = int(i / width) * leaf_size;
+  const int begin = int(i / width) * TREE_LEAF;
   VALUE low = limit, high = -limit;
-  for (int row = begin; row < min(begin + leaf_size, n); ++row) {
+  for (int row = begin; row < min(begin + TREE_LEAF, n); ++row) {
     const VALUE value = values[int64(row) * width + i % width];
     low = value < low ? value : low, high = value > high ? value : high;
   }

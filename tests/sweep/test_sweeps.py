@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 import gpuclust
 from gpuclust._engine.device.cpu.backend import CPU
 from gpuclust._engine.peaks import quantile
-from gpuclust._engine.sweep.cuda import runner as cuda
 from gpuclust._engine.sweep.sampling import sample_distances
 from gpuclust._input import Arrays, Source
 from tests.support import dense
@@ -153,13 +152,6 @@ def test_norms_have_the_bits_of_the_cpu(engine_backend, name, metric):
     X = CASES[name][0][:300]
     found = gpuclust.distance.pairwise_distances(engine_backend.asarray(X), metric=metric)
     assert_array_equal(engine_backend.to_host(found), Source(Arrays(CPU), X, metric).space().distances())
-
-
-def test_a_sweep_split_into_several_launches_gives_the_same_bits(engine_backend, monkeypatch):
-    X, labels = engine_backend.asarray(CASES["outliers"][0]), np.arange(N) // 2
-    expected = gpuclust.metrics.silhouette_samples(X, labels)
-    monkeypatch.setattr(cuda, "LAUNCH_WORK", 1)
-    assert_array_equal(*map(engine_backend.to_host, (gpuclust.metrics.silhouette_samples(X, labels), expected)))
 
 
 @pytest.mark.parametrize("n", [1, 32, 33, 1000, 40_000])

@@ -33,7 +33,8 @@ class Backend(Memory):
     is_gpu: bool
     """Whether a feature's driver should pick its ``cuda`` module and not its ``cpu`` one."""
     runtime: Any
-    """On a GPU, what ``cuda.launch`` needs to compile and start kernels."""
+    has_tensor_cores = False
+    n_multiprocessors = 0
     seconds_per_work: float
     """Roughly what one unit of ``costs.pair_work`` takes on one CPU thread, or on the whole GPU."""
     tasks_in_flight = 1

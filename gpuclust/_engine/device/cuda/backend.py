@@ -1,124 +1,185 @@
-"""The back-end operations as kernel launches."""
+"""One card, under CuPy."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import combinations_with_replacement
 from typing import Any
 
+import array_api_compat.cupy
+import cupy
 import numpy as np
 
+from gpuclust import _config
 from gpuclust._engine.device.base import Backend, Extent
 from gpuclust._engine.device.costs import pair_work
-from gpuclust._engine.device.cuda.launch import Runtime, launch
+from gpuclust._engine.device.cuda import memory
+from gpuclust._engine.device.cuda.launch import launch
 from gpuclust._engine.device.indexing import cut_runs
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.device.vectors import sort_by_group
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-RUN = 64
-"""Rows that one thread adds up in ``group_totals``."""
+RUN_LENGTH = 64
+"""The rows that one thread adds up in ``group_totals``."""
+SMALLEST_BUDGET = 2**20
+"""The bytes below which the default budget is not cut, since a card with less room can do no work at all."""
+
+_budgets_of_call: ContextVar[dict[int, int] | None] = ContextVar("budgets_of_call", default=None)
+"""The default budget on each card, once the running call has asked for it."""
 
 
 class CudaBackend(Backend):
     name = "GPU"
     is_gpu = True
+    np = cupy
+    xp = array_api_compat.cupy
+    # These three are guesses from the specification of an H100.
     seconds_per_work = 1e-13
     block_bytes = 2**29
     tasks_in_flight = 2**11
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime = runtime
-        self.np, self.xp, self.device = runtime.np, runtime.xp, runtime.device
+    def __init__(self, number: int) -> None:
+        card = cupy.cuda.runtime.getDeviceProperties(number)
+        self.device = cupy.cuda.Device(number)
+        self.n_multiprocessors = card["multiProcessorCount"]
+        self.has_tensor_cores = _has_tensor_cores(card)
+        self._card_bytes = card["totalGlobalMem"]
+        self.runtime = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CudaBackend, (self.runtime,)
+        """A Dask worker uses its own card, whichever the client's is."""
+        return current_backend, ()
+
+    @contextmanager
+    def activated(self) -> Iterator[None]:
+        outer = _budgets_of_call.get()
+        token = _budgets_of_call.set({} if outer is None else outer)
+        try:
+            with cupy.cuda.Device(self.device.id):  # a Device object must not be entered by two threads at once
+                yield
+        finally:
+            _budgets_of_call.reset(token)
 
     def synchronize(self) -> None:
-        self.runtime.synchronize()
-
-    def activated(self) -> Any:
-        return self.runtime.activated()
+        cupy.cuda.get_current_stream().synchronize()
 
     def to_host(self, array: Array) -> np.ndarray:
-        return self.runtime.to_host(array)
+        return cupy.asnumpy(array)
 
     def total_memory(self) -> int:
-        return self.runtime.total_memory()
+        return min(self._card_bytes, memory.pool_limit() or self._card_bytes)
 
     def has_room(self, n_bytes: int) -> bool:
-        return self.runtime.has_room(n_bytes)
+        return memory.has_room(n_bytes)
+
+    def budget(self) -> int:
+        """Bytes of work space. The default is settled once for a call, so that all of its choices agree."""
+        if chosen := _config.current().memory:
+            return chosen
+        budgets = _budgets_of_call.get()
+        if budgets is None:
+            return self._default_budget()
+        if self.device.id not in budgets:
+            budgets[self.device.id] = self._default_budget()
+        return budgets[self.device.id]
+
+    def _default_budget(self) -> int:
+        """An eighth of the card, halved until four times as much is free, which leaves room for copies and results.
+
+        So the budget, and with it every bit of a result, stays the same while half of the card is free.
+        """
+        budget = self.total_memory() // 8
+        while budget > SMALLEST_BUDGET and not self.has_room(4 * budget):
+            budget //= 2
+        return budget
 
     def map(self, function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
         return [function(piece) for piece in pieces]
 
     def ordering_pays(self, n_rows: int, n_columns: int, n_features: int) -> bool:
+        # A guess: the sorts of a tree take about 3 ms, in which an H100 does this much dense work.
         return min(n_rows, n_columns) >= 4096 and n_rows * n_columns * pair_work(n_features) >= 3e10
 
-    def _launch(
-        self, file: str, kernel: str, n_threads: int, *args: Any, T: np.dtype = FLOAT32, **settings: Any
-    ) -> None:
-        launch(self.runtime, (file,), kernel, n_threads, *args, T=T, **settings)
-
     def extent(self, data: Array) -> Extent:
-        n, d = data.shape
-        lanes = max(1, min(n // 16, 2**16 // d))
-        patterns = self.np.zeros((3, d), np.uint64)
-        self._launch("common/extent.cu", "extent", lanes * d, data, n, d, lanes, patterns, T=data.dtype)
-        bits, sign = self.to_host(patterns), np.uint64(2**63)
-        bits[::2] = ~bits[::2]
-        return Extent(*np.where(bits & sign, bits ^ sign, ~bits).view(np.float64))
+        n_rows, n_features = data.shape
+        threads_per_column = max(1, min(n_rows // 16, 2**16 // n_features))
+        patterns = cupy.zeros((3, n_features), np.uint64)
+        args = data, n_rows, n_features, threads_per_column, patterns
+        launch("common/extent.cu", "extent", threads_per_column * n_features, *args, T=data.dtype)
+        inverted_low, high, inverted_tiny = self.to_host(patterns)
+        return Extent(_from_sortable(~inverted_low), _from_sortable(high), _from_sortable(~inverted_tiny))
 
     def is_symmetric(self, matrix: Array, slack: float, share: float) -> bool:
         side = math.isqrt(self.block_length(4 * matrix.itemsize))
         spans = [slice(start, start + side) for start in range(0, len(matrix), side)]
-        blocks = ((matrix[i, j], matrix[j, i].T) for i, j in combinations_with_replacement(spans, 2))
-        return all(bool((abs(a - b) <= slack + share * abs(a)).all()) for a, b in blocks)
+        for rows, columns in combinations_with_replacement(spans, 2):
+            block = matrix[rows, columns]
+            mirrored = matrix[columns, rows].T
+            if not (abs(block - mirrored) <= slack + share * abs(block)).all():
+                return False
+        return True
 
     def group_counts(self, groups: Array, n_groups: int) -> Array:
         # Without weights CuPy keeps a histogram per thread block, which takes gigabytes for many groups.
-        weights = None if n_groups <= 2**12 else self.np.ones(len(groups))
-        return self.np.bincount(groups, weights, minlength=n_groups).astype(np.float64)
+        weights = None if n_groups <= 2**12 else cupy.ones(len(groups))
+        return cupy.bincount(groups, weights, minlength=n_groups).astype(np.float64)
 
     def group_totals(
         self,
         values: Array,
         groups: Array,
         n_groups: int,
-        weights: Array = None,
-        origins: Array = None,
+        weights: Array | None = None,
+        origins: Array | None = None,
         bounds: Any = None,
     ) -> Array:
-        order, bounds = sort_by_group(self, groups, n_groups) if bounds is None else (None, bounds)
-        width = values.shape[1]
-        while True:  # each round leaves one total per run of a group's rows
-            last = np.diff(bounds).max() <= RUN
-            pieces, owners = (bounds, None) if last else cut_runs(bounds, RUN)
-            totals = self.np.empty((len(pieces) - 1, width))
-            args = values, width, order, self.np.asarray(pieces), weights, origins, groups, totals.size, totals
-            self._launch("common/groups.cu", "run_totals", totals.size, *args, T=values.dtype)
-            if owners is None:
-                return totals
-            values, bounds = totals, np.searchsorted(owners, np.arange(n_groups + 1))
-            order = weights = origins = None
+        order = None
+        if bounds is None:
+            order, bounds = sort_by_group(self, groups, n_groups)
+
+        def totals_between(run_bounds: np.ndarray) -> Array:
+            width = values.shape[1]
+            totals = cupy.empty((len(run_bounds) - 1, width))
+            args = values, width, order, cupy.asarray(run_bounds), weights, origins, groups, totals.size, totals
+            launch("common/groups.cu", "run_totals", totals.size, *args, T=values.dtype)
+            return totals
+
+        if np.diff(bounds).max() <= RUN_LENGTH:
+            return totals_between(bounds)
+        # Long groups are cut into runs, whose totals are then added up in the same way.
+        run_bounds, group_of_run = cut_runs(bounds, RUN_LENGTH)
+        first_runs = np.searchsorted(group_of_run, np.arange(n_groups + 1))
+        return self.group_totals(totals_between(run_bounds), groups, n_groups, bounds=first_runs)
 
     def sq_residuals(self, values: Array, groups: Array, origins: Array, shifts: Array) -> Array:
-        out = self.np.empty(len(values))
-        args = values, len(out), values.shape[1], groups, origins, shifts, out
-        self._launch("common/groups.cu", "sq_residuals", len(out), *args, T=values.dtype)
+        n_rows, width = values.shape
+        out = cupy.empty(n_rows)
+        args = values, n_rows, width, groups, origins, shifts, out
+        launch("common/groups.cu", "sq_residuals", n_rows, *args, T=values.dtype)
         return out
 
 
+def _has_tensor_cores(card: dict[str, Any]) -> bool:
+    """Of the cards of capability 7.5, only the T4 and those named RTX have them. No attribute says so."""
+    capability = card["major"], card["minor"]
+    return capability >= (8, 0) or (capability == (7, 5) and bool(re.search(rb"RTX|T4G?\b", card["name"])))
+
+
+def _from_sortable(patterns: np.ndarray) -> np.ndarray:
+    """Undoes ``sortable`` of ``kernels/common/base.cuh``."""
+    sign = np.uint64(2**63)
+    return np.where(patterns & sign, patterns ^ sign, ~patterns).view(np.float64)
+
+
 @cache
-def cupy_backend(device_id: int) -> CudaBackend:
-    from gpuclust._engine.device.cuda.runtime import CupyRuntime
-
-    return CudaBackend(CupyRuntime(device_id))
+def cupy_backend(number: int) -> CudaBackend:
+    return CudaBackend(number)
 
 
-def current_runtime() -> Runtime:
-    import cupy
-
-    return cupy_backend(cupy.cuda.Device().id).runtime
+def current_backend() -> CudaBackend:
+    return cupy_backend(cupy.cuda.Device().id)

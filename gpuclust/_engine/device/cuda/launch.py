@@ -13,11 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._engine.device.cuda.source import KERNELS, assemble
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import field_kinds
 
 __all__ = ["KERNELS", "Runtime", "launch", "prepared"]
 Runtime = Any
 
+FLOAT32 = np.dtype(np.float32)
 WARP = 32
 THREADS = 128
 """The threads in a block, unless the launch sets ``THREADS``."""
@@ -60,20 +62,22 @@ def prepared(*args: Any, **macros: Any) -> Callable[..., None]:
 
 
 def _prepared(
-    files: str | tuple[str, ...], kernel: str, n_threads: int, *args: Any, T: np.dtype, **macros: Any
+    files: str | tuple[str, ...], kernel: str, n_threads: int, *args: Any, T: np.dtype = FLOAT32, **macros: Any
 ) -> Callable[..., None]:
-    """A ``launch`` that is cheap to repeat. Integers given to it replace the last arguments, which are integers too."""
+    """A ``launch`` that is cheap to repeat.
+
+    Integers given to the result replace the last arguments, which are integers too, and it takes a new ``n_threads``.
+    """
     values: list[Any] = []
     macros["T"] = T
     types = tuple(_flatten(arg, values, macros) for arg in args)
     function = _compiled((files,) if isinstance(files, str) else files, kernel, types, tuple(macros.items()))
     block_size = macros.get("THREADS", THREADS)
-    n_blocks = -(-n_threads // block_size)
 
-    def start(*last: int) -> None:
-        if n_blocks:
+    def start(*last: int, n_threads: int = n_threads) -> None:
+        if n_threads:
             kept = values[: len(values) - len(last)]
-            function((n_blocks,), (block_size,), (*kept, *map(np.int64, last)))
+            function((ceil_div(n_threads, block_size),), (block_size,), (*kept, *map(np.int64, last)))
 
     return start
 
@@ -110,14 +114,16 @@ def _flatten_struct(struct: Any, values: list[Any], macros: dict[str, Any]) -> _
 def _compiled(
     files: tuple[str, ...], kernel: str, types: tuple[_Type, ...], macro_items: tuple[tuple[str, Any], ...]
 ) -> Any:
-    """CuPy compiles the result at its first launch, and loads it once for each device."""
+    """The kernel, compiled for the current device. CuPy compiles it again when it is launched on another."""
     import cupy
 
     macros = dict(macro_items)
     entry = f"{kernel}_{macros.get('REDUCER', 'kernel')}"  # profilers show this name
     definitions = [f"#define {name} {_C_TYPES.get(value, value)}" for name, value in macros.items()]
     source = "\n".join([*definitions, assemble(files), _entry_point(entry, kernel, types, macros)])
-    return cupy.RawKernel(source, entry, options=OPTIONS)
+    function = cupy.RawKernel(source, entry, options=OPTIONS)
+    function.compile()
+    return function
 
 
 def _entry_point(entry: str, kernel: str, types: tuple[_Type, ...], macros: dict[str, Any]) -> str:

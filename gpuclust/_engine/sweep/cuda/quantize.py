@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.device.cuda.launch import Runtime, prepared
+from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.cuda.launch import WARP, prepared
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import Tiling
-from gpuclust._engine.sweep.cuda.tiling import WARP
+from gpuclust._engine.sweep.cuda.tiling import SHORT_LIST
 from gpuclust._engine.sweep.dot_product_bounds import Coding, empty_codes, is_wide, products_for
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Codes, Metric
@@ -26,8 +27,9 @@ class CudaCoder:
     fewest = 128, 1024
     """The rows and the columns from which products repay their codes."""
 
-    def __init__(self, runtime: Runtime) -> None:
-        self.runtime, self.np = runtime, runtime.np
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.np = backend.np
 
     def share(self, n_features: int, *, split: bool) -> float:
         return 2.0**-21 if split else 2.0**-11
@@ -48,7 +50,7 @@ class CudaCoder:
         count = ceil_div(n, WARP) * WARP
         codes = empty_codes(self.np, self.np.empty(count * per_row, np.int32), n, data.dtype)
         args = data, n, count, coding, codes
-        return codes, prepared(self.runtime, ("sweep/encode.cu",), "encode", count, *args, T=data.dtype)
+        return codes, prepared("sweep/encode.cu", "encode", count, *args, T=data.dtype)
 
     def encode(self, data: Array, coding: Coding) -> Codes:
         codes, fill = self.encoder(data, coding)
@@ -60,7 +62,7 @@ class CudaCoder:
         traits = traits_of(reducer)
         if traits.products is None or not self._serves(items):
             return None
-        rows = 1 if items.dtype.itemsize == 8 or k > 16 else 2
+        rows = 1 if items.dtype.itemsize == 8 or k > SHORT_LIST else 2
         return Tiling(WARP * rows, 128, traits.gpu.n_tasks, WARP, 2)
 
     def fastest_form(self, pairs: Pairs, reducer: Any) -> Metric:
@@ -72,4 +74,4 @@ class CudaCoder:
         return rows.metric
 
     def _serves(self, columns: Items) -> bool:
-        return self.runtime.has_tensor_cores and is_wide(columns) and len(columns) >= self.fewest[1]
+        return self.backend.has_tensor_cores and is_wide(columns) and len(columns) >= self.fewest[1]

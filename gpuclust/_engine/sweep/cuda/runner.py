@@ -7,94 +7,77 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.costs import OTHER_METRIC_COST, TimedBatch, pair_work
-from gpuclust._engine.device.cuda.launch import launch
+from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
+from gpuclust._engine.device.cuda.launch import WARP, launch, prepared
+from gpuclust._engine.device.cuda.pacing import paced_launches
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import Plan, Tiling
-from gpuclust._engine.sweep.cuda import tiling as shapes
-from gpuclust._engine.sweep.cuda.paired import metric_settings
+from gpuclust._engine.sweep.cuda.paired import metric_macros
 from gpuclust._engine.sweep.cuda.quantize import CudaCoder
+from gpuclust._engine.sweep.cuda.tiling import direct_tiling, held_neighbors
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import BOXED, NORMS, Metric, Products
 from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.progress import pass_stage
 from gpuclust._engine.sweep.traits import traits_of
 
-FLOAT32 = np.dtype(np.float32)
-LAUNCH_WORK = 2**43
-"""Pairs times (features + 4) in one launch of a float32 norm: about half a second of an H100's arithmetic."""
+MAX_FIXED_FEATURES = 16
+"""Up to this many features, each count gets a kernel of its own, in which a thread keeps its rows in registers."""
 
 
 class CudaRunner:
     def __init__(self, backend: Backend) -> None:
-        self.np, self.runtime = backend.np, backend.runtime
-        self.coder = CudaCoder(backend.runtime)
+        self.backend = backend
+        self.coder = CudaCoder(backend)
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
-        return self.coder.tiling(reducer, items, k) or shapes.tiling(reducer, items, pruned, k)
+        return self.coder.tiling(reducer, items, k) or direct_tiling(reducer, items, pruned, k)
 
     def fastest_form(self, pairs: Pairs, reducer: Any, row_bounds: Array, tiling: Tiling) -> Metric:
         return self.coder.fastest_form(pairs, reducer)
 
     def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
-        d, kind = rows.shape[1], rows.dtype
-        a = self.np.empty((len(row_bounds) - 1) * tiling.group_size * d, kind)
-        b = self.np.empty(ceil_div(len(columns), tiling.step) * tiling.step * d, kind)
-        per_lane = tiling.group_size // shapes.WARP
-        launch(
-            self.runtime,
-            ("sweep/pack.cu",),
-            "pack_rows",
-            a.size,
-            rows,
-            len(rows),
-            d,
-            row_bounds,
-            per_lane,
-            a.size,
-            a,
-            T=FLOAT32,
-            COORDINATE=kind,
-        )
-        launch(
-            self.runtime,
-            ("sweep/pack.cu",),
-            "pack_columns",
-            b.size,
-            columns,
-            len(columns),
-            d,
-            tiling.step,
-            b.size,
-            b,
-            T=FLOAT32,
-            COORDINATE=kind,
-        )
-        return a, b
+        return self._pack_rows(rows, row_bounds, tiling.group_size), self._pack_columns(columns, tiling.step)
+
+    def _pack_rows(self, rows: Array, row_bounds: Array, group_size: int) -> Array:
+        n_groups = len(row_bounds) - 1
+        packed = self.backend.np.empty(n_groups * group_size * rows.shape[1], rows.dtype)
+        args = rows, *rows.shape, row_bounds, group_size // WARP, packed.size, packed
+        launch("sweep/pack.cu", "pack_rows", packed.size, *args, COORDINATE=rows.dtype)
+        return packed
+
+    def _pack_columns(self, columns: Array, step: int) -> Array:
+        n_tiles = ceil_div(len(columns), step)
+        packed = self.backend.np.empty(n_tiles * step * columns.shape[1], columns.dtype)
+        args = columns, *columns.shape, step, packed.size, packed
+        launch("sweep/pack.cu", "pack_columns", packed.size, *args, COORDINATE=columns.dtype)
+        return packed
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype, k: int) -> None:
-        settings: dict[str, Any] = metric_settings(metric, plan.rows, dtype) | {
+        is_fixed = isinstance(metric, BOXED) and plan.n_features <= MAX_FIXED_FEATURES
+        macros = metric_macros(metric, plan.rows, dtype) | {
             "REDUCER": type(reducer).__name__,
-            "R": tiling.group_size // shapes.WARP,
+            "R": tiling.group_size // WARP,
             "C": tiling.step,
             "BLOCKS": tiling.blocks,
-            "D": plan.n_features if isinstance(metric, BOXED) and plan.n_features <= 16 else 0,
-            "HELD": shapes.held_neighbors(k) if k else 0,
+            "D": plan.n_features if is_fixed else 0,
+            "HELD": held_neighbors(k) if k else 0,
         }
-        files = (traits_of(type(reducer)).header, "sweep/fold.cu")
-        n_tasks = plan.n_groups * (len(plan.column_bounds) - 1)
-        effort = 1 if isinstance(metric, (*NORMS, Products)) and dtype == FLOAT32 else OTHER_METRIC_COST
-        work = plan.n_rows * plan.n_columns * pair_work(plan.n_features) * effort
-        # A launch cannot be interrupted, so a long sweep is several. Their size changes no result.
-        batch = TimedBatch(n_tasks * LAUNCH_WORK // work, smallest=2**12)
-        first = 0
-        with pass_stage(plan, reducer, lambda: first):
-            while first < n_tasks:
-                end = min(first + batch.size, n_tasks)
-                with batch.timed():
-                    args = metric, plan, reducer, first, end
-                    launch(self.runtime, files, "fold", (end - first) * shapes.WARP, *args, **settings)
-                    if end < n_tasks:
-                        self.runtime.synchronize()
-                first = end
+        files = traits_of(type(reducer)).header, "sweep/fold.cu"
+        # The kernel is compiled here, so that the time of the first launch is not that of the compiler.
+        fold_tasks = prepared(files, "fold", 0, metric, plan, reducer, 0, 0, **macros)
+
+        n_slices = len(plan.column_bounds) - 1
+        n_rows = min(plan.n_rows, plan.n_groups * plan.group_size)
+        work = n_rows * plan.n_columns * pair_work(plan.n_features)
+        if not isinstance(metric, (*NORMS, Products)):
+            work *= OTHER_METRIC_COST
+        kernel = plan.pruned, *macros.values()
+        launches = paced_launches(self.backend, kernel, plan.n_groups * n_slices, work, slow=dtype == np.float64)
+        n_done = 0
+        with pass_stage(plan, reducer, lambda: n_done):
+            for first, end in launches:
+                n_done = first
+                fold_tasks(first, end, n_threads=(end - first) * WARP)
+            n_done = plan.n_groups * n_slices

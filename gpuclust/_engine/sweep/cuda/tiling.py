@@ -1,14 +1,20 @@
-"""The tile shape of each reducer."""
+"""Fits the tile that a reducer declares to the metric, the precision and the length of a neighbour list.
+
+The shapes come from counts of registers and instructions, and have not been tuned on a card.
+"""
 
 from __future__ import annotations
 
-from gpuclust._engine.sweep.contract import Tiling
+from gpuclust._engine.device.cuda.launch import WARP
+from gpuclust._engine.sweep.contract import TREE_LEAF, Tiling
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Sparse
-from gpuclust._engine.sweep.traits import FEW_FEATURES, GpuTile, traits_of
+from gpuclust._engine.sweep.traits import FEW_FEATURES, GpuTile, GpuTiles, traits_of
 
-WARP = 32
 OTHER_METRIC_TILE = GpuTile(rows=2, step=4, leaf=128, blocks=1)
+"""A metric that is no norm keeps up to three values for each pair, and has longer code."""
+SHORT_LIST = 16
+"""The most neighbours for which a thread's registers hold the lists of several rows."""
 
 
 def held_neighbors(k: int) -> int:
@@ -16,19 +22,23 @@ def held_neighbors(k: int) -> int:
     return next((length for length in (4, 8, 16, 32, 64) if k <= length), 0)
 
 
-def tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
+def direct_tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
+    """The shape of a sweep that measures every pair from its differences."""
     tiles = traits_of(reducer).gpu
-    rows, step, leaf, blocks = OTHER_METRIC_TILE
-    if items.is_norm:
-        few, many = (tiles.pruned_few, tiles.pruned_many) if pruned else (tiles.dense_few, tiles.dense_many)
-        rows, step, leaf, blocks = few if items.n_features <= FEW_FEATURES else many
-    elif pruned:
-        leaf = 32
-    if items.dtype.itemsize == 8:  # twice the registers per value
-        rows, step = max(rows // 2, 1), min(step, 8)
-    if k > 16:
-        rows, blocks = 1, 1
+    tile = _float32_tile(tiles, items, pruned)
+    if items.dtype.itemsize == 8:  # each value takes two registers
+        tile = tile._replace(rows=max(tile.rows // 2, 1), step=min(tile.step, 8))
+    if k > SHORT_LIST:
+        tile = tile._replace(rows=1, blocks=1)
     n_tasks = tiles.n_tasks
-    if isinstance(items.metric, Sparse):  # a launch holds only the tasks of one block
+    if isinstance(items.metric, Sparse):  # a launch holds only the tasks of one block of rows
         n_tasks = min(16 * n_tasks, 2**17)
-    return Tiling(WARP * rows, leaf, n_tasks, step, blocks)
+    return Tiling(WARP * tile.rows, tile.leaf, n_tasks, tile.step, tile.blocks)
+
+
+def _float32_tile(tiles: GpuTiles, items: Items, pruned: bool) -> GpuTile:
+    if not items.is_norm:
+        return OTHER_METRIC_TILE._replace(leaf=TREE_LEAF) if pruned else OTHER_METRIC_TILE
+    if items.n_features <= FEW_FEATURES:
+        return tiles.pruned_few if pruned else tiles.dense_few
+    return tiles.pruned_many if pruned else tiles.dense_many
