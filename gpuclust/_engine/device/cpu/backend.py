@@ -81,7 +81,8 @@ class CpuBackend(HostMemory, Backend):
         return part(0, n) if whole else np.sum(in_ranges(part, n, width), axis=0)
 
     def sq_residuals(self, values: Array, groups: Array, origins: Array, shifts: Array) -> Array:
-        (n, width), out = values.shape, np.empty(len(values))
+        n, width = values.shape
+        out = np.empty(len(values))
         in_ranges(lambda a, b: passes.sq_residuals(values, a, b, width, groups, origins, shifts, out), n, width)
         return out
 

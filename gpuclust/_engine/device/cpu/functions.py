@@ -12,11 +12,13 @@ from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import bits, fma, is_single, maximum, minimum, reinterpret, select, splat, sqrt
 
 LN2 = math.log(2)
+# The coefficients of 2 ** x on [-0.5, 0.5]: its Taylor series, and Chebyshev interpolants for float32 and float64.
 _EXP = tuple(LN2**k / math.factorial(k) for k in range(12))
 _SHORT, _LONG = (
     tuple(Chebyshev.interpolate(np.exp2, degree, (-0.5, 0.5)).convert(kind=Polynomial).coef.tolist())
     for degree in (5, 9)
 )
+# The series of the squared angle in the squared chord.
 _ARC = tuple(2 / (k * k * math.comb(2 * k, k)) for k in range(1, 25))
 
 
@@ -38,7 +40,8 @@ def exp2(x: Any) -> Any:
 def add_halving(total: Any, x: Any) -> Any:
     """total + 2 ** -x for x >= 0, in two thirds of the steps: good to 2e-7 or 3e-14, and never adding exactly 0."""
     mantissa, bias = (23, 127) if is_single(x) else (52, 1023)
-    rounder, x = 1.5 * (1 << mantissa) + bias, minimum(x, bias - 2)
+    rounder = 1.5 * (1 << mantissa) + bias
+    x = minimum(x, bias - 2)
     shifted = rounder - x
     f = (rounder - shifted) - x
     if is_single(x):
@@ -73,13 +76,17 @@ def _arc_series(x: Any, n_terms: int) -> Any:
 
 @inline
 def squared_angle(apart: Any, opposed: Any) -> Any:
-    """From the float64 ``|a - b| ** 2`` and ``|a + b| ** 2`` of unit vectors; ``kernels/sweep/metrics.cuh`` derives it."""
+    """Returns the squared angle from the float64 ``|a - b| ** 2`` and ``|a + b| ** 2`` of two unit vectors.
+
+    ``kernels/sweep/metrics.cuh`` derives the formulas.
+    """
     short = _arc_series(apart, 6)
     if not bits(apart > 2.0**-7):
         return short
     lean = apart - 2.0
     series = _arc_series(select(apart <= 1, apart, select(apart <= 3, lean * lean, opposed)), 24)
-    angle, third = sqrt(series), math.pi / 3
+    angle = sqrt(series)
+    third = math.pi / 3
     middle = minimum(maximum(fma(select(lean < 0, splat(lean, -0.5), 0.5), angle, math.pi / 2), third), 2 * third)
     angle = select(apart <= 3, middle, maximum(math.pi - angle, 2 * third))
     return select(apart <= 2.0**-7, short, select(apart <= 1, minimum(series, third * third), angle * angle))

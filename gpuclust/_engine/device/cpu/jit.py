@@ -18,11 +18,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
 from gpuclust._engine.device.cpu.cache import Entry
+from gpuclust._engine.device.cpu.helpers import HelperCompiler
 from gpuclust._engine.device.cpu.threads import uninterrupted
 from gpuclust._engine.device.structs import field_kinds
 
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_INNER: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+_INNER: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 
 if hasattr(os, "register_at_fork"):  # a child would wait for ever for a compiler that another thread was using
     _release = global_compiler_lock.release

@@ -52,7 +52,7 @@ HOST = HostMemory()
 
 
 def aligned(count: int, dtype: Any, make: Any = np.zeros) -> np.ndarray:
-    """Zeros, by default, that start on a cache line and share none with another array."""
+    """Returns a vector that starts on a cache line and shares none with another array. ``make`` allocates it."""
     size = count * np.dtype(dtype).itemsize
     HOST.require_copy(size)
     block = make(size + 128, np.uint8)
@@ -73,7 +73,7 @@ def _machine_total() -> int:
 
 @cache
 def _groups() -> list[_Group]:
-    """The process's own and those above it. A container may show only the top of that path."""
+    """Returns the process's own control group and those above it. A container may show only the top of that path."""
     groups = []
     for line in _text(ROOT / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)

@@ -24,19 +24,24 @@ from gpuclust._engine.device.cpu.lanes import (
 )
 
 LINES = 4
-"""That ``extent`` folds in registers."""
+"""``extent`` folds this many lines in registers before it stores a result."""
 AHEAD = 1024
-"""Values beyond its next block that it asks for."""
+"""It fetches values this far beyond its next block into the cache."""
 
 
 @kernel
 def extent(data: Any, size: int, width: int, low: Any, high: Any, tiny: Any) -> None:
-    """Over ``size`` values read as lines of ``width``, which is at least a vector. A NaN makes ``high`` infinite."""
+    """Updates the lowest, highest and smallest non-zero value of each place in a line. A NaN makes ``high`` infinite.
+
+    The ``size`` values are read as lines of ``width``, which is at least one vector.
+    """
     whole = size - size % (LINES * width)
     for block in range(0, whole, LINES * width):
         for first in range(0, width, LANES):
             k = min(first, width - LANES)
-            lows, highs, tinies = load(low, k), load(high, k), load(tiny, k)
+            lows = load(low, k)
+            highs = load(high, k)
+            tinies = load(tiny, k)
             for line in range(LINES):
                 values = load(data, block + line * width + k)
                 for part in range(0, LANES, 16 if is_single(data) else 8):
@@ -59,8 +64,10 @@ def extent(data: Any, size: int, width: int, low: Any, high: Any, tiny: Any) -> 
 def group_totals(
     values: Any, begin: int, end: int, width: int, groups: Any, weights: Any, weighted: bool, origins: Any, totals: Any
 ) -> None:
+    """Adds rows ``begin`` to ``end`` to the totals that ``Backend.group_totals`` describes."""
     for row in range(begin, end):
-        line, weight = groups[row] * width, weights[row] if weighted else 1.0
+        line = groups[row] * width
+        weight = weights[row] if weighted else 1.0
         for k in range(width):
             totals[line + k] += weight * (values[row * width + k] - origins[line + k])
 
@@ -69,8 +76,11 @@ def group_totals(
 def sq_residuals(
     values: Any, begin: int, end: int, width: int, groups: Any, origins: Any, shifts: Any, out: Any
 ) -> None:
+    """Writes ``Backend.sq_residuals`` of rows ``begin`` to ``end``."""
     for row in range(begin, end):
-        line, squares, whole = groups[row] * width, splat(out, 0), width - width % LANES
+        line = groups[row] * width
+        squares = splat(out, 0)
+        whole = width - width % LANES
         for k in range(0, whole, LANES):
             gaps = widen(load(values, row * width + k)) - load(origins, line + k) - load(shifts, line + k)
             squares = fma(gaps, gaps, squares)

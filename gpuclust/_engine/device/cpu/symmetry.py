@@ -8,13 +8,14 @@ from gpuclust._engine.device.cpu.jit import kernel
 from gpuclust._engine.device.cpu.lanes import LANES, prefetch
 
 AHEAD = 8
-"""Lines between the one that is read and the one that is fetched."""
+"""While one line is read, the one this many lines ahead is fetched into the cache."""
 
 
 @kernel
 def agrees_with_transpose(values: Any, n: int, begin: int, end: int, slack: float, share: float, tile: Any) -> bool:
-    """From the diagonal on, for some lines of a square. ``tile`` holds ``4 * LANES ** 2`` values."""
-    side, n_apart = 2 * LANES, 0
+    """Checks lines ``begin`` to ``end`` of a square, from the diagonal on. ``tile`` holds ``4 * LANES ** 2`` values."""
+    side = 2 * LANES
+    n_apart = 0
     for top in range(begin, end, side):
         height = min(side, end - top)
         for left in range(top, n, side):

@@ -29,7 +29,7 @@ def _(self: Histogram, scratch: Scratch, row: int, node: int, near: Any) -> Any:
     return near <= self.high
 
 
-@r.swallows.of(Histogram)
+@r.takes_whole_boxes.of(Histogram)
 def _(self: Histogram) -> bool:
     return True
 

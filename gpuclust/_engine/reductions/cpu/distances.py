@@ -10,12 +10,12 @@ from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, take
 
 
 @absent.of(Distances)
-def _(self: Distances) -> float:
+def _absent_distances(self: Distances) -> float:
     return 0.0
 
 
 @take.of(Distances)
-def _(self: Distances, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+def _take_distances(self: Distances, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
     for j in range(begin, end):
         raw = load(scratch.tile, (j - begin) * LANES)
         values = (sqrt(raw) if self.root else raw) * self.factor * self.second_factor
@@ -27,6 +27,7 @@ def _(self: Distances, plan: Any, task: Task, scratch: Scratch, row: int, begin:
             for lane in range(stop - row):
                 self.out[j * plan.n_rows + row + lane] = scratch.bounds[lane]
         store(scratch.tile, (j - begin) * LANES, values)
-    for i in range(row, min(row + LANES, task.end_row) if self.mirrored else row):
-        for j in range(max(begin, i + 1), end):
-            self.out[i * plan.n_rows + j] = scratch.tile[(j - begin) * LANES + i - row]
+    if self.mirrored:
+        for i in range(row, min(row + LANES, task.end_row)):
+            for j in range(max(begin, i + 1), end):
+                self.out[i * plan.n_rows + j] = scratch.tile[(j - begin) * LANES + i - row]

@@ -1,7 +1,8 @@
 """The ``KNearest`` reducer, which keeps its candidates in the scratch pool.
 
 Short lists stay sorted, ``[rank][lane]``, and all lanes insert at once. For long ones each lane appends to 2k places
-of its own, and keeps the better half whenever they are full.
+of its own, and keeps the better half whenever they are full; ``scratch.tally`` counts the places in use. Either way,
+``scratch.bounds`` and ``scratch.keys`` hold the neighbour that a new one has to beat.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, conclude, doubts, prepare, take, wants
 
 MAX_SORTED = 64
+"""Lists up to this length are kept sorted. The cost of an insertion grows with the length."""
 _LARGEST = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
 
 
@@ -27,26 +29,31 @@ def _largest(self: KNearest) -> float:
 
 
 @prepare.of(KNearest)
-def _(self: KNearest, task: Task, scratch: Scratch) -> None:
+def _prepare_k_nearest(self: KNearest, task: Task, scratch: Scratch) -> None:
     store(scratch.bounds, 0, _largest(self))
     store(scratch.keys, 0, NO_KEY)
     store(scratch.tally, 0, 0)
-    for rank in range(self.k if self.k <= MAX_SORTED else 0):
-        store(scratch.pool, rank * LANES, _largest(self))
-        store(scratch.pool_keys, rank * LANES, NO_KEY)
+    if self.k <= MAX_SORTED:
+        for rank in range(self.k):
+            store(scratch.pool, rank * LANES, _largest(self))
+            store(scratch.pool_keys, rank * LANES, NO_KEY)
 
 
 @wants.of(KNearest)
-def _(self: KNearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+def _wants_k_nearest(self: KNearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
     return precedes(near, self.key_ranges[2 * node], load(scratch.bounds, 0), load(scratch.keys, 0))
 
 
 @take.of(KNearest)
-def _(self: KNearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    k, raws, keys = self.k, scratch.pool, scratch.pool_keys
+def _take_k_nearest(self: KNearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    k = self.k
+    raws = scratch.pool
+    keys = scratch.pool_keys
     for j in range(begin, end):
-        place, key = (j - begin) * LANES, self.keys[j]
-        raw, bounds = load(scratch.tile, place), load(scratch.bounds, 0)
+        place = (j - begin) * LANES
+        key = self.keys[j]
+        raw = load(scratch.tile, place)
+        bounds = load(scratch.bounds, 0)
         if not bits(raw <= bounds):
             continue
         if k <= MAX_SORTED:
@@ -56,32 +63,44 @@ def _(self: KNearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: 
             continue
         lanes = bits(precedes(raw, key, bounds, load(scratch.keys, 0)))
         while lanes:
-            lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
-            first, count = 2 * k * lane, scratch.tally[lane] + 1
-            raws[first + count - 1], keys[first + count - 1] = scratch.tile[place + lane], key
+            lane = lowest_bit(lanes)
+            lanes = lanes & (lanes - 1)
+            first = 2 * k * lane
+            count = scratch.tally[lane] + 1
+            raws[first + count - 1] = scratch.tile[place + lane]
+            keys[first + count - 1] = key
             scratch.tally[lane] = k if count == 2 * k else count
             if count == 2 * k:
                 _select(raws, keys, first, first + count, first + k - 1)
-                scratch.bounds[lane], scratch.keys[lane] = raws[first + k - 1], keys[first + k - 1]
+                scratch.bounds[lane] = raws[first + k - 1]
+                scratch.keys[lane] = keys[first + k - 1]
 
 
 @conclude.of(KNearest)
-def _(self: KNearest, plan: Any, task: Task, scratch: Scratch) -> None:
-    k, raws, keys = self.k, scratch.pool, scratch.pool_keys
+def _conclude_k_nearest(self: KNearest, plan: Any, task: Task, scratch: Scratch) -> None:
+    k = self.k
+    raws = scratch.pool
+    keys = scratch.pool_keys
     for lane in range(LANES):
-        first, step, count = lane, LANES, k
+        first = lane
+        step = LANES
+        count = k
         if k > MAX_SORTED:
-            first, step, count = 2 * k * lane, 1, min(scratch.tally[lane], k)
+            first = 2 * k * lane
+            step = 1
+            count = min(scratch.tally[lane], k)
             _select(raws, keys, first, first + scratch.tally[lane], first + k - 1)
             first = _sort(raws, keys, first, count, first + k)
         for rank in range(k):
-            out, at = (task.slot + lane) * k + rank, first + rank * step
+            out = (task.slot + lane) * k + rank
+            at = first + rank * step
             self.best[out] = raws[at] if rank < count else _largest(self)
             self.best_keys[out] = keys[at] if rank < count else NO_KEY
 
 
 @inline
 def _insert_in_lanes(raws: Any, keys: Any, k: int, raw: Any, key: int) -> None:
+    """Inserts one column into the sorted list of every lane that it enters, shifting the worse entries down."""
     place = (k - 1) * LANES
     held, held_key = load(raws, place), load(keys, place)
     moving = precedes(raw, key, held, held_key)
@@ -90,7 +109,10 @@ def _insert_in_lanes(raws: Any, keys: Any, k: int, raw: Any, key: int) -> None:
         goes_on = precedes(raw, key, before, before_key)
         store(raws, place, select(goes_on, before, select(moving, raw, held)))
         store(keys, place, select(goes_on, before_key, select(moving, key, held_key)))
-        held, held_key, moving, place = before, before_key, goes_on, place - LANES
+        held = before
+        held_key = before_key
+        moving = goes_on
+        place = place - LANES
     store(raws, place, select(moving, raw, held))
     store(keys, place, select(moving, key, held_key))
 
@@ -105,7 +127,9 @@ def _select(raws: Any, keys: Any, begin: int, end: int, place: int) -> None:
     """Quickselect: the entry that belongs at ``place`` goes there, and the better ones before it. No two are equal."""
     while begin <= place < end:
         _swap(raws, keys, begin + (end * 2654435761 + begin) % (end - begin), end - 1)
-        pivot, pivot_key, cut = raws[end - 1], keys[end - 1], begin
+        pivot = raws[end - 1]
+        pivot_key = keys[end - 1]
+        cut = begin
         for i in range(begin, end - 1):
             better = precedes(raws[i], keys[i], pivot, pivot_key)
             _swap(raws, keys, i, cut)
@@ -120,19 +144,27 @@ def _sort(raws: Any, keys: Any, first: int, count: int, spare: int) -> int:
     width = 1
     while width < count:
         for start in range(0, count, 2 * width):
-            left, middle, end = first + start, first + min(start + width, count), first + min(start + 2 * width, count)
-            right, out = middle, spare + start
+            left = first + start
+            middle = first + min(start + width, count)
+            end = first + min(start + 2 * width, count)
+            right = middle
+            out = spare + start
             while left < middle and right < end:
                 goes = precedes(raws[right], keys[right], raws[left], keys[left])
                 source = left + goes * (right - left)
-                raws[out], keys[out] = raws[source], keys[source]
-                left, right, out = left + 1 - goes, right + goes, out + 1
+                raws[out] = raws[source]
+                keys[out] = keys[source]
+                left = left + 1 - goes
+                right = right + goes
+                out = out + 1
             for source in range(left if left < middle else right, middle if left < middle else end):
-                raws[out], keys[out], out = raws[source], keys[source], out + 1
+                raws[out] = raws[source]
+                keys[out] = keys[source]
+                out = out + 1
         first, spare, width = spare, first, 2 * width
     return first
 
 
 @doubts.of(KNearest)
-def _(self: KNearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+def _doubts_k_nearest(self: KNearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
     return low <= load(scratch.bounds, 0)

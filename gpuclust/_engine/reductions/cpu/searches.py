@@ -1,4 +1,7 @@
-"""The reducers that compare distances: ``Nearest`` and ``Farthest``."""
+"""The reducers that compare distances: ``Nearest`` and ``Farthest``.
+
+``Nearest`` keeps each row's best raw distance so far in ``scratch.bounds``, and that column's key in ``scratch.keys``.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, conclude, 
 
 @inline
 def precedes(raw: Any, key: Any, other_raw: Any, other_key: Any) -> Any:
-    """On scalars or lanes."""
+    """Orders neighbours by distance and then by key. It works on scalars and on lanes."""
     return (raw < other_raw) | ((raw == other_raw) & (key < other_key))
 
 
@@ -29,13 +32,13 @@ def _row_tags(self: Nearest, row: int) -> Any:
 
 
 @prepare.of(Nearest)
-def _(self: Nearest, task: Task, scratch: Scratch) -> None:
+def _prepare_nearest(self: Nearest, task: Task, scratch: Scratch) -> None:
     store(scratch.bounds, 0, minimum(load(self.best, task.slot), self.radius))
     store(scratch.keys, 0, NO_KEY)
 
 
 @wants.of(Nearest)
-def _(self: Nearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+def _wants_nearest(self: Nearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
     tags = _row_tags(self, row)
     if self.rule == MUTUAL:
         near = maximum(maximum(near, self.core_ranges[2 * node]), load(self.row_cores, row))
@@ -46,8 +49,10 @@ def _(self: Nearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
 
 
 @take.of(Nearest)
-def _(self: Nearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    best, best_key, tags = load(scratch.bounds, 0), load(scratch.keys, 0), _row_tags(self, row)
+def _take_nearest(self: Nearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    best = load(scratch.bounds, 0)
+    best_key = load(scratch.keys, 0)
+    tags = _row_tags(self, row)
     for j in range(begin, end):
         raw = load(scratch.tile, (j - begin) * LANES)
         if bits(raw <= best):
@@ -56,32 +61,35 @@ def _(self: Nearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: i
             better = _beats(self, raw, self.keys[j], best, best_key, tags)
             if self.rule >= OTHER_TAG:
                 better = better & (tags != self.column_tags[j])
-            best, best_key = best if self.flat else select(better, raw, best), select(better, self.keys[j], best_key)
+            best_key = select(better, self.keys[j], best_key)
+            if not self.flat:
+                best = select(better, raw, best)
     store(scratch.bounds, 0, best)
     store(scratch.keys, 0, best_key)
 
 
 @conclude.of(Nearest)
-def _(self: Nearest, plan: Any, task: Task, scratch: Scratch) -> None:
+def _conclude_nearest(self: Nearest, plan: Any, task: Task, scratch: Scratch) -> None:
     store(self.best, task.slot, load(scratch.bounds, 0))
     store(self.best_keys, task.slot, load(scratch.keys, 0))
 
 
 @absent.of(Farthest)
-def _(self: Farthest) -> float:
+def _absent_farthest(self: Farthest) -> float:
     return 0.0
 
 
 @take.of(Farthest)
-def _(self: Farthest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    top, tags = load(self.maxima, task.slot), load(self.tags, row)
+def _take_farthest(self: Farthest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    top = load(self.maxima, task.slot)
+    tags = load(self.tags, row)
     for j in range(begin, end):
         top = select(tags == self.tags[j], maximum(top, load(scratch.tile, (j - begin) * LANES)), top)
     store(self.maxima, task.slot, top)
 
 
 @doubts.of(Nearest)
-def _(self: Nearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+def _doubts_nearest(self: Nearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
     best = load(scratch.bounds, 0)
     close = low <= best
     if self.flat:
@@ -97,5 +105,5 @@ def _(self: Nearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, h
 
 
 @doubts.of(Farthest)
-def _(self: Farthest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+def _doubts_farthest(self: Farthest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
     return (high > load(self.maxima, task.slot)) & (load(self.tags, row) == self.tags[j])

@@ -1,4 +1,8 @@
-"""The reducers that add up: ``RowSums`` and ``MirroredSums``."""
+"""The reducers that add up: ``RowSums`` and ``MirroredSums``.
+
+A leaf is summed in the working precision, and leaves in float64, in ``scratch.row_totals``. ``MirroredSums`` also
+gathers what the rows add to each column in ``scratch.column_parts``.
+"""
 
 from __future__ import annotations
 
@@ -39,39 +43,39 @@ def _term(kind: int, parameter: float, raw: Any) -> Any:
 
 
 @r.absent.of(RowSums, MirroredSums)
-def _(self: RowSums | MirroredSums) -> float:
+def _absent_sums(self: RowSums | MirroredSums) -> float:
     return np.inf if self.term >= TERM_COUNT else 0.0
 
 
 @r.prepare.of(RowSums, MirroredSums)
-def _(self: RowSums | MirroredSums, task: Task, scratch: Scratch) -> None:
+def _prepare_sums(self: RowSums | MirroredSums, task: Task, scratch: Scratch) -> None:
     for place in range(0, task.end_row - task.first_row, LANES):
         store(scratch.row_totals, place, 0.0)
 
 
 @r.wants.of(RowSums)
-def _(self: RowSums, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+def _wants_row_sums(self: RowSums, scratch: Scratch, row: int, node: int, near: Any) -> Any:
     return widen(_term(self.term, self.parameter, near)) * self.slack > load(scratch.row_totals, 0)
 
 
-@r.swallows.of(RowSums)
-def _(self: RowSums) -> bool:
+@r.takes_whole_boxes.of(RowSums)
+def _takes_whole_boxes_row_sums(self: RowSums) -> bool:
     return self.term == TERM_COUNT
 
 
 @r.covers.of(RowSums)
-def _(self: RowSums, scratch: Scratch) -> Any:
+def _covers_row_sums(self: RowSums, scratch: Scratch) -> Any:
     return splat(scratch.tile, self.parameter)
 
 
 @r.take_whole_box.of(RowSums)
-def _(self: RowSums, task: Task, scratch: Scratch, lanes: Any, begin: int, end: int) -> None:
+def _take_whole_box_row_sums(self: RowSums, task: Task, scratch: Scratch, lanes: Any, begin: int, end: int) -> None:
     sums = load(scratch.row_totals, 0)
     store(scratch.row_totals, 0, select(lanes, sums + (self.cumulative[end] - self.cumulative[begin]), sums))
 
 
 @r.take.of(RowSums)
-def _(self: RowSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+def _take_row_sums(self: RowSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
     part = splat(scratch.tile, 0)
     for j in range(begin, end):
         part = fma(self.weights[j], _term(self.term, self.parameter, load(scratch.tile, (j - begin) * LANES)), part)
@@ -79,17 +83,19 @@ def _(self: RowSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: i
 
 
 @r.conclude.of(RowSums)
-def _(self: RowSums, plan: Any, task: Task, scratch: Scratch) -> None:
+def _conclude_row_sums(self: RowSums, plan: Any, task: Task, scratch: Scratch) -> None:
     store(self.sums, task.slot, load(scratch.row_totals, 0))
 
 
 @r.wants.of(MirroredSums)
-def _(self: MirroredSums, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+def _wants_mirrored_sums(self: MirroredSums, scratch: Scratch, row: int, node: int, near: Any) -> Any:
     return near <= self.reach
 
 
 @r.take.of(MirroredSums)
-def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+def _take_mirrored_sums(
+    self: MirroredSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int
+) -> None:
     row_weights = select(lane_numbers() < task.end_row - row, load(self.weights, row), 0)
     part = splat(scratch.tile, 0)
     for j in range(begin, end):
@@ -102,7 +108,7 @@ def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch, row: int, beg
 
 
 @r.flush.of(MirroredSums)
-def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch, begin: int, end: int) -> None:
+def _flush_mirrored_sums(self: MirroredSums, plan: Any, task: Task, scratch: Scratch, begin: int, end: int) -> None:
     line = self.group_labels[task.group] * plan.stride
     for j in range(begin, end):
         place = (j - begin) * LANES
@@ -111,7 +117,7 @@ def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch, begin: int, e
 
 
 @r.conclude.of(MirroredSums)
-def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch) -> None:
+def _conclude_mirrored_sums(self: MirroredSums, plan: Any, task: Task, scratch: Scratch) -> None:
     line = self.slice_labels[task.slice] * plan.stride
     for row in range(task.first_row, task.end_row):
         amount = int(scratch.row_totals[row - task.first_row] + 0.5)
@@ -120,6 +126,8 @@ def _(self: MirroredSums, plan: Any, task: Task, scratch: Scratch) -> None:
 
 
 @r.doubts.of(RowSums, MirroredSums)
-def _(self: RowSums | MirroredSums, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    """Of counts."""
+def _doubts_sums(
+    self: RowSums | MirroredSums, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any
+) -> Any:
+    """Only counts take products here, and they doubt a pair whose bounds lie on both sides of the radius."""
     return (low <= self.parameter) & (high > self.parameter)

@@ -1,4 +1,4 @@
-"""The product sweep on the CPU, as in ``kernels/sweep/products.cuh``; ``_engine/products.py`` derives the bounds.
+"""Product bounds on the CPU, as in ``kernels/sweep/products.cuh``; ``sweep/dot_product_bounds.py`` has the proof.
 
 Codes are int16, so dot products are exact, and a vector unit does twice as many as in float32. They serve comparisons
 only. For sums, floating-point products would be no quicker than direct differences where subtractions have units of
@@ -31,17 +31,21 @@ from gpuclust._engine.sweep.dot_product_bounds import Coding
 from gpuclust._engine.sweep.metrics import Codes, Products
 
 LENGTH = 32_000
-"""Of a vector of codes before rounding: each fits 16 bits, and a dot product 32."""
+"""A row is scaled to this length before rounding, so that each code fits 16 bits and a dot product 32."""
 ROUNDER = 1.5 * 2**52
 """Adding and subtracting it rounds to a whole number."""
 STEP = 8
-"""Columns in a register tile of products."""
+"""Dot products are taken with this many columns at a time."""
 
 
 @kernel
 def encode(data: Any, begin: int, end: int, coding: Coding, codes: Codes, line: Any) -> None:
-    """Word k of a row holds features k and k + half. ``line`` is float64 zeros, a vector longer than a row."""
-    d, half = coding.n_features, (coding.n_features + 1) // 2
+    """Makes the codes of some rows. Word k of a row holds features k and k + half.
+
+    ``line`` is work space: float64 zeros, one vector longer than a row.
+    """
+    d = coding.n_features
+    half = (coding.n_features + 1) // 2
     for row in range(begin, end):
         for k in range(d):
             line[k] = np.float64(data[row * d + k]) - coding.origin[k]
@@ -55,11 +59,13 @@ def encode(data: Any, begin: int, end: int, coding: Coding, codes: Codes, line: 
         for k in range(0, d, LANES):
             exact = load(line, k) * (1 / scale) if fits else splat(line, 0)
             whole = (exact + ROUNDER) - ROUNDER
-            rests, norms = fma(exact - whole, exact - whole, rests), fma(whole, whole, norms)
+            rests = fma(exact - whole, exact - whole, rests)
+            norms = fma(whole, whole, norms)
             store(line, k, whole)
         for k in range(half):
             codes.words[row * half + k] = (np.int32(line[k]) & 0xFFFF) | (np.int32(line[half + k]) << 16)
-        norm, rest = total(norms) * scale * scale, total(rests) * (2.01 / coding.share) * scale * scale
+        norm = total(norms) * scale * scale
+        rest = total(rests) * (2.01 / coding.share) * scale * scale
         codes.norms[row] = norm
         codes.margins[row] = rest + coding.per_norm * norm + coding.floor if fits else np.inf
 
@@ -105,8 +111,11 @@ def screen(metric: Any, plan: Plan, reducer: Any, task: Task, scratch: Scratch, 
 
 
 @screen.of(Products)
-def _(self: Products, plan: Plan, reducer: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> int:
-    width, count = (plan.n_features + 1) // 2, 0
+def _screen_products(
+    self: Products, plan: Plan, reducer: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int
+) -> int:
+    width = (plan.n_features + 1) // 2
+    count = 0
     at = (task.group * plan.group_size + row - task.first_row) * width
     for first in range(begin, end, STEP):
         dot_products(self, at, width, scratch.listed, first - begin, scratch.dots)

@@ -22,7 +22,7 @@ from gpuclust._engine.sweep import metrics as m
 from gpuclust._engine.sweep.cpu.metrics import fill, fill_paired
 
 AHEAD = 8
-"""Lines between the one that is read and the one that is fetched."""
+"""While one line is read, the one this many lines ahead is fetched into the cache."""
 
 
 @inline
@@ -42,11 +42,13 @@ def _entry(metric: Any, i: int, j: int) -> Any:
 
 @inline
 def _by_column(metric: Any, rows: Any, at: int, columns: Any, begin: int, end: int, stride: int, tile: Any) -> None:
-    """Each column has a line, in which the lanes lie."""
-    first, values = int(rows[at]), metric.values
+    """Fills the tile where each of its columns is a line of the matrix."""
+    first = int(rows[at])
+    values = metric.values
     adjacent = not bits(load(rows, at) != lane_numbers() + first)
     for j in range(begin, end):
-        place, line = (j - begin) * LANES, _line(metric, int(columns[j]), stride)
+        place = (j - begin) * LANES
+        line = _line(metric, int(columns[j]), stride)
         if adjacent:
             later = _line(metric, int(columns[min(j + AHEAD, end - 1)]), stride) + first
             for lane in range(0, LANES + 1, 8):
@@ -59,7 +61,7 @@ def _by_column(metric: Any, rows: Any, at: int, columns: Any, begin: int, end: i
 
 @inline
 def _by_lane(metric: Any, rows: Any, at: int, columns: Any, begin: int, end: int, stride: int, tile: Any) -> None:
-    """Each lane has a line, in which the columns lie."""
+    """Fills the tile where each of its rows is a line of the matrix."""
     for lane in range(LANES):
         line = _line(metric, int(rows[at + lane]), stride)
         for step in range(0, end - begin, 8):  # the next tile's
@@ -69,8 +71,9 @@ def _by_lane(metric: Any, rows: Any, at: int, columns: Any, begin: int, end: int
 
 
 @fill.of(m.Lookup)
-def _(metric: Any, rows: Any, at: int, columns: Any, d: int, begin: int, end: int, tile: Any) -> None:
-    own, stride = load(rows, at), max(metric.row_stride, metric.column_stride)
+def _fill_lookup(metric: Any, rows: Any, at: int, columns: Any, d: int, begin: int, end: int, tile: Any) -> None:
+    own = load(rows, at)
+    stride = max(metric.row_stride, metric.column_stride)
     by_lane = metric.column_stride == 1  # as stored; below the diagonal of a symmetric matrix, the other way round
     mixed = False
     if metric.layout >= m.SYMMETRIC:
@@ -78,7 +81,8 @@ def _(metric: Any, rows: Any, at: int, columns: Any, d: int, begin: int, end: in
         for j in range(begin, end):
             low, high = min(low, columns[j]), max(high, columns[j])
         below = lowest(own) > high
-        by_lane, mixed = by_lane != below, not below and bits(own >= low) != 0
+        by_lane = by_lane != below
+        mixed = not below and bits(own >= low) != 0
     if mixed:
         for lane in range(LANES):
             for j in range(begin, end):
@@ -88,12 +92,13 @@ def _(metric: Any, rows: Any, at: int, columns: Any, d: int, begin: int, end: in
     else:
         _by_column(metric, rows, at, columns, begin, end, stride, tile)
     for j in range(begin, end):
-        place, diagonal = (j - begin) * LANES, -1 if metric.layout == m.RECTANGLE else columns[j]
+        place = (j - begin) * LANES
+        diagonal = -1 if metric.layout == m.RECTANGLE else columns[j]
         store(tile, place, select(own == diagonal, 0, maximum(load(tile, place), 0) * metric.scale))
 
 
 @fill_paired.of(m.Lookup)
-def _(metric: Any, rows: Any, columns: Any, d: int, out: Any, place: int) -> None:
+def _fill_paired_lookup(metric: Any, rows: Any, columns: Any, d: int, out: Any, place: int) -> None:
     for lane in range(LANES):
         out[place + lane] = _entry(metric, int(rows[lane]), int(columns[lane]))
     store(out, place, maximum(load(out, place), 0) * metric.scale)

@@ -21,11 +21,13 @@ from gpuclust._engine.device.cpu.lanes import (
     store,
 )
 from gpuclust._engine.sweep import metrics as m
+from gpuclust._engine.sweep.contract import Plan
 from gpuclust._engine.sweep.metrics import Products, WideEuclidean
 
 
 @method
 def start(metric: Any, zero: Any) -> Any:
+    """Returns the state before the first feature."""
     return zero
 
 
@@ -37,6 +39,7 @@ def add(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
 
 @method
 def finish(metric: Any, state: Any) -> Any:
+    """Returns the raw distance from the state after the last feature."""
     return state
 
 
@@ -54,12 +57,16 @@ def at_least(metric: Any, near: Any) -> Any:
 
 @method
 def at_most(metric: Any, far: Any) -> Any:
+    """The highest raw distance of a pair that is at most ``far`` apart in that norm."""
     return far
 
 
 @method
 def fill(metric: Any, rows: Any, at: int, columns: Any, d: int, begin: int, end: int, tile: Any) -> None:
-    """``tile[column - begin][lane]``: raw distances from the packed rows at ``at``. It may write three columns more."""
+    """Writes ``tile[column - begin][lane]``, the raw distances from the packed rows at ``at``.
+
+    Four columns go together, to keep the arithmetic units busy, so it may write up to three columns past ``end``.
+    """
     for j in range(begin, end, 4):
         c0, c1, c2, c3 = j * d, min(j + 1, end - 1) * d, min(j + 2, end - 1) * d, min(j + 3, end - 1) * d
         s0 = s1 = s2 = s3 = start(metric, splat(tile, 0))
@@ -86,70 +93,99 @@ def fill_paired(metric: Any, rows: Any, columns: Any, d: int, out: Any, place: i
 
 
 @inline
+def nearest_in_box(metric: Any, plan: Plan, at: int, node: int) -> Any:
+    """No column under the node has a lower raw distance from the packed rows at ``at``."""
+    bound = splat(plan.boxes, 0)
+    for k in range(plan.n_features):
+        a = load(plan.rows, at + k * LANES)
+        side = 2 * (node * plan.n_features + k)
+        bound = add_to_bound(metric, bound, a, minimum(maximum(a, plan.boxes[side]), plan.boxes[side + 1]), k)
+    return at_least(metric, bound)
+
+
+@inline
+def farthest_in_box(metric: Any, plan: Plan, at: int, node: int) -> Any:
+    """No column under the node has a higher raw distance from the packed rows at ``at``."""
+    bound = zero = splat(plan.boxes, 0)
+    for k in range(plan.n_features):
+        a = load(plan.rows, at + k * LANES)
+        side = 2 * (node * plan.n_features + k)
+        bound = add_to_bound(metric, bound, maximum(a - plan.boxes[side], plan.boxes[side + 1] - a), zero, k)
+    return at_most(metric, bound)
+
+
+@inline
 def _ratio(above: Any, below: Any) -> Any:
+    """The quotient, with 0 for 0 / 0, and a cap so that x / 0 stays finite."""
     return select(above > 0, minimum(above / below, 2.0**60), 0.0)
 
 
 @add.of(m.SquaredEuclidean, WideEuclidean, Products)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+def _add_squared_euclidean(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return fma(a - b, a - b, state)
 
 
 @add.of(m.Manhattan)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+def _add_manhattan(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return state + absolute(a - b)
 
 
 @add.of(m.Chebyshev)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+def _add_chebyshev(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return maximum(state, absolute(a - b))
 
 
 @start.of(m.Minkowski, m.BrayCurtis, m.Arc, m.Gower)
-def _(metric: Any, zero: Any) -> Any:
+def _start_two_sums(metric: Any, zero: Any) -> Any:
     return zero, zero
 
 
 @add.of(m.Minkowski)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
-    (top, total), gap = state, absolute(a - b)
+def _add_minkowski(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    """The state is the largest gap so far and the sum of ``(gap / largest) ** p``, so no power overflows."""
+    top, total = state
+    gap = absolute(a - b)
     share = _ratio(minimum(gap, top), maximum(gap, top))
     power = select(share > 0, exp2(metric.p * log2(share)), 0.0)
     return maximum(gap, top), select(gap > top, fma(total, power, 1.0), total + power)
 
 
 @finish.of(m.Minkowski)
-def _(metric: Any, state: Any) -> Any:
+def _finish_minkowski(metric: Any, state: Any) -> Any:
     return state[0] * exp2(log2(maximum(state[1], 1.0)) / metric.p)
 
 
 @add.of(m.Canberra)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+def _add_canberra(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return fma(metric.weights[k], _ratio(absolute(a - b), absolute(a) + absolute(b)), state)
 
 
 @add.of(m.BrayCurtis)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+def _add_bray_curtis(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return fma(metric.weights[k], absolute(a - b), state[0]), fma(metric.weights[k], absolute(a + b), state[1])
 
 
 @finish.of(m.BrayCurtis)
-def _(metric: Any, state: Any) -> Any:
+def _finish_bray_curtis(metric: Any, state: Any) -> Any:
     return _ratio(state[0], state[1])
 
 
 @add.of(m.Hamming)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+def _add_hamming(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return select(a != b, state + metric.weights[k], state)
 
 
 @finish.of(m.Hamming)
-def _(metric: Any, state: Any) -> Any:
+def _finish_hamming(metric: Any, state: Any) -> Any:
     return state / metric.total
 
 
 @add.of(m.JensenShannon)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+def _add_jensen_shannon(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    """With u = |a - b| / (a + b), a feature adds (a + b) ((1 + u) ln(1 + u) + (1 - u) ln(1 - u)).
+
+    The two logarithms cancel for a small u, where their series takes over.
+    """
     u = _ratio(absolute(a - b), a + b)
     series = splat(u, 0)
     for power in range(6 if is_single(u) else 12, 0, -1):
@@ -159,38 +195,43 @@ def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
 
 
 @finish.of(m.JensenShannon)
-def _(metric: Any, state: Any) -> Any:
+def _finish_jensen_shannon(metric: Any, state: Any) -> Any:
     return state * 0.25
 
 
 @add.of(m.Arc)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+def _add_arc(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return fma(a - b, a - b, state[0]), fma(a + b, a + b, state[1])
 
 
 @finish.of(m.Arc)
-def _(metric: Any, state: Any) -> Any:
+def _finish_arc(metric: Any, state: Any) -> Any:
     return squared_angle(state[0], state[1])
 
 
 @add_to_bound.of(m.Arc)
-def _(metric: Any, bound: Any, a: Any, b: Any, k: int) -> Any:
+def _add_to_bound_arc(metric: Any, bound: Any, a: Any, b: Any, k: int) -> Any:
     return fma(a - b, a - b, bound)
 
 
 @at_least.of(m.Arc)
-def _(metric: Any, near: Any) -> Any:
+def _at_least_arc(metric: Any, near: Any) -> Any:
     return squared_angle(near, (4 + 2.0**-46) - near)  # the two squared chords add up to 4, but for rounding
 
 
 @at_most.of(m.Arc)
-def _(metric: Any, far: Any) -> Any:
+def _at_most_arc(metric: Any, far: Any) -> Any:
     return squared_angle(far, maximum((4 - 2.0**-46) - far, 0.0))
 
 
 @add.of(m.Gower)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
-    (terms, total), w = state, metric.weights[k]
+def _add_gower(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    """The state is the sum of the terms, and the weight of the usable features among those that can have gaps.
+
+    Every comparison with a gap, which is NaN, is false.
+    """
+    terms, total = state
+    w = metric.weights[k]
     if k < metric.nominal:
         return fma(metric.scales[k], absolute(a - b), terms), total
     if k < metric.numeric_with_gaps:
@@ -198,31 +239,37 @@ def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     if k < metric.nominal_with_gaps:
         gap = absolute(a - b)
         return select(gap >= 0, fma(metric.scales[k], gap, terms), terms), select(gap >= 0, total + w, total)
-    gap, usable = absolute(a - b), a + b > (-math.inf if k < metric.asymmetric else 0.0)
+    gap = absolute(a - b)
+    usable = a + b > (-math.inf if k < metric.asymmetric else 0.0)
     return select(gap > 0, terms + w, terms), select(usable, total + w, total)
 
 
 @finish.of(m.Gower)
-def _(metric: Any, state: Any) -> Any:
+def _finish_gower(metric: Any, state: Any) -> Any:
     total = state[1] + metric.total
     return select(total > 0, minimum(state[0] / total, metric.top), metric.undefined)
 
 
 @start.of(m.Boolean)
-def _(metric: Any, zero: Any) -> Any:
+def _start_boolean(metric: Any, zero: Any) -> Any:
     return zero, zero, zero
 
 
 @add.of(m.Boolean)
-def _(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
-    (both, first, second), w = state, metric.weights[k]
+def _add_boolean(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    """The state is the weighted count of the features that are true in both rows, in the first and in the second."""
+    both, first, second = state
+    w = metric.weights[k]
     return fma(w, ones_in(a & b, both), both), fma(w, ones_in(a, both), first), fma(w, ones_in(b, both), second)
 
 
 @finish.of(m.Boolean)
-def _(metric: Any, state: Any) -> Any:
-    both, only_first, only_second = state[0], state[1] - state[0], state[2] - state[0]
-    differ, crossed = only_first + only_second, only_first * only_second
+def _finish_boolean(metric: Any, state: Any) -> Any:
+    both = state[0]
+    only_first = state[1] - state[0]
+    only_second = state[2] - state[0]
+    differ = only_first + only_second
+    crossed = only_first * only_second
     above, below = differ, splat(both, metric.total)
     if metric.formula == m.DICE:
         below = 2 * both + differ

@@ -50,23 +50,28 @@ def _transposer(side: int) -> Any:
     return transpose
 
 
-_transpose_eight, _transpose_one = _transposer(8), _transposer(1)
+_transpose_eight = _transposer(8)
+_transpose_one = _transposer(1)
 
 
 @inline
 def pack_vector(data: Any, d: int, rows: Any, ahead: int, packed: Any, at: int) -> None:
-    """``rows`` are int32 lanes. The vector of rows from row ``ahead`` on is fetched meanwhile."""
-    for first in range(0, d if d >= 8 else 0, 8):
+    """Packs the rows whose numbers are in the int32 lanes ``rows``, and fetches those from row ``ahead`` on."""
+    if d < 8:
+        for feature in range(d):
+            _transpose_one(data, d, rows, feature, packed, at + feature * LANES)
+        return
+    for first in range(0, d, 8):
         for part in range(0, 8 * LANES, 8):
             prefetch(data, ahead * d + first * LANES + part)
         feature = min(first, d - 8)
         _transpose_eight(data, d, rows, feature, packed, at + feature * LANES)
-    for feature in range(d if d < 8 else 0):
-        _transpose_one(data, d, rows, feature, packed, at + feature * LANES)
 
 
 def pack_rows(rows: Array, row_bounds: Array, size: int) -> Array:
-    (n, d), n_groups = rows.shape, len(row_bounds) - 1
+    """Returns all rows packed, in groups of ``size`` places."""
+    n, d = rows.shape
+    n_groups = len(row_bounds) - 1
     packed = aligned(n_groups * size * d, rows.dtype)
 
     def part(begin: int, end: int) -> None:
@@ -80,7 +85,8 @@ def pack_rows(rows: Array, row_bounds: Array, size: int) -> Array:
 def _pack(data: Any, n: int, d: int, bounds: Any, n_groups: int, group_size: int, packed: Any) -> None:
     """``packed[group][row / LANES][feature][lane]``. A short vector repeats the group's last row."""
     for group in range(n_groups):
-        first, end = bounds[group], min(bounds[group + 1], n)
+        first = bounds[group]
+        end = min(bounds[group + 1], n)
         for row in range(first, end, LANES):
             rows = minimum(lane_numbers() + row, end - 1)
             pack_vector(data, d, rows, row + LANES, packed, (group * group_size + row - first) * d)

@@ -16,10 +16,12 @@ from gpuclust._engine.sweep.metrics import Metric
 
 
 def paired(metric: Metric, data: Array, first: Array, second: Array, dtype: Any) -> Array:
-    d, struct = data.shape[1], marshal(metric, dtype)
+    d = data.shape[1]
+    struct = marshal(metric, dtype)
 
     def part(begin: int, end: int) -> Array:
-        raw, (a, b) = np.empty(end - begin + LANES, dtype), np.empty((2, d * LANES), data.dtype)
+        raw = np.empty(end - begin + LANES, dtype)
+        a, b = np.empty((2, d * LANES), data.dtype)
         _measure_pairs(struct, data, d, first[begin:end], second[begin:end], end - begin, a, b, raw)
         return raw[: end - begin]
 
@@ -35,5 +37,6 @@ def _measure_pairs(
         for lane in range(LANES):
             pair = min(place + lane, count - 1)
             for k in range(d):
-                a[k * LANES + lane], b[k * LANES + lane] = data[first[pair] * d + k], data[second[pair] * d + k]
+                a[k * LANES + lane] = data[first[pair] * d + k]
+                b[k * LANES + lane] = data[second[pair] * d + k]
         fill_paired(metric, a, b, d, raw, place)

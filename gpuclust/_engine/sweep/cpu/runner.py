@@ -37,7 +37,8 @@ class CpuRunner:
         tile = tiles.narrow
         leaf = 32 if pruned and items.n_features <= FEW_FEATURES else 64
         if is_wide(items):
-            tile, leaf = tiles.wide, wide.LEAF
+            tile = tiles.wide
+            leaf = wide.LEAF
         elif isinstance(items.metric, Sparse):
             tile = tiles.sparse
         elif isinstance(items.metric, Lookup):
@@ -64,7 +65,7 @@ class CpuRunner:
         def worker() -> None:
             own = [_scratch(plan, dtype, k) for _ in range(team)]
             scratches = tuple(own * (wide.TEAM // team) if is_wide_form else own)  # its length is part of its type
-            sweep.fold(*structs, scratches, counter, n_tasks, run, team)
+            sweep.fold(*structs, scratches, marshal(sweep.Schedule(counter, n_tasks, run, team), dtype))
 
         if work < INLINE_WORK:
             worker()
@@ -87,5 +88,6 @@ def _scratch(plan: Plan, dtype: np.dtype, k: int) -> Scratch:
         pool_keys=aligned(2 * k * LANES, np.int32),
         listed=aligned(plan.leaf_size + LANES, np.int32),
         dots=aligned(8 * LANES, np.int32),
+        pause=aligned(2, np.int64),
     )
     return marshal(scratch, dtype)

@@ -1,4 +1,4 @@
-"""Direct differences over many features, with the bits of ``metrics.fill``, and the shapes of their sweeps."""
+"""Direct differences over many features, with the bits of ``metrics.fill``."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from gpuclust._engine.sweep.contract import Plan
 LEAF = 128
 """A box test costs as much as eight columns of products, so this keeps it cheap where nothing can be skipped."""
 TEAM = 4
-"""Tasks that share each leaf of columns. One vector of rows alone would wait for memory half of the time."""
+"""This many tasks share each leaf of columns. One vector of rows alone would wait for memory half of the time."""
 
 
 def team_size(plan: Plan, tasks_per_thread: int, itemsize: int) -> int:
-    """It changes no result, so it may follow from the threads."""
+    """Teams pay only where the columns outgrow the cache. They change no result, so they may depend on the threads."""
     is_cached = plan.n_columns * plan.n_features * itemsize <= 2**20
     return 1 if is_cached or plan.pruned or plan.group_size > LANES or tasks_per_thread < 4 * TEAM else TEAM
 
 
 @inline
 def list_columns(listed: Any, begin: int, end: int) -> None:
-    """The last one repeats, to fill a register tile."""
+    """Lists the columns from ``begin`` to ``end``. The last one repeats, to fill a register tile."""
     for place in range(0, end - begin + 7, LANES):
         store(listed, place, minimum(lane_numbers() + (begin + place), end - 1))
 
