@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -11,7 +11,8 @@ from gpuclust._input import Arrays, Source, arrays_for, public_call
 from gpuclust._input.calls import native_state
 from gpuclust._input.checks import read_metric_params
 from gpuclust._input.coding import Coding
-from gpuclust._input.columns import is_frame
+from gpuclust._input.columns import column_names, is_frame, is_records
+from gpuclust._input.names import check_column_order, records_in_order
 from gpuclust._input.sparse_rows import takes_sparse
 from gpuclust._space import Space
 from gpuclust.storage import Stored
@@ -25,6 +26,9 @@ class Clusterer(ClusterMixin, Stored, BaseEstimator):
     n_jobs: int | None
     verbose: int = 0  # also for stored models that lack it
     _coding: Coding | None = None
+    _column_names: list[str] | None = None
+    _source_options: ClassVar[dict[str, Any]] = {}
+    """What the method accepts beyond the usual, as keywords of ``Source``."""
     _way_out_for_distances = "Pass metric='precomputed'."
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -47,50 +51,82 @@ class Clusterer(ClusterMixin, Stored, BaseEstimator):
         return tags
 
     def _read(self, arrays: Arrays, X: Any, *, directed: bool = False) -> Source:
-        if is_frame(X):  # names that scikit-learn refuses should not cost a fit
+        if is_frame(X):  # Names that scikit-learn refuses should not cost a fit.
             validate_data(BaseEstimator(), X, skip_check_array=True)
-        source = Source(arrays, X, self.metric, self._metric_options(), directed=directed)
+        source = Source(arrays, X, self.metric, self._metric_options(), directed=directed, **self._source_options)
         source.warn_if_distances(self._way_out_for_distances)
+        names = column_names(X)
+        self._column_names = names and [str(name) for name in names]
         return source
 
     def _remember(self, X: Any, source: Source, subset: Any = None) -> None:
         """Keeps what new rows are measured against."""
         validate_data(self, X, skip_check_array=True)
         self.n_features_in_ = source.n_features
-        self._rows, self._affine, self._coding = source.rows(subset), source.affine, source.coding
-        self._metric, self._metric_params = self.metric, self._metric_options() | source.settled_options
+        self._rows = source.rows(subset)
+        self._affine = source.affine
+        self._coding = source.coding and source.coding_for(self._rows)
+        self._metric = self.metric
+        self._metric_params = self._metric_options() | source.settled_options
 
     def _metric_options(self) -> dict[str, Any]:
-        """A copy of ``metric_params``. As in scikit-learn, a parameter ``p`` serves the Minkowski metric alone."""
+        """Returns a copy of ``metric_params``. As in scikit-learn, a parameter ``p`` serves Minkowski alone."""
         takes_p = isinstance(self.metric, str) and self.metric in ("minkowski", "p") and hasattr(self, "p")
         return ({"p": self.p} if takes_p else {}) | read_metric_params(self.metric_params)
 
     def _nearest_fitted(self, X: Any, values: Any, among: Any = None) -> Any:
-        """``values`` at the nearest fitted row of each row of X, or the nearest of rows ``among``; on X's device."""
+        """Returns ``values`` at the nearest fitted row of each row of X, or at the nearest of rows ``among``."""
         with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             rows, columns = self._beside_fitted(arrays, X)
             values = arrays.asarray(values)
             if among is not None:
                 among = arrays.asarray(among)
-                columns, values = columns.take(among), arrays.take(values, among)
+                columns = columns.take(among)
+                values = arrays.take(values, among)
             return arrays.take(values, rows.nearest(columns)[1])
 
     def _beside_fitted(self, arrays: Arrays, X: Any) -> tuple[Space, Space]:
-        """The spaces of new rows and of the remembered ones. A precomputed X has a column for every fitted row."""
-        fitted = range(self.n_features_in_) if self._rows is None else self._rows
-        metric, options = self._metric_of_two_rows(), self._metric_params
-        return self._beside(arrays, X, fitted, metric=metric, options=options, affine=self._affine, coding=self._coding)
+        """Returns the spaces of new rows and of the remembered ones."""
+        return _both_spaces(self._source_beside_fitted(arrays, X))
 
-    def _beside(self, arrays: Arrays, X: Any, kept: Any, **settings: Any) -> tuple[Space, Space]:
-        """The spaces of new rows, whose columns must be those of the fit, and of rows that the model has kept."""
+    def _source_beside_fitted(self, arrays: Arrays, X: Any) -> Source:
+        """Reads new rows as X and the remembered ones as Y. A precomputed X has a column for every fitted row."""
+        return Source(
+            arrays,
+            self._with_fitted_columns(X),
+            self._metric_of_two_rows(),
+            self._metric_params,
+            Y=range(self.n_features_in_) if self._rows is None else self._rows,
+            affine=self._affine,
+            coding=self._coding,
+            **self._source_options,
+        )
+
+    def _beside(self, arrays: Arrays, X: Any, centres: Any) -> tuple[Space, Space]:
+        """Returns the Euclidean spaces of new rows and of centres that the model has kept."""
+        return _both_spaces(Source(arrays, self._with_fitted_columns(X), Y=centres))
+
+    def _with_fitted_columns(self, X: Any) -> Any:
+        """Checks that new rows have the columns of the fit. Dicts are put into their order."""
+        fitted_names = self._column_names or list(getattr(self, "feature_names_in_", ()))
+        if is_records(X):
+            if not fitted_names:
+                raise ValueError("X is a list of dicts, but the fit had no column names to match their keys with.")
+            return records_in_order(X, fitted_names)
         if len(getattr(X, "shape", ())) == 2 or isinstance(X, list | tuple):
             validate_data(self, X, reset=False, skip_check_array=True)
-        rows, columns = Source(arrays, X, Y=kept, **settings).spaces()
-        assert columns is not None
-        return rows, columns
+        names = column_names(X)  # scikit-learn checks only names that are text.
+        check_column_order(names and [str(name) for name in names], fitted_names, "X and the fitted table")
+        return X
 
     def _metric_of_two_rows(self) -> Any:
         return self._metric
 
     def _check_fitted(self) -> None:
         check_is_fitted(self, "labels_")
+
+
+def _both_spaces(source: Source) -> tuple[Space, Space]:
+    rows, columns = source.spaces()
+    assert columns is not None
+    return rows, columns

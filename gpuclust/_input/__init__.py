@@ -12,6 +12,7 @@ from gpuclust._input.checks import (
     read_random_state,
     warn,
 )
+from gpuclust._input.names import matched_to_columns
 from gpuclust._input.source import Source
 from gpuclust._input.vectors import Labels, read_labels, read_weights
 
@@ -27,6 +28,7 @@ __all__ = [
     "check_number",
     "check_radius",
     "in_callers_type",
+    "matched_to_columns",
     "on_host",
     "public_call",
     "read_labels",

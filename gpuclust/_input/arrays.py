@@ -17,7 +17,7 @@ from gpuclust._engine.device import backend as backends
 from gpuclust._engine.device import vectors
 from gpuclust._engine.device.backend import Backend
 from gpuclust._input.chunked import gathered, like_a_chunk
-from gpuclust._input.columns import NotNumericError, frame_as_numbers, is_frame
+from gpuclust._input.columns import NotNumericError, as_cells, frame_as_numbers, has_masked_rows, is_frame, is_records
 from gpuclust._input.devices import common_backend, configured_backend, is_cupy_sparse, is_sparse
 from gpuclust._input.tensors import imported
 
@@ -151,6 +151,19 @@ class Arrays:
         return [None if a is None else self.backend.np.ascontiguousarray(self.backend.enter(a)) for a in arrays]
 
 
+def holds_samples(value: Any) -> bool:
+    """Recognises ``UncertainObjects``, which are defined in a layer above this one."""
+    return hasattr(type(value), "from_table") and hasattr(value, "samples")
+
+
+def refuse_uncertain_objects(value: Any, name: str) -> None:
+    if holds_samples(value):
+        raise NotNumericError(
+            f"{name} holds uncertain objects, but this call takes rows. Pass objects.means, or kl_divergence(objects) "
+            "with metric='precomputed', or use an estimator of gpuclust.uncertain."
+        )
+
+
 def _is_bfloat16(array: Any) -> bool:
     return array.dtype.kind == "V" and array.dtype.name == "bfloat16"
 
@@ -165,11 +178,12 @@ def _numeric(value: Any, name: str) -> np.ndarray:
         return frame_as_numbers(value, name)
     if is_sparse(value):
         raise NotNumericError(f"{name} is sparse, but must be dense here; pass {name}.toarray().")
-    if np.ma.is_masked(value):
+    refuse_uncertain_objects(value, name)
+    if np.ma.is_masked(value) or (has_masked_rows(value) and any(map(np.ma.is_masked, value))):
         raise ValueError(f"{name} has masked entries; drop or fill the missing values first.")
-    hint = _WAYS_TO_NUMBERS * (name in ("X", "Y"))
+    hint = _WAYS_TO_NUMBERS if name in ("X", "Y") else ""
     try:
-        array = np.asarray(value)
+        array = as_cells(value) if is_records(value) else np.asarray(value)
         array = array.astype(np.float64) if array.dtype == object else array
     except (TypeError, ValueError) as error:
         raise NotNumericError(f"{name} must be a rectangular array of numbers without gaps: {error}.{hint}") from error

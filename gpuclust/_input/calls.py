@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, TypeVar, cast, overload
 import sklearn
 
 from gpuclust._input import chunked
-from gpuclust._input.arrays import on_host
+from gpuclust._input.arrays import holds_samples, on_host
 from gpuclust._input.devices import backend_of, configured_backend, has_device, is_tensor
+from gpuclust._input.names import check_row_order
 from gpuclust._input.tensors import exported, imported
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -48,6 +49,7 @@ def public_call(function: Any = None, /, *, lazy: bool = False, set_output: bool
     parameters = list(inspect.signature(function).parameters)
     is_method = parameters[0] == "self"
     tables = _table_positions(parameters, is_method)
+    vectors = {name: parameters.index(name) for name in ("labels", "sample_weight") if name in parameters}
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -55,6 +57,8 @@ def public_call(function: Any = None, /, *, lazy: bool = False, set_output: bool
         if lazy and len(args) + len(kwargs) == 2 and chunked.is_chunked(given.get("X")):
             return chunked.predict_lazily(args[0], given["X"])
         given = {name: chunked.gathered(table, name) for name, table in given.items()}
+        for name, vector in _pick(vectors, args, kwargs).items():
+            check_row_order(vector, given.get("X"), name)
         caller = _Caller.of(given) if given or not is_method else _Caller.of({"labels_": _fitted_labels(args[0])})
         args, kwargs = _replace(tables, args, kwargs, {name: imported(table) for name, table in given.items()})
         if not is_method:
@@ -127,10 +131,10 @@ def _table_positions(parameters: list[str], is_method: bool) -> dict[str, int]:
     return {} if is_method else {parameters[0]: 0}
 
 
-def _pick(tables: dict[str, int], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """Returns the tables that were passed, by position or by name."""
-    by_position = {name: args[position] for name, position in tables.items() if position < len(args)}
-    by_name = {name: kwargs[name] for name in tables if name in kwargs}
+def _pick(positions: dict[str, int], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Returns those of the named arguments that were passed, by position or by name."""
+    by_position = {name: args[position] for name, position in positions.items() if position < len(args)}
+    by_name = {name: kwargs[name] for name in positions if name in kwargs}
     return {name: table for name, table in (by_position | by_name).items() if table is not None}
 
 
@@ -148,14 +152,9 @@ def _fitted_labels(model: Any) -> Any:
     return originals["labels_"][0] if "labels_" in originals else vars(model).get("labels_")
 
 
-def _holds_samples(value: Any) -> bool:
-    """Recognises ``UncertainObjects``, which are defined in a layer above this one."""
-    return hasattr(type(value), "from_table") and hasattr(value, "samples")
-
-
 def _array_within(table: Any) -> Any:
     """Returns the array that shows where a table is. Uncertain objects hold their samples, or are a list of arrays."""
-    if _holds_samples(table):
+    if holds_samples(table):
         return table.samples
     if isinstance(table, list | tuple) and table and backend_of(table[0]) is not None:
         return table[0]
@@ -163,7 +162,7 @@ def _array_within(table: Any) -> Any:
 
 
 def _moved_to_host(value: Any) -> Any:
-    if not _holds_samples(value):
+    if not holds_samples(value):
         return on_host(value)
     objects = copy.copy(value)
     vars(objects).update(_map_arrays(on_host, vars(value)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -32,6 +32,7 @@ class Column(NamedTuple):
     units: tuple[str, ...]  # what the cells are; none if all are gaps
     values: np.ndarray  # floats, with NaN for a gap: numbers, microseconds, or positions among the levels
     levels: list[Any] | None = None  # of types from the standard library
+    is_category: bool = False  # whether the table itself declares the cells to be categories
 
     @property
     def holds(self) -> str:
@@ -77,17 +78,32 @@ def is_frame(X: Any) -> bool:
     return nw.dependencies.is_into_dataframe(X)
 
 
+def is_records(X: Any) -> bool:
+    """Tells whether X is a list of dicts, each of which is a row."""
+    return isinstance(X, list | tuple) and len(X) > 0 and all(isinstance(row, Mapping) for row in X)
+
+
 def column_names(X: Any) -> list[Any] | None:
-    if nw.dependencies.is_pandas_like_dataframe(X):  # narwhals refuses repeated names
+    if nw.dependencies.is_pandas_like_dataframe(X):  # Narwhals refuses repeated names.
         return list(X.columns)
+    if is_records(X):
+        return list(dict.fromkeys(key for record in X for key in record))
     return nw.from_native(X, eager_only=True).columns if is_frame(X) else None
 
 
-def check_column_order(X: Any, Y: Any) -> None:
-    """Columns are matched by position, which cannot be meant if two frames have the same ones in another order."""
-    first, second = column_names(X), column_names(Y)
-    if first and second and first != second and set(first) == set(second):
-        raise ValueError("X and Y have the same columns in different orders; put them in one order.")
+def has_masked_rows(X: Any) -> bool:
+    """NumPy drops the masks when it joins a list of rows into an array."""
+    return isinstance(X, list | tuple) and any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, X)))
+
+
+def as_cells(rows: Sequence[Any]) -> np.ndarray:
+    """Returns a list of rows as an array of objects. A masked entry, or a key that a dict lacks, becomes None."""
+    if is_records(rows):
+        names = column_names(rows) or []
+        rows = [[record.get(name) for name in names] for record in rows]
+    elif has_masked_rows(rows):
+        rows = [row.tolist() if isinstance(row, np.ma.MaskedArray) else row for row in rows]
+    return np.array(rows, object)
 
 
 def sparse_columns_joined(X: Any) -> Any:
@@ -127,26 +143,41 @@ def stacked(vectors: list[np.ndarray], length: int) -> np.ndarray:
     return np.array(vectors, precision_of_columns(v.dtype for v in vectors)).reshape(len(vectors), length).T
 
 
-def frame_columns(X: Any, name: str) -> list[Column]:
+def frame_columns(X: Any, name: str, skipped: Collection[int] = ()) -> list[Column]:
+    """Reads the columns of a frame. Those at the ``skipped`` positions are not looked at, and come out as gaps."""
     labels = column_names(X) or []
-    X = X.set_axis(range(len(labels)), axis=1) if nw.dependencies.is_pandas_like_dataframe(X) else X
-    found = zip(labels, nw.from_native(X, eager_only=True).iter_columns(), strict=True)
-    return [_from_series(f"Column {label!r} of {name}", series) for label, series in found]
+    if nw.dependencies.is_pandas_like_dataframe(X):
+        X = X.set_axis(range(len(labels)), axis=1)
+    columns = []
+    for position, series in enumerate(nw.from_native(X, eager_only=True).iter_columns()):
+        title = f"Column {labels[position]!r} of {name}"
+        columns.append(_of_gaps(title, len(series)) if position in skipped else _from_series(title, series))
+    return columns
 
 
-def array_columns(array: np.ndarray, name: str) -> list[Column]:
-    """Those of a 2-D array of any type, which may be masked."""
+def array_columns(
+    array: np.ndarray, name: str, skipped: Collection[int] = (), labels: Sequence[Any] | None = None
+) -> list[Column]:
+    """As ``frame_columns``, for a 2-D array of any type, which may be masked."""
     columns = []
     for position, vector in enumerate(array.T):
-        title = f"Column {position} of {name}"
-        if vector.dtype.kind in "Mm":
-            columns.append(_from_times(title, np.ma.filled(vector, vector.dtype.type("NaT", "s")), zoned=False))
-        elif vector.dtype.kind == "f":
-            columns.append(_from_numbers(title, np.ma.filled(vector, np.nan)))
-        else:  # in an array of strings, NumPy may have turned numbers into text
-            column = _from_cells(title, vector.tolist())
-            columns.append(column._replace(kind=None) if vector.dtype.kind in "US" else column)
+        title = f"Column {position if labels is None else labels[position]!r} of {name}"
+        columns.append(_of_gaps(title, len(vector)) if position in skipped else _from_vector(title, vector))
     return columns
+
+
+def _of_gaps(title: str, length: int) -> Column:
+    return _from_numbers(title, np.full(length, np.nan, np.float32))  # The narrow type leaves the table's as it is.
+
+
+def _from_vector(title: str, vector: np.ndarray) -> Column:
+    if vector.dtype.kind in "Mm":
+        return _from_times(title, np.ma.filled(vector, vector.dtype.type("NaT", "s")), zoned=False)
+    if vector.dtype.kind == "f":
+        return _from_numbers(title, np.ma.filled(vector, np.nan))
+    column = _from_cells(title, [None if cell is np.ma.masked else cell for cell in vector.tolist()])
+    # In an array of strings, NumPy may have turned numbers into text.
+    return column._replace(kind=None) if vector.dtype.kind in "US" else column
 
 
 def _from_series(title: str, series: Any) -> Column:
@@ -164,7 +195,8 @@ def _from_series(title: str, series: Any) -> Column:
     if dtype not in (nw.Categorical, nw.Enum):
         return _from_cells(title, series.to_list())
     order = _order(series)
-    return _from_cells(title, series.to_list(), order or ())._replace(kind="ordinal" if order else "nominal")
+    column = _from_cells(title, series.to_list(), order or ())
+    return column._replace(kind="ordinal" if order else "nominal", is_category=True)
 
 
 def _order(series: Any) -> list[Any] | None:
@@ -213,6 +245,8 @@ def _level(cell: Any) -> tuple[Any, str, str | None]:
         cell = (cell.astype(f"{cell.dtype.kind}8[us]") if cell.dtype.kind in "Mm" else cell).item()
     if isinstance(cell, Real | Decimal):
         return cell, NUMBERS, "nominal" if isinstance(cell, bool) else "numeric"
+    if hasattr(cell, "start_time"):  # A period of pandas counts as the moment at which it starts.
+        cell = cell.start_time
     if isinstance(cell, dt.time):
         cell = dt.datetime.combine(_ORIGINS[DATES], cell, None) - _ORIGINS[DATES]
     elif type(cell) is dt.date:

@@ -22,6 +22,10 @@ VANISHING = -77
 """The squared difference of two float32 values below this binary exponent rounds to zero."""
 
 
+class NotFiniteError(ValueError):
+    """A table holds NaN or inf."""
+
+
 class Rows(NamedTuple):
     data: Any  # native, C-contiguous, finite
     extent: Extent
@@ -55,12 +59,14 @@ def check_widths(widths: Sequence[int]) -> int:
 def finite_extent(backend: Backend, data: Any, name: str, given: Any = None) -> Extent:
     """If the data were ``given`` as a frame, an error names the column."""
     extent = backend.extent(data)
-    for column in np.flatnonzero(~(np.isfinite(extent.low) & np.isfinite(extent.high))).tolist():
-        kind, names = "NaN" if bool(backend.np.isnan(data[:, column]).any()) else "inf", column_names(given)
-        place = "it" if names is None else f"column {names[column]!r}"
-        hint = " Only metric='gower' takes gaps." if names and kind == "NaN" else ""
-        raise ValueError(f"{name} must be finite, but {place} contains {kind}. Drop those rows or fill them in.{hint}")
-    return extent
+    is_finite = np.isfinite(extent.low) & np.isfinite(extent.high)
+    if is_finite.all():
+        return extent
+    column, names = int(is_finite.argmin()), column_names(given)
+    kind = "NaN" if bool(backend.np.isnan(data[:, column]).any()) else "inf"
+    place = "it" if names is None else f"column {names[column]!r}"
+    hint = " Only metric='gower' takes gaps." if names and kind == "NaN" else ""
+    raise NotFiniteError(f"{name} must be finite, but {place} contains {kind}. Drop those rows or fill them in.{hint}")
 
 
 def read_rows(arrays: Arrays, X: Any, name: str) -> Rows:

@@ -2,223 +2,155 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.vectors import distinct_rows
-from gpuclust._engine.reductions.distances import distances
+from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Gower
 from gpuclust._input import coding as codings
+from gpuclust._input import gaps
 from gpuclust._input.arrays import Arrays, on_host
-from gpuclust._input.checks import check_choice, check_number, warn
+from gpuclust._input.checks import check_choice, check_number
 from gpuclust._input.coding import Coding
-from gpuclust._input.columns import Column, array_columns, column_names, frame_columns, is_frame
+from gpuclust._input.columns import Column, array_columns, as_cells, column_names, frame_columns, is_frame
 from gpuclust._input.dense import Rows, check_table, check_widths, precision_of
+from gpuclust._input.names import per_column
 from gpuclust._input.transforms import Affine
 
 TYPES = ("numeric", "ordinal", "nominal", "asymmetric")
 FARTHEST = 2.0**40
-"""How many of the fitted ranges a new value may lie away."""
+"""How many of the fitted ranges a new value may lie away. Sums of such terms still fit into float32."""
+
+# The compiled metric reads the columns in these runs, so that it chooses a formula once for each run.
+_NUMERIC, _NOMINAL, _NUMERIC_WITH_GAPS, _NOMINAL_WITH_GAPS, _ASYMMETRIC = range(5)
 
 
 def read(
     arrays: Arrays, given: dict[str, Any], options: dict[str, Any], fitted: Coding | None
 ) -> tuple[list[Rows], Coding, dict[str, Any]]:
-    """The named tables as numbers with NaN for the gaps, their coding, and a type and a weight per column.
+    """Returns the named tables as numbers with NaN for the gaps, their coding, and the options in full.
 
-    With the coding of a fit, Y is in that coding already.
+    A column of weight 0 is not read, and becomes all gaps. With the coding of a fit, Y is in that coding already.
     """
-    if fitted is not None:
-        given = given | {"X": _encode(arrays, given["X"], fitted)}
-    mixed = any(map(_is_mixed, given.values()))
-    tables: list[Any] = [
-        _columns(table, name) if mixed else _array(arrays, table, name) for name, table in given.items()
-    ]
-    d = check_widths([len(table) if mixed else table.shape[1] for table in tables])
-    names = next(filter(None, map(column_names, given.values())), None) or list(range(d))
-    types, weights = (_per_column(option, options.get(option), names) for option in ("types", "weights"))
+    given = {name: _as_table(arrays, table, name) for name, table in given.items()}
+    width = check_widths([table.shape[1] for table, _ in given.values()])
+    names = next((names for _, names in given.values() if names), list(range(width)))
+    types, weights = _read_options(options, names)
+    skipped = [position for position, weight in enumerate(weights) if not weight]
+
+    tables = {name: table for name, (table, _) in given.items()}
+    if fitted is not None and (_is_mixed(tables["X"]) or not codings.is_identity(fitted)):
+        (tables["X"],) = codings.encode([_columns(tables["X"], "X", names, skipped)], fitted, fitted=True)
+    if any(map(_is_mixed, tables.values())):
+        columns = [_columns(table, name, names, skipped) for name, table in tables.items()]
+        coding = codings.learn(columns, types)
+        tables = dict(zip(tables, codings.encode(columns, coding, fitted=False), strict=True))
+    else:
+        coding = codings.of_numbers(types)
+    types = [kind for kind, _, _ in coding]
+    rows = [_checked(arrays.backend, table, name, names, types, skipped) for name, table in tables.items()]
+    return rows, coding, {"types": types, "weights": weights, "min_present": gaps.read_min_present(options)}
+
+
+def _read_options(options: dict[str, Any], names: list[Any]) -> tuple[list[Any], list[float]]:
+    """Returns a type, which may be None, and a weight for each column."""
+    types = per_column("types", options.get("types"), names)
     for kind in types:
         check_choice("Each of types", kind, (*TYPES, None))
-    weights = [check_number("Each of weights", 1 if w is None else w, at_least=0) for w in weights]
+    given = per_column("weights", options.get("weights"), names)
+    weights = [check_number("Each of weights", 1 if weight is None else weight, at_least=0) for weight in given]
     if not any(weights):
         raise ValueError("weights must have a positive entry.")
-    types = [kind or (None if w else "nominal") for kind, w in zip(types, weights, strict=True)]  # which takes anything
-    coding = codings.learn(tables, types) if mixed else codings.of_numbers(types)
-    matrices = codings.encode(tables, coding, fitted=False) if mixed else tables
-    types = [kind for kind, _, _ in coding]
-    rows = [_checked(arrays, matrix, name, names, types) for name, matrix in zip(given, matrices, strict=True)]
-    return rows, coding, {"types": types, "weights": weights}
+    return types, weights
 
 
-def _encode(arrays: Arrays, X: Any, coding: Coding) -> Any:
-    """New rows, in the coding of the fitted ones."""
+def _as_table(arrays: Arrays, X: Any, name: str) -> tuple[Any, list[Any] | None]:
+    """Returns a frame, a host array of mixed cells or a native array of numbers; and the names of its columns."""
+    names = column_names(X)
+    if isinstance(X, list | tuple):
+        X = as_cells(X)
+    if hasattr(X, "shape"):  # One column or row of a frame should be told that it is not a table.
+        check_table(X, name)
     if not _is_mixed(X):
-        X = _array(arrays, X, "X")
-        if codings.is_identity(coding):
-            return X
-    columns = _columns(X, "X")
-    check_widths([len(columns), len(coding)])
-    return codings.encode([columns], coding, fitted=True)[0]
+        X = arrays.native(X, name)
+        check_table(X, name)
+    return X, names
 
 
 def _is_mixed(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return X.dtype.kind in "OUSMm" or np.ma.is_masked(X)
-    return isinstance(X, list | tuple) or is_frame(X)
+    return is_frame(X)
 
 
-def _array(arrays: Arrays, X: Any, name: str) -> Any:
-    if hasattr(X, "shape"):  # one column or row of a frame should be told that it is not a table
-        check_table(X, name)
-    check_table(array := arrays.native(X, name), name)
-    return array
-
-
-def _columns(X: Any, name: str) -> list[Column]:
+def _columns(X: Any, name: str, names: list[Any], skipped: list[int]) -> list[Column]:
     if is_frame(X):
-        check_table(X, name)
-        return frame_columns(X, name)
-    array = np.array(X, object) if isinstance(X, list | tuple) else np.asanyarray(on_host(X))
-    check_table(array, name)
-    return array_columns(array, name)
+        return frame_columns(X, name, skipped)
+    return array_columns(np.asanyarray(on_host(X)), name, skipped, names)
 
 
-def _per_column(option: str, value: Any, names: list[Any]) -> list[Any]:
-    """From an entry per column, or a mapping from the names or positions of some; None for the others."""
-    if value is None or hasattr(value, "keys"):
-        entries: list[Any] = [None] * len(names)
-        for key, entry in dict(value if value is not None else {}).items():
-            places = [place for place, name in enumerate(names) if name == key]
-            if not (places or (isinstance(key, Integral) and 0 <= int(key) < len(names))):
-                raise ValueError(f"{option} names the column {key!r}, which X does not have.")
-            for place in places or [key]:
-                entries[place] = entry
-        return entries
-    array = np.asarray(on_host(value), object)
-    if array.shape != (len(names),):
-        raise ValueError(
-            f"{option} must be a dict, or have an entry for each of the {len(names)} columns; got {value!r}."
-        )
-    return array.tolist()
-
-
-def _checked(arrays: Arrays, matrix: Any, name: str, names: list[Any], types: list[str]) -> Rows:
-    backend, xp = arrays.backend, arrays.backend.np
+def _checked(backend: Backend, matrix: Any, name: str, names: list[Any], types: list[str], skipped: list[int]) -> Rows:
+    xp = backend.np
     data = xp.ascontiguousarray(xp.asarray(matrix), precision_of(matrix))
-    if bool((infinite := xp.isinf(data)).any()):
-        column = names[int(infinite.any(axis=0).argmax())]
-        raise ValueError(f"Column {column!r} of {name} contains inf. Values must be finite, or NaN for a gap.")
-    if len(places := np.flatnonzero(np.array(types) == "asymmetric")):
-        flags = data.take(xp.asarray(places), axis=1)
-        for place in places[backend.to_host(((flags != 0) & (flags != 1) & (flags == flags)).any(axis=0))]:
-            raise ValueError(f"Column {names[place]!r} of {name} is 'asymmetric', so it must hold booleans or 0 and 1.")
-    return Rows(data, backend.extent(data))
+    if skipped:  # A model keeps these rows, and must not keep what it does not need.
+        data = data.copy()
+        data[:, xp.asarray(skipped)] = np.nan
+    rows = gaps.read_with_gaps(backend, data, name, names)
+    asymmetric = np.flatnonzero(np.array(types) == "asymmetric")
+    if len(asymmetric):
+        flags = data.take(xp.asarray(asymmetric), axis=1)
+        is_wrong = backend.to_host(((flags != 0) & (flags != 1) & ~xp.isnan(flags)).any(axis=0))
+        if is_wrong.any():
+            column = names[asymmetric[is_wrong][0]]
+            raise ValueError(f"Column {column!r} of {name} is 'asymmetric', so it must hold booleans or 0 and 1.")
+    return rows
 
 
 def build(
-    backend: Backend, options: dict[str, Any], tables: Sequence[Any], weights: Any, ranges: Affine | None
+    backend: Backend, options: dict[str, Any], tables: Sequence[Array], weights: Array | None, ranges: Affine | None
 ) -> tuple[list[Items], Affine]:
-    """Items in which a pair without a usable column is at 0, and the lows and highs that set the columns' ranges."""
-    xp, dtype = backend.np, np.result_type(*(table.dtype for table in tables))
-    low, high, gaps = _observed(backend, tables)
-    if ranges is None:
-        ranges = (*((low, high) if weights is None else _observed(backend, [tables[0][weights > 0]])[:2]), None)
-    types, w = np.array(options["types"]), np.array(options["weights"])
-    runs = np.where(types == "asymmetric", 4, (types == "nominal") + 2 * gaps)
-    order = np.flatnonzero(w)[np.argsort(runs[w > 0], kind="stable")]
-    starts, numeric = np.searchsorted(runs[order], range(1, 5)).tolist(), np.isin(runs[order], (0, 2))
-    w = np.ldexp(w[order], -math.frexp(w.max())[1]).astype(dtype)
-
-    # A power of two brings each range near 1 without rounding, so that equal differences stay equal.
-    fitted, present = ranges[1][order] / 2 - ranges[0][order] / 2, high[order] / 2 - low[order] / 2  # half ranges
-    spread, reach = numeric & (fitted > 0), 1.0
-    mantissas, exponents = np.frexp(np.where(spread, fitted, np.maximum(-low, high)[order] * numeric))
-    if (beyond := spread & (present > fitted)).any():
-        if (too_far := beyond & (present / FARTHEST > fitted)).any():
-            raise ValueError(f"Column {order[too_far][0]} of X has a value too far outside the range of the fit.")
-        reach = float((present[beyond] / fitted[beyond]).max()) * (1 + 1e-5)
-    scales = np.where(spread, w / np.where(spread, 2 * mantissas, 1), 0).astype(dtype)
-    total = float(np.cumsum(w)[starts[1] - 1]) if starts[1] else 0.0  # added in the order that the kernels use
-    metric = Gower(xp.asarray(w), xp.asarray(scales), total, reach, 0.0, *starts)
-    order, exponents = xp.asarray(order), xp.asarray(-exponents)
-    data = [xp.ldexp(table.take(order, axis=1).astype(dtype, copy=False), exponents) for table in tables]
-    return [Items(backend, metric, xp.ascontiguousarray(table), dtype, ceiling=reach) for table in data], ranges
-
-
-def _observed(backend: Backend, tables: Sequence[Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Per column its lowest and highest value, or zeros if it has none, and whether it has a gap."""
+    """Returns items in which a pair without a usable column is at 0, and the lows and highs that set the ranges."""
     xp = backend.np
-    data = tables[0] if len(tables) == 1 else xp.concatenate(tables)
-    low, high, _ = backend.extent(data)
-    if (gaps := ~(np.isfinite(low) & np.isfinite(high))).any():
-        missing = xp.isnan(data)
-        low = backend.to_host(xp.where(missing, np.inf, data).min(axis=0)).astype(np.float64)
-        high = backend.to_host(xp.where(missing, -np.inf, data).max(axis=0)).astype(np.float64)
-    return np.where(low <= high, low, 0), np.where(low <= high, high, 0), gaps
+    dtype = np.result_type(*(table.dtype for table in tables))
+    low, high, has_gap = gaps.observed_ranges(backend, tables)
+    if ranges is None and weights is not None:
+        ranges = (*gaps.observed_ranges(backend, [tables[0][weights > 0]])[:2], None)
+    ranges = ranges or (low, high, None)
+
+    types = np.array(options["types"])
+    runs = np.where(types == "nominal", _NOMINAL, _NUMERIC) + has_gap * _NUMERIC_WITH_GAPS
+    runs[types == "asymmetric"] = _ASYMMETRIC
+    used = np.flatnonzero(options["weights"])
+    order = used[np.argsort(runs[used], kind="stable")]
+    run_starts = np.searchsorted(runs[order], range(_NOMINAL, _ASYMMETRIC + 1)).tolist()
+    w = np.array(options["weights"])[order]
+    w = np.ldexp(w, -math.frexp(w.max())[1]).astype(dtype)
+    n_without_gaps = run_starts[1]
+    total = float(np.cumsum(w)[n_without_gaps - 1]) if n_without_gaps else 0.0  # It is added up as the kernels do.
+
+    # Ranges are halved, since a whole one can overflow. A power of two then brings each near 1 without rounding, so
+    # that equal differences stay equal.
+    is_numeric = np.isin(runs[order], (_NUMERIC, _NUMERIC_WITH_GAPS))
+    half_ranges = ranges[1][order] / 2 - ranges[0][order] / 2
+    varies = is_numeric & (half_ranges > 0)
+    mantissas, exponents = np.frexp(np.where(varies, half_ranges, np.maximum(-low, high)[order] * is_numeric))
+    scales = np.where(varies, w / np.where(varies, 2 * mantissas, 1), 0).astype(dtype)
+    top = _largest_term((high / 2 - low / 2)[order][varies], half_ranges[varies], order[varies])
+
+    metric = Gower(xp.asarray(w), xp.asarray(scales), total, top, 0.0, *run_starts)
+    columns = (table.take(xp.asarray(order), axis=1).astype(dtype, copy=False) for table in tables)
+    data = [xp.ascontiguousarray(xp.ldexp(table, xp.asarray(-exponents))) for table in columns]
+    return [Items(backend, metric, table, dtype, ceiling=top) for table in data], ranges
 
 
-def settle_undefined(items: list[Items], subset: Any, *, allowed: bool) -> list[Items]:
-    """Refuses a pair that has no usable column or, if such are ``allowed``, warns and puts it at NaN."""
-    metric = items[0].metric
-    assert isinstance(metric, Gower)
-    marked = [dataclasses.replace(part, metric=metric._replace(undefined=math.nan)) for part in items]
-    if metric.total or (pair := _undefined_pair(marked, metric.asymmetric)) is None:
-        return items
-    i, j = pair if subset is None else (int(subset[row]) for row in pair)
-    rows = f"Row {i} of X and row {j} of Y, or of the fitted rows," if len(items) > 1 else f"Rows {i} and {j} of X"
-    problem = f"{rows} have no column that Gower can compare: each is missing in one, or is asymmetric and 0 in both."
-    if not allowed:
-        raise ValueError(f"{problem} Drop such rows, or fill some of the gaps in.")
-    warn(f"{problem} Their distance, and any other such, is NaN.", RuntimeWarning)
-    return marked
-
-
-def _undefined_pair(items: list[Items], n_symmetric: int) -> tuple[int, int] | None:
-    """Measures only the rows in doubt, and of those with the same gaps and zeros only one.
-
-    Two rows that each have most of the symmetric columns share one, and a 1 in an asymmetric column without gaps
-    counts against every row.
-    """
-    backend, xp = items[0].backend, items[0].backend.np
-    gaps = [xp.isnan(part.data) for part in items]
-    whole = ~xp.concatenate([part[:, n_symmetric:] for part in gaps]).any(axis=0)
-    doubts = [
-        (2 * missing[:, :n_symmetric].sum(axis=1) >= n_symmetric)
-        & ~((part.data[:, n_symmetric:] == 1) & whole).any(axis=1)
-        for part, missing in zip(items, gaps, strict=True)
-    ]
-    if not any(bool(doubt.any()) for doubt in doubts):
-        return None
-    patterns = [_patterns(part, missing, n_symmetric) for part, missing in zip(items, gaps, strict=True)]
-    for side, (firsts, twins) in enumerate(patterns):
-        others, doubtful = patterns[side - 1][0], xp.flatnonzero(doubts[side].take(firsts))
-        columns, step = items[side - 1].take(others), backend.block_length(16 * len(others))
-        for begin in range(0, len(doubtful), step):
-            places = doubtful[begin : begin + step]
-            rows = (twins if len(items) == 1 else firsts).take(places)
-            undefined = xp.isnan(distances(items[side].take(rows), columns))
-            if len(items) == 1:
-                undefined &= rows[:, None] != others
-            if bool(undefined.any()):
-                line, place = divmod(int(undefined.argmax()), len(others))
-                i, j = int(rows[line]), int(others[place])
-                return (j, i) if side or (len(items) == 1 and j < i) else (i, j)
-    return None
-
-
-def _patterns(items: Items, gaps: Any, n_symmetric: int) -> tuple[Any, Any]:
-    """The first and the last row with each pattern of gaps and asymmetric values."""
-    xp, rows = items.backend.np, items.backend.np.arange(len(items), dtype=np.int32)
-    pattern = gaps.astype(np.int32)
-    pattern[:, n_symmetric:] += 2 * (items.data[:, n_symmetric:] == 1)
-    firsts, places = distinct_rows(items.backend, pattern) or (rows, rows)
-    lasts = xp.zeros(len(firsts), np.int32)
-    xp.maximum.at(lasts, places, rows)
-    return firsts, lasts
+def _largest_term(present: np.ndarray, fitted: np.ndarray, columns: np.ndarray) -> float:
+    """Returns 1, or more if the present values span more than the ranges of a fit."""
+    is_too_far = present / FARTHEST > fitted
+    if is_too_far.any():
+        raise ValueError(f"Column {columns[is_too_far][0]} of X has a value too far outside the range of the fit.")
+    return float((present / fitted).max()) * (1 + 1e-5) if (present > fitted).any() else 1.0

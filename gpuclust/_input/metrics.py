@@ -15,6 +15,7 @@ from gpuclust._input import transforms
 from gpuclust._input.arrays import Arrays
 from gpuclust._input.checks import check_number
 from gpuclust._input.dense import SAFE_EXPONENTS, Rows, choose_scale, euclidean_scale, merged
+from gpuclust._input.names import matched_to_columns
 
 # Name: the compiled metric, the exponent with which a feature's weight enters, and that with which the scale does.
 _NORMS: dict[str, tuple[type, float, int]] = {
@@ -36,7 +37,7 @@ _BOOLEAN = {
 }
 OPTIONS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys([*_NORMS, *_BOOLEAN, "braycurtis", "canberra", "correlation", "cosine", "hamming"], ("w",)),
-    "gower": ("types", "weights"),
+    "gower": ("types", "weights", "min_present"),
     "haversine": ("degrees", "radius"),
     "jensenshannon": (),
     "mahalanobis": ("V", "VI"),
@@ -83,11 +84,12 @@ def resolve(metric: Any, options: dict[str, Any]) -> Named:
     return Named(name, options)
 
 
-def read_options(arrays: Arrays, named: Named, d: int) -> Named:
-    """Checks the array options against the number of features, and brings them to the host."""
+def read_options(arrays: Arrays, named: Named, d: int, X: Any) -> Named:
+    """Checks the array options, and brings them to the host and into the order of X's columns."""
     options = dict(named.options)
     for name in options.keys() & {"w", "V", "VI"}:
-        value = options[name] = arrays.backend.to_host(arrays.native(options[name], name)).astype(np.float64)
+        matched = matched_to_columns(options[name], X, name, square=named.name == "mahalanobis")
+        value = options[name] = arrays.backend.to_host(arrays.native(matched, name)).astype(np.float64)
         shape = (d, d) if named.name == "mahalanobis" else (d,)
         if value.shape != shape or not np.isfinite(value).all():
             raise ValueError(f"{name} must be finite and of shape {shape}, to match X; got shape {value.shape}.")

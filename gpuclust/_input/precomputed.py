@@ -4,57 +4,73 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import CONDENSED, DIRECTED, RECTANGLE, SYMMETRIC, Blocks, Lookup
 from gpuclust._engine.sweep.remote import even_bounds, fill_lines
-from gpuclust._input.arrays import Arrays
-from gpuclust._input.dense import SAFE_EXPONENTS, check_table, finite_extent, precision_of
+from gpuclust._input.arrays import Arrays, on_host
+from gpuclust._input.dense import SAFE_EXPONENTS, check_table, precision_of
 from gpuclust._input.devices import is_sparse
+from gpuclust._input.rounding import UNIT_ROUNDING, Rounding, rounding_in
 
-ROUNDING = 1e-5
-"""Ten times the error of ``1 - U @ U.T`` on float32 unit rows."""
-CALL_SECONDS, CALLED_ROWS = 2e-6, 32
-"""About the least that a callable takes for a pair, and the rows whose pairs are asked for together."""
+CALL_SECONDS = 2e-6
+"""About the least that a callable takes for a pair."""
+CALLED_ROWS = 32
+"""The rows whose pairs are asked for together."""
 
 
-def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool) -> list[Items]:
-    """The items of a square or condensed matrix, or given ``n_columns`` the rows and the columns of a rectangle."""
-    if is_sparse(X):
+def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool, infinite: bool) -> list[Items]:
+    """Returns the items of a square or condensed matrix, or given ``n_columns`` a rectangle's rows and columns."""
+    backend = arrays.backend
+    matrix = arrays.native(_with_every_pair(X, n_columns) if is_sparse(X) else X, "X")
+    is_condensed = matrix.ndim == 1 and n_columns is None
+    shape = (_condensed_size(len(matrix)),) * 2 if is_condensed else _shape(matrix, n_columns)
+    is_transposed = matrix.flags.f_contiguous and not matrix.flags.c_contiguous
+    stored = backend.converted(matrix.T if is_transposed else matrix, precision_of(matrix))
+
+    low, top, has_inf = _finite_range(backend, stored)
+    if has_inf and not infinite:
         raise ValueError(
-            "X is sparse, but here metric='precomputed' needs every distance; only DBSCAN, OPTICS and HDBSCAN take a "
-            "neighbour graph. Pass a dense matrix, or the sparse rows themselves with their metric."
+            "X must be finite, but it contains inf. Only DBSCAN, OPTICS and HDBSCAN take inf for an unknown distance."
         )
-    backend, matrix = arrays.backend, arrays.native(X, "X")
-    condensed = matrix.ndim == 1 and n_columns is None
-    shape = (_condensed_size(len(matrix)),) * 2 if condensed else _shape(matrix, n_columns)
-    transposed = matrix.flags.f_contiguous and not matrix.flags.c_contiguous
-    stored = backend.converted(matrix.T if transposed else matrix, precision_of(matrix))
-    low = top = 0.0
-    if stored.size:
-        extent = finite_extent(backend, stored.reshape(len(stored), -1), "X")
-        low, top = float(extent.low.min()), float(extent.high.max())
-    slack = min(ROUNDING, 1e-3 * max(top, 0.0))  # it must not grow with huge entries that stand for "no route"
-    if low < -slack:
+    rounding = rounding_in(stored)
+    if low < -rounding.entry:
         raise ValueError(f"Negative values in data: X is a precomputed distance matrix, but has the entry {low:g}.")
-    layout = CONDENSED if condensed else RECTANGLE
-    if not condensed and n_columns is None:
-        if (diagonal := float(abs(stored.diagonal()).max())) > slack:
-            raise ValueError(
-                f"X is a precomputed distance matrix, but has {diagonal:g} on its diagonal. "
-                "Turn similarities into distances first."
-            )
-        layout = SYMMETRIC if backend.is_symmetric(stored, slack, ROUNDING) else DIRECTED
-        if layout == DIRECTED and not directed:
-            raise ValueError(
-                "X is a precomputed matrix that is not symmetric, as this method needs; use (X + X.T) / 2."
-            )
-    strides = (1, shape[0]) if transposed else (shape[1], 1)
+    if is_condensed:
+        layout = CONDENSED
+    elif n_columns is not None:
+        layout = RECTANGLE
+    else:
+        layout = _square_layout(backend, stored, rounding, directed=directed, has_inf=has_inf)
+    strides = (1, shape[0]) if is_transposed else (shape[1], 1)
     return [_items(backend, stored, n, strides, layout, top) for n in (shape if n_columns else shape[:1])]
+
+
+def _with_every_pair(X: Any, n_columns: int | None) -> np.ndarray:
+    """Returns a sparse matrix as a dense one, if it stores every pair. One triangle of a square one is enough."""
+    _shape(X, n_columns)
+    n_rows = X.shape[0]
+    is_square = n_columns is None
+    if X.nnz >= (n_rows * (n_rows - 1) // 2 if is_square else n_rows * X.shape[1]):
+        entries = on_host(X).tocsr().tocoo()
+        dense = np.full(X.shape, np.nan, np.result_type(X.dtype, precision_of(X)))
+        if is_square:
+            np.fill_diagonal(dense, 0)
+            dense[entries.col, entries.row] = entries.data
+        dense[entries.row, entries.col] = entries.data
+        if not np.isnan(dense).any():
+            return dense
+    raise ValueError(
+        "X is sparse and lacks some pairs, but here metric='precomputed' needs every distance; only DBSCAN, OPTICS and "
+        "HDBSCAN take a neighbour graph. If the absent pairs are at distance 0, pass X.toarray(). Otherwise pass the "
+        "rows themselves with their metric."
+    )
 
 
 def _condensed_size(length: int) -> int:
@@ -73,6 +89,56 @@ def _shape(matrix: Any, n_columns: int | None) -> tuple[int, int]:
     return matrix.shape
 
 
+def _finite_range(backend: Backend, matrix: Array) -> tuple[float, float, bool]:
+    """Returns the lowest entry, the highest finite one, and whether any is inf. It refuses NaN."""
+    if not matrix.size:
+        return 0.0, 0.0, False
+    extent = backend.extent(matrix.reshape(len(matrix), -1))
+    low, top = float(extent.low.min()), float(extent.high.max())
+    if math.isfinite(low) and math.isfinite(top):
+        return low, top, False
+    xp, flat = backend.np, matrix.reshape(-1)
+    step = backend.block_length(4 * matrix.itemsize)
+    top = 0.0
+    for begin in range(0, len(flat), step):
+        block = flat[begin : begin + step]
+        if bool(xp.isnan(block).any()):
+            raise ValueError("X must be finite, but it contains NaN. Drop those rows or fill them in.")
+        top = max(top, float(xp.where(block < np.inf, block, 0).max()))
+    return low, top, True
+
+
+def _square_layout(backend: Backend, matrix: Array, rounding: Rounding, *, directed: bool, has_inf: bool) -> int:
+    diagonal = float(abs(matrix.diagonal()).max())
+    if diagonal > rounding.root:
+        raise ValueError(
+            f"X is a precomputed distance matrix, but has {diagonal:g} on its diagonal. Turn similarities into "
+            "distances first; or if this is rounding, set the diagonal to 0."
+        )
+    if not has_inf and backend.is_symmetric(matrix, min(rounding.entry, UNIT_ROUNDING), UNIT_ROUNDING):
+        return SYMMETRIC
+    if directed:
+        return DIRECTED
+    if not _is_symmetric_but_for_rounding(backend, matrix, rounding):
+        raise ValueError("X is a precomputed matrix that is not symmetric, as this method needs; use (X + X.T) / 2.")
+    return SYMMETRIC
+
+
+def _is_symmetric_but_for_rounding(backend: Backend, matrix: Array, rounding: Rounding) -> bool:
+    """The slower and more lenient test, for matrices with inf or with the rounding of squared distances."""
+    side = math.isqrt(backend.block_length(8 * matrix.itemsize))
+    spans = [slice(start, start + side) for start in range(0, len(matrix), side)]
+    for rows, columns in combinations_with_replacement(spans, 2):
+        upper, lower = matrix[rows, columns], matrix[columns, rows].T
+        with np.errstate(all="ignore"):  # The difference of two infinities is NaN, which passes no comparison.
+            gap = abs(upper - lower)
+            is_close = gap <= rounding.entry + UNIT_ROUNDING * backend.np.minimum(upper, lower)
+            has_close_squares = gap / rounding.root * (upper + lower) <= rounding.root
+        if not bool(((upper == lower) | (is_close & (gap < np.inf)) | has_close_squares).all()):
+            return False
+    return True
+
+
 def _items(backend: Backend, matrix: Any, n: int, strides: tuple[int, int], layout: int, top: float) -> Items:
     exponent, limit = math.frexp(top)[1], SAFE_EXPONENTS[matrix.dtype][1]
     scale = 2.0 ** (min(max(exponent, -limit), limit) - exponent)  # so that sums and squares stay in range
@@ -85,16 +151,17 @@ def called(arrays: Arrays, function: Callable[[Any, Any], Any], tables: list[Any
     """Items under a callable. Within one table, each pair is asked for once if the answers fit the budget."""
     backend = arrays.backend
     dtype = np.result_type(*(table.dtype for table in tables))
-    on_host = arrays.was_moved  # The function expects rows as the caller holds them.
+    was_moved = arrays.was_moved  # The function expects rows as the caller holds them.
 
     def listed(table: Any) -> list[Any]:
-        return list(backend.to_host(table)) if on_host else [backend.leave(row) for row in table.copy()]
+        return list(backend.to_host(table)) if was_moved else [backend.leave(row) for row in table.copy()]
 
     def ask(rows: Any, columns: Any, *, upper: bool = False) -> Any:
         first, second = listed(rows), listed(columns)
         answers = (float(function(u, v)) for i, u in enumerate(first) for v in second[(i + 1) * upper :])
         values = np.fromiter(answers, dtype)
-        if not (np.isfinite(values).all() and values.min(initial=0) >= -ROUNDING):
+        low = values.min(initial=0)
+        if not np.isfinite(values).all() or (low < -UNIT_ROUNDING and low < -rounding_in(values).entry):
             raise ValueError("The metric callable must return finite distances, but gave NaN, inf or a negative one.")
         return backend.np.asarray(values if upper else values.reshape(len(rows), -1))
 

@@ -8,19 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
-from gpuclust._input import gower, metrics, sparse_rows, sparse_space
-from gpuclust._input import haversine as sphere
-from gpuclust._input import precomputed as matrix
-from gpuclust._input.arrays import Arrays
+from gpuclust._input import coding as codings
+from gpuclust._input import gaps, gower, haversine, metrics, precomputed, sparse_rows, sparse_space
+from gpuclust._input.arrays import Arrays, refuse_uncertain_objects
+from gpuclust._input.bad_rows import mend_bad_rows
 from gpuclust._input.checks import warn
 from gpuclust._input.chunked import gathered
-from gpuclust._input.coding import Coding, decode, is_identity
-from gpuclust._input.columns import check_column_order, sparse_columns_joined
-from gpuclust._input.dense import Rows, check_widths, read_rows
+from gpuclust._input.coding import Coding
+from gpuclust._input.columns import column_names, sparse_columns_joined
+from gpuclust._input.dense import NotFiniteError, Rows, check_widths, read_rows
 from gpuclust._input.devices import is_sparse
+from gpuclust._input.names import check_column_order
+from gpuclust._input.rounding import rounding_in
 from gpuclust._input.tensors import imported
 from gpuclust._input.transforms import Affine
+from gpuclust._input.vectors import read_weights
 from gpuclust._space.space import Space
 
 EUCLIDEAN_AFTER_A_MAP = ("correlation", "cosine", "euclidean", "haversine", "mahalanobis", "seuclidean", "sqeuclidean")
@@ -29,8 +33,9 @@ EUCLIDEAN_AFTER_A_MAP = ("correlation", "cosine", "euclidean", "haversine", "mah
 class Source:
     """X, perhaps a second table Y, and a metric. Making one is cheap; ``space`` and ``spaces`` do the work.
 
-    With ``metric="precomputed"``, X is the matrix, and of Y only the length counts. ``directed`` lets a square
-    matrix be non-symmetric. If Y holds a model's rows, ``affine`` and ``coding`` are those of the source of its fit.
+    With ``metric="precomputed"``, X is the matrix, and of Y only the length counts. ``directed`` lets a square matrix
+    be non-symmetric, and ``infinite`` lets a matrix hold inf. ``bad_rows`` lets rows of X hold NaN or inf. If Y holds
+    a model's rows, ``affine`` and ``coding`` are those of the source of its fit.
     """
 
     def __init__(
@@ -42,6 +47,8 @@ class Source:
         *,
         Y: Any = None,
         directed: bool = False,
+        infinite: bool = False,
+        bad_rows: bool = False,
         affine: Affine | None = None,
         coding: Coding | None = None,
     ) -> None:
@@ -50,32 +57,54 @@ class Source:
         """What the metric learned from the rows, once a space is built."""
         self.coding = coding
         """Under Gower, how the cells became the numbers that ``rows`` gives."""
-        X, Y = gathered(X, "X"), gathered(Y, "Y")
+        self.bad_rows: np.ndarray | None = None
+        """Per row 0, or -2 for inf and -3 for NaN; or None if all are finite. Such rows hold stand-in values."""
+        self.is_sparse = False
         self._function = partial(metric, **(options or {})) if callable(metric) else None
         self._named = metrics.Named("callable", {}) if callable(metric) else metrics.resolve(metric, options or {})
         self._tables: list[Rows] = []
         self._matrix: list[Items] = []
-        self.is_sparse = False
-        if self.metric == "precomputed":
-            n_columns = None if Y is None else Y.shape[0] if hasattr(Y, "shape") else len(Y)
-            self._matrix = matrix.read_matrix(arrays, imported(X), n_columns, directed=directed)
-            self.lengths = [len(items) for items in self._matrix]
-            self.dtype, self.n_features = self._matrix[0].dtype, self.lengths[-1]
-            return
-        if Y is not None:
-            check_column_order(X, Y)
+        self._rows_of_gaps: list[Array] | None = None
+
         given = {"X": X} if Y is None else {"X": X, "Y": Y}
-        self._read({name: imported(table) for name, table in given.items()})
+        given = {name: imported(gathered(table, name)) for name, table in given.items()}
+        for name, table in given.items():
+            refuse_uncertain_objects(table, name)
+        if self.metric == "precomputed":
+            self._read_matrix(given, directed, infinite)
+        else:
+            self._read_rows(given, bad_rows)
+
+    def _read_matrix(self, given: dict[str, Any], directed: bool, infinite: bool) -> None:
+        Y = given.get("Y")
+        n_columns = None if Y is None else Y.shape[0] if hasattr(Y, "shape") else len(Y)
+        self._matrix = precomputed.read_matrix(self.arrays, given["X"], n_columns, directed=directed, infinite=infinite)
+        self.lengths = [len(items) for items in self._matrix]
+        self.dtype = self._matrix[0].dtype
+        self.n_features = self.lengths[-1]
+
+    def _read_rows(self, given: dict[str, Any], bad_rows: bool) -> None:
+        check_column_order(column_names(given["X"]), column_names(given.get("Y")))
+        with_names = next((table for table in given.values() if column_names(table)), None)
+        if self.metric in sparse_rows.METRICS:
+            given = {name: sparse_columns_joined(table) for name, table in given.items()}
+        try:
+            self._read_tables(given)
+        except NotFiniteError:
+            if not bad_rows:
+                raise
+            mended, self.bad_rows = mend_bad_rows(self.arrays, given["X"])
+            self._read_tables(given | {"X": mended})
         self.lengths = [len(table.data) for table in self._tables]
         self.dtype = np.result_type(*(table.data.dtype for table in self._tables))
         self.n_features = check_widths([table.data.shape[1] for table in self._tables])
-        self._named = metrics.read_options(arrays, self._named, self.n_features)
+        self._named = metrics.read_options(self.arrays, self._named, self.n_features, with_names)
+        self._find_rows_of_gaps(None)
 
-    def _read(self, given: dict[str, Any]) -> None:
+    def _read_tables(self, given: dict[str, Any]) -> None:
         """Each kind of rows has a module, which reads them here and turns them into items in ``_build``."""
-        arrays, (metric, options) = self.arrays, self._named
-        if metric in sparse_rows.METRICS:
-            given = {name: sparse_columns_joined(table) for name, table in given.items()}
+        arrays = self.arrays
+        metric, options = self._named
         self.is_sparse = any(map(is_sparse, given.values()))
         if self.is_sparse:
             self._tables = [sparse_rows.read_sparse(arrays, table, name, metric) for name, table in given.items()]
@@ -83,8 +112,13 @@ class Source:
             self._tables, self.coding, options = gower.read(arrays, given, options, self.coding)
         else:
             self._tables = [read_rows(arrays, table, name) for name, table in given.items()]
-            options = sphere.read_options(options, self._tables) if metric == "haversine" else options
+        if metric == "haversine":
+            options = haversine.read_options(options, self._tables)
         self._named = metrics.Named(metric, options)
+
+    def _find_rows_of_gaps(self, weights: Array | None) -> None:
+        if self.metric in gaps.METRICS:
+            self._rows_of_gaps = gaps.find_rows_of_gaps(self.arrays.backend, self._tables, self._named.options, weights)
 
     def __len__(self) -> int:
         return self.lengths[0]
@@ -100,24 +134,48 @@ class Source:
 
     @property
     def settled_options(self) -> dict[str, Any]:
-        """The options that were read from the table, or that refer to its columns by name, in a form for ``rows``."""
-        return self._named.options if self.metric == "gower" else {}
+        """The metric's options as plain values in the order of the columns, which also suit ``rows``."""
+        return self._named.options
+
+    @property
+    def rows_of_gaps(self) -> Any:
+        """A mask of the rows of X that have too few values to stand for others or link them, or None."""
+        return None if self._rows_of_gaps is None else self.arrays.backend.leave(self._rows_of_gaps[0])
+
+    def fit_weights(self, sample_weight: Any, *, whole: bool, signed: bool = False) -> Any:
+        """Reads weights as ``read_weights`` does, and gives the rows of gaps the weight 0."""
+        xp = self.arrays.xp
+        weights = read_weights(self.arrays, sample_weight, len(self), whole=whole, signed=signed)
+        if weights is not None:
+            self._find_rows_of_gaps(self.arrays.backend.enter(weights))
+        if self.rows_of_gaps is None:
+            return weights
+        takes_part = xp.astype(~self.rows_of_gaps, xp.float64)
+        return takes_part if weights is None else weights * takes_part
 
     def as_given(self, rows: Any) -> Any:
-        """Some of ``rows`` as the caller knows them: those of a mixed table as a host array of objects."""
-        if self.coding is None or is_identity(self.coding):
+        """Returns some of ``rows`` as the caller knows them: those of a mixed table as a host array of objects."""
+        if self.coding is None or codings.is_identity(self.coding):
             return rows
-        return decode(self.arrays.to_host(rows), self.coding)
+        return codings.decode(self.arrays.to_host(rows), self.coding)
+
+    def coding_for(self, kept_rows: Any) -> Coding | None:
+        """Returns as much of the coding as a model needs that keeps only these of ``rows``."""
+        if self.coding is None or codings.is_identity(self.coding) or kept_rows.shape[0] == len(self):
+            return self.coding
+        every_row = self.arrays.backend.to_host(self._tables[0].data)
+        return codings.for_kept_rows(self.coding, every_row, self.arrays.to_host(kept_rows))
 
     def means(self, space: Space, rows: Any, average: Callable[[Any], Any]) -> Any:
-        """``average(rows)``, for the rows of one of these spaces; but places on a sphere are averaged as directions."""
+        """Returns ``average(rows)`` for the rows of one of these spaces, but averages places as directions."""
         if self.metric != "haversine":
             return average(rows)
         backend = self.arrays.backend
-        return backend.leave(sphere.positions(backend, backend.enter(average(space.coordinates)), self._named.options))
+        directions = backend.enter(average(space.coordinates))
+        return backend.leave(haversine.positions(backend, directions, self._named.options))
 
     def rows(self, subset: Any = None) -> Any:
-        """A copy of the validated X, or of some of its rows, that a model can keep; None for a precomputed matrix."""
+        """Returns a copy of the validated X, or of some of its rows, for a model to keep; None for a matrix."""
         if not self._tables:
             return None
         backend, data = self.arrays.backend, self._tables[0].data
@@ -126,40 +184,45 @@ class Source:
         return backend.leave(data.copy() if subset is None else data.take(backend.enter(subset), axis=0))
 
     def warn_if_distances(self, way_out: str = "Pass metric='precomputed'.") -> None:
-        """A precomputed matrix is declared, never guessed; but clustering its rows is seldom meant."""
-        if self._tables and not self.is_sparse and len(self) == self.n_features > 2:
-            data, extent = self._tables[0]
-            plausible = extent.low.min() == 0 < extent.high.max() and not bool(data.diagonal().any())
-            if plausible and bool(self.arrays.backend.np.allclose(data[:32], data[:, :32].T, atol=0)):
-                warn(f"X looks like a distance matrix, but its rows are read as features. {way_out}")
+        """A precomputed matrix is declared and never guessed, but clustering its rows is seldom meant."""
+        if not (self._tables and not self.is_sparse and len(self) == self.n_features > 2):
+            return
+        backend = self.arrays.backend
+        data, extent = self._tables[0]
+        rounding = rounding_in(data)
+        is_positive = extent.low.min() >= -rounding.entry and extent.high.max() > 0
+        has_zero_diagonal = is_positive and float(data.diagonal().max()) <= rounding.root
+        if has_zero_diagonal and bool(backend.np.allclose(data[:32], data[:, :32].T, atol=rounding.entry)):
+            warn(f"X looks like a distance matrix, but its rows are read as features. {way_out}")
 
     def space(self, subset: Any = None, weights: Any = None) -> Space:
-        """The space of X, or of some of its rows. Their weights enter the variances that a metric estimates."""
-        backend, tables, items = self.arrays.backend, self._tables, self._matrix
+        """Returns the space of X, or of some of its rows. Their weights enter the variances that a metric estimates."""
+        backend = self.arrays.backend
         indices = None if subset is None else backend.enter(subset)
-        if indices is not None:
-            items = [part.take(indices) for part in items]
-            tables = [Rows(table.data.take(indices, axis=0), table.extent) for table in tables]
-        return self._build(tables, items, None if weights is None else backend.enter(weights), indices)[0]
+        return self._build(indices, None if weights is None else backend.enter(weights))[0]
 
     def spaces(self, *, undefined: bool = False) -> tuple[Space, Space | None]:
-        """The spaces of X and Y, which can be measured against each other. ``undefined`` lets a distance be NaN."""
-        first, *rest = self._build(self._tables, self._matrix, None, undefined=undefined)
+        """Returns the spaces of X and Y, which can be measured against each other. ``undefined`` allows NaN."""
+        first, *rest = self._build(None, None, undefined=undefined)
         return first, rest[0] if rest else None
 
-    def _build(
-        self, tables: list[Rows], items: list[Items], weights: Any, subset: Any = None, *, undefined: bool = False
-    ) -> list[Space]:
-        backend, options, data = self.arrays.backend, self._named.options, [table.data for table in tables]
+    def _build(self, subset: Array | None, weights: Array | None, *, undefined: bool = False) -> list[Space]:
+        backend, options = self.arrays.backend, self._named.options
+        tables, items, rows_of_gaps = self._tables, self._matrix, self._rows_of_gaps
+        if subset is not None:
+            tables = [Rows(table.data.take(subset, axis=0), table.extent) for table in tables]
+            items = [part.take(subset) for part in items]
+            rows_of_gaps = rows_of_gaps and [mask.take(subset) for mask in rows_of_gaps]
+        data = [table.data for table in tables]
         if self.is_sparse:
             return sparse_space.spaces(self.arrays, self._named, data, self.dtype)
         if self._function is not None:
-            items = matrix.called(self.arrays, self._function, data)
+            items = precomputed.called(self.arrays, self._function, data)
         elif self.metric == "gower":
             items, self.affine = gower.build(backend, options, data, weights, self.affine)
-            items = gower.settle_undefined(items, subset, allowed=undefined)
+            items = gaps.settle_undefined_pairs(items, rows_of_gaps, subset, as_nan=undefined)
         elif self.metric == "haversine":
-            items = sphere.build(backend, options, data)
+            items = haversine.build(backend, options, data)
         elif tables:
             items, self.affine = metrics.build(backend, self._named, tables, weights, self.affine)
         return [Space(self.arrays, part, self.dtype) for part in items]
