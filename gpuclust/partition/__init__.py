@@ -1,6 +1,6 @@
 """Clustering around k centres."""
 
-from gpuclust.partition._kmeans import KMeans
-from gpuclust.partition._kmedoids import KMedoids
+from gpuclust.partition._kmeans_estimator import KMeans
+from gpuclust.partition._kmedoids_estimator import KMedoids
 
 __all__ = ["KMeans", "KMedoids"]

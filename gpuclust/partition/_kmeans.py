@@ -1,201 +1,90 @@
-"""The ``KMeans`` estimator."""
+"""k-means on a Space with coordinates: Lloyd (1982), started by greedy k-means++ (Arthur and Vassilvitskii 2007).
+
+A round takes O(n k d) time at most, and memory is O((n + k) d). Unlike in the textbook, an empty cluster takes the row
+that lies farthest from its centre. The rounds themselves are in ``_engine/kmeans/``.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Self
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust import _progress
-from gpuclust._base import Clusterer
-from gpuclust._input import (
-    Source,
-    arrays_for,
-    check_choice,
-    check_integer,
-    check_number,
-    on_host,
-    read_random_state,
-    read_weights,
-    warn,
-)
-from gpuclust._input.chunked import over_chunks
-from gpuclust._input.dense import read_rows
-from gpuclust._input.devices import is_sparse
 from gpuclust._space import Space
-from gpuclust.partition import _lloyd as lloyd
-
-_SEEDINGS = {"k-means++": lloyd.plus_plus_rows, "random": lloyd.random_rows}
 
 
-class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
-    """k-means: centres that locally minimise the sum of squared Euclidean distances from the rows.
+class Solution(NamedTuple):
+    """The result of one run. The labels and the inertia belong to these centres."""
 
-    It takes the place of scikit-learn's. Every row gets exactly its nearest centre, the lower one on a tie, and the
-    same ``random_state`` gives the same bits.
+    centres: Any  # They have the unit and the precision of the input.
+    labels: Any
+    inertia: float
+    n_iter: int
+    n_empty: int
+    cost: float  # This is the inertia in the Space's unit and with weights up to 1, where it cannot overflow or vanish.
 
-    Parameters
-    ----------
-    n_clusters : int
-    init : {"k-means++", "random"}, array of shape (n_clusters, d), or callable
-        The start: well-spread rows, random rows, these centres, or ``init(X, n_clusters, random_state=...)``.
-    n_init : "auto" or int
-        The run of lowest inertia among this many is kept. ``"auto"`` is 10 for ``"random"`` or a callable, else 1.
-    max_iter : int
-        The most iterations in one run.
-    tol : float
-        A run ends when the squared shifts of the centres add up to at most this times the mean variance of the
-        features. With 0 it ends when no label changes.
-    verbose : int
-        If not 0, show a progress bar and print a line for each run.
-    random_state : int or numpy.random.RandomState, optional
-    copy_x : bool
-        Accepted but not needed: X is never changed.
-    algorithm : {"lloyd", "elkan"}
-        Accepted but not needed: distances are skipped where that pays, and the result is the same.
-    n_jobs : int, optional
-        CPU threads; by default all.
 
-    Attributes
-    ----------
-    cluster_centers_ : array of shape (n_clusters, d)
-        In X's precision.
-    labels_ : int32 array of shape (n,)
-    inertia_ : float
-        The weighted sum of squared distances from the rows to their centres.
-    n_iter_ : int
+def plus_plus_rows(space: Space, n_clusters: int, weights: Any, random: np.random.RandomState) -> Any:
+    """Picks each seed as the best of a few rows, drawn in proportion to weight times squared distance from the rest."""
+    draw = random.random_sample()
+    if weights is None:
+        first = int(draw * len(space))
+    else:
+        ends = np.cumsum(_shares(space, weights))
+        first = int(np.searchsorted(ends / ends[-1], draw, side="right"))
+    n_trials = 2 + int(math.log(n_clusters))
+    return space.kmeans_plusplus(first, random.random_sample((n_clusters - 1, n_trials)), weights)
 
-    Examples
-    --------
-    >>> from gpuclust import KMeans
-    >>> model = KMeans(2, random_state=0).fit([[0], [2], [10], [12]])
-    >>> model.cluster_centers_.tolist(), model.inertia_, model.predict([[3]]).tolist()
-    ([[11.0], [1.0]], 4.0, [1])
+
+def random_rows(space: Space, n_clusters: int, weights: Any, random: np.random.RandomState) -> Any:
+    """Draws rows in proportion to their weight. They all differ if enough rows have any weight."""
+    generator = np.random.default_rng(random.randint(2**31 - 1))  # A Generator need not shuffle all rows to draw a few.
+    shares = None if weights is None else _shares(space, weights)
+    count = n_clusters if shares is None else min(n_clusters, int(np.count_nonzero(shares)))
+    rows = generator.choice(len(space), count, replace=False, p=shares)
+    return space.arrays.asarray(np.resize(rows, n_clusters))
+
+
+def solutions(space: Space, starts: Iterable[Any], weights: Any, max_iter: int, tol: float) -> Iterator[Solution]:
+    """Yields a run from each start, which is (k, d) in the Space's coordinates.
+
+    ``tol`` is relative to the mean variance of the features.
     """
-
-    metric, metric_params = "euclidean", None  # means minimise no other
-    _way_out_for_distances = "k-means needs coordinates; KMedoids takes metric='precomputed'."
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        init: Any = "k-means++",
-        n_init: int | str = "auto",
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        verbose: int = 0,
-        random_state: Any = None,
-        copy_x: bool = True,
-        algorithm: str = "lloyd",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.init = init
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.tol = tol
-        self.verbose = verbose
-        self.random_state = random_state
-        self.copy_x = copy_x
-        self.algorithm = algorithm
-        self.n_jobs = n_jobs
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X. The fitted arrays are on X's device.
-
-        ``sample_weight`` may hold fractions. A row of weight 0 only gets a label. ``y`` is ignored.
-        """
-        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            source = self._read(arrays, X)
-            k = check_integer("n_clusters", self.n_clusters, 1, len(source), f"n_samples={len(source)}")
-            max_iter, tol = check_integer("max_iter", self.max_iter, 1), check_number("tol", self.tol, at_least=0)
-            check_choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-            n_init, weights = self._n_runs(), read_weights(arrays, sample_weight, len(source), whole=False)
-            space, best = source.space(), None
-            starts = self._starts(source, space, k, weights, n_init)
-            runs = _progress.each(lloyd.solutions(space, starts, weights, max_iter, tol), "runs", n_init)
-            for number, run in enumerate(runs, 1):
-                if self.verbose:
-                    _progress.say(f"Run {number} of {n_init}: inertia {run.inertia:g} after {run.n_iter} iteration(s).")
-                best = run if best is None or run.cost < best.cost else best
-        assert best is not None
-        if best.n_empty:
-            cause = "X has fewer distinct rows than clusters" if best.cost == 0 else "raise max_iter or lower tol"
-            found = f"Number of distinct clusters ({k - best.n_empty}) found smaller than n_clusters ({k})"
-            warn(f"{found}: {cause}.", ConvergenceWarning)
-        validate_data(self, X, skip_check_array=True)
-        self.cluster_centers_, self.labels_, self.inertia_, self.n_iter_ = best[:4]
-        self.n_features_in_, self._n_features_out = source.n_features, k
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """``fit``, then ``transform``."""
-        return self.fit(X, sample_weight=sample_weight).transform(X)
-
-    @over_chunks
-    def predict(self, X: Any) -> Any:
-        """The nearest centre of each row, on X's device."""
-        with self._with_centres(X) as (rows, centres):
-            return rows.assign(centres.coordinates)[0]
-
-    def transform(self, X: Any) -> Any:
-        """The (n, n_clusters) distances from the rows to the centres, on X's device."""
-        with self._with_centres(X) as (rows, centres):
-            return rows.distances(centres)
-
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the weighted sum of squared distances from the rows to their nearest centres."""
-        with self._with_centres(X) as (rows, centres):
-            weights = read_weights(rows.arrays, sample_weight, len(rows), whole=False)
-            return -lloyd.weighted_sum(rows, rows.assign(centres.coordinates)[1], weights) * rows.unit * rows.unit
-
-    @contextmanager
-    def _with_centres(self, X: Any) -> Iterator[tuple[Space, Space]]:
-        check_is_fitted(self, "cluster_centers_")
-        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            yield self._beside(arrays, X, self.cluster_centers_)
-
-    def _n_runs(self) -> int:
-        named = isinstance(self.init, str)
-        if named:
-            check_choice("init", self.init, _SEEDINGS)
-        if isinstance(self.n_init, str):
-            check_choice("n_init, unless it is a count,", self.n_init, ("auto",))
-            return 10 if callable(self.init) or (named and self.init == "random") else 1
-        count = check_integer("n_init", self.n_init, 1)
-        if count > 1 and not (named or callable(self.init)):
-            warn(f"Explicit initial center position passed: performing only one init, not {count}.", RuntimeWarning)
-            return 1
-        return count
-
-    def _starts(self, source: Source, space: Space, k: int, weights: Any, count: int) -> Iterator[Any]:
-        """Checks what can be checked now; each start is then made when its run begins."""
-        if not (isinstance(self.init, str) or callable(self.init)):
-            return iter([_read_centres(space, self.init, k)])
-        random = read_random_state(self.random_state)
-        if callable(self.init):
-            return (_read_centres(space, self.init(source.rows(), k, random_state=random), k) for _ in range(count))
-        seeding = _SEEDINGS[self.init]
-        return (space.arrays.take(space.coordinates, seeding(space, k, weights, random)) for _ in range(count))
+    xp = space.xp
+    tolerance = tol * _mean_variance(space, weights) if tol else 0.0
+    for run in space.lloyd(starts, weights, max_iter, tolerance):
+        total = weighted_sum(space, run.sq_distances, weights)
+        cost = total if weights is None else weighted_sum(space, run.sq_distances, weights / xp.max(weights))
+        centres = run.centres if space.unit == 1 else xp.astype(run.centres, xp.float64) * space.unit
+        centres = xp.astype(centres, getattr(xp, space.dtype.name), copy=False)
+        yield Solution(centres, run.labels, total * space.unit * space.unit, run.n_rounds, run.n_empty, cost)
 
 
-def _read_centres(space: Space, init: Any, k: int) -> Any:
-    """The user's centres in the space's coordinates."""
-    init = on_host(init).toarray() if is_sparse(init) else init  # as some rows of sparse X are
-    (centres, extent), shape = read_rows(space.arrays, init, "init"), (k, space.coordinates.shape[1])
-    if centres.shape != shape:
-        raise ValueError(f"init must have shape (n_clusters, n_features) = {shape}; got {centres.shape}.")
-    if float(max(-extent.low.min(), extent.high.max())) > float(np.finfo(space.dtype).max) * min(space.unit, 1):
-        raise ValueError(f"init lies too far from X to be measured in {space.dtype}.")
-    return space.arrays.asarray(centres if space.unit == 1 else centres.astype(np.float64) / space.unit)
+def weighted_sum(space: Space, values: Any, weights: Any) -> float:
+    xp = space.xp
+    return float(xp.sum(xp.astype(values, xp.float64, copy=False) if weights is None else values * weights))
+
+
+def _shares(space: Space, weights: Any) -> np.ndarray:
+    shares = space.arrays.to_host(weights)
+    shares = shares / shares.max()  # The sum of the weights themselves could overflow.
+    return shares / shares.sum()
+
+
+def _mean_variance(space: Space, weights: Any) -> float:
+    arrays = space.arrays
+    xp = space.xp
+    points = space.coordinates
+    one_group = arrays.full(len(space), 0)
+
+    # The mean is taken relative to a row and not to 0, where the rounding of a large mean would pass for variance.
+    heaviest = 0 if weights is None else int(xp.argmax(weights))
+    origin = xp.astype(arrays.take(points, arrays.arange(heaviest, heaviest + 1)), xp.float64)
+    weights = None if weights is None else weights / xp.max(weights)
+    total_weight = len(space) if weights is None else float(xp.sum(weights))
+    mean_offset = arrays.group_totals(points, one_group, 1, weights, origin) / total_weight
+
+    sq_distances = arrays.sq_residuals(points, one_group, origin, mean_offset)
+    return weighted_sum(space, sq_distances, weights) / (total_weight * points.shape[1])

@@ -12,7 +12,9 @@ from contextlib import AbstractContextManager
 import numpy as np
 
 from gpuclust import _progress
+from gpuclust._input.weighted_rows import DistinctRows
 from gpuclust._space import Space
+from gpuclust._space.kmedoids import best_steps
 
 ROUNDING = 1e-12
 
@@ -24,15 +26,18 @@ class Search:
     """
 
     def __init__(self, space: Space, k: int, weights: np.ndarray | None) -> None:
-        arrays, distinct = space.arrays, space.distinct()
-        self.first_copy = self.last_copy = self.item_of = np.arange(len(space))
-        if distinct is not None:
-            self.first_copy, self.item_of = map(arrays.to_host, distinct)
-            space, self.last_copy = space.take(distinct[0]), np.zeros_like(self.first_copy)
-            np.maximum.at(self.last_copy, self.item_of, np.arange(len(self.item_of)))
+        distinct = DistinctRows.of(space, None)
+        rows = np.arange(len(space))
+        self.item_of = self.first_copy = self.last_copy = rows
+        if distinct.has_copies:
+            self.item_of = space.arrays.to_host(distinct.positions)
+            self.first_copy = space.arrays.to_host(distinct.firsts)
+            self.last_copy = np.zeros_like(self.first_copy)
+            np.maximum.at(self.last_copy, self.item_of, rows)
         self.k = k
         self.rows: list[int] = []
-        self.medoids = space.medoids(k, np.bincount(self.item_of, weights).astype(np.float64), ROUNDING)
+        item_weights = np.bincount(self.item_of, weights).astype(np.float64)  # The host adds them in row order.
+        self.medoids = distinct.space.medoids(k, item_weights, ROUNDING)
 
     @property
     def is_perfect(self) -> bool:
@@ -55,7 +60,7 @@ class Search:
         self.rows += spare[: self.k - len(self.rows)].tolist()
 
     def ties(self, changes: np.ndarray) -> np.ndarray:
-        """Which of these changes are the lowest, to within rounding."""
+        """Marks which of these changes are the lowest, to within rounding."""
         lowest = changes.min()
         return changes <= lowest + ROUNDING * max(self.medoids.cost, lowest)
 
@@ -67,20 +72,21 @@ class Search:
 def build(search: Search) -> None:
     """Adds, k times, the row that leaves the lowest cost; ties take the highest row."""
     medoids = search.medoids
-    prices = medoids.prices(swap=False)
+    additions = best_steps(medoids, swap=False)
     with search.choosing():
         while len(search.rows) < search.k and not search.is_perfect:
-            candidates = prices.best() if search.rows else medoids.most_central()
+            candidates = additions.shortlist()
             tied = candidates[search.ties(medoids.changes(candidates, swap=False)[:, 0])]
             search.put(len(search.rows), search.last_copy[tied].max())
 
 
 def seed(search: Search, rng: np.random.Generator) -> None:
     """k-medoids++, after Arthur and Vassilvitskii (2007): draws a few rows by what they cost, and adds the best."""
-    medoids, n_trials = search.medoids, 2 + int(math.log(search.k))
+    medoids = search.medoids
+    n_trials = 2 + int(math.log(search.k))
     with search.choosing():
         while len(search.rows) < search.k and not search.is_perfect:
-            ends = np.cumsum(medoids.weights * medoids.reaches[0] if search.rows else medoids.weights)
+            ends = np.cumsum(medoids.weights * medoids.assignment.nearest if search.rows else medoids.weights)
             candidates = np.searchsorted(ends, (1 - rng.random(n_trials if search.rows else 1)) * ends[-1])
             best = candidates[medoids.changes(candidates, swap=False).argmin()]
             search.put(len(search.rows), search.first_copy[best])
@@ -91,14 +97,15 @@ def swap(search: Search, max_iter: float) -> int:
 
     Returns the number of searches for an exchange.
     """
-    medoids, n_iter = search.medoids, 0
-    prices = medoids.prices(swap=True)
+    medoids = search.medoids
+    swaps = best_steps(medoids, swap=True)
+    n_iter = 0
     with _progress.stage("swaps", lambda: n_iter):
         while n_iter < max_iter:
             n_iter += 1
             if search.is_perfect:
                 break
-            candidates = prices.best()
+            candidates = swaps.shortlist()
             changes = medoids.changes(candidates, swap=True)
             helpful = changes < -ROUNDING * medoids.cost
             if not helpful.any():

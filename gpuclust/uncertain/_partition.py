@@ -21,7 +21,7 @@ from gpuclust._input import (
 )
 from gpuclust.density._optics_input import on_device
 from gpuclust.partition import KMeans
-from gpuclust.partition._kmedoids_methods import Settings, assign, find_medoids
+from gpuclust.partition._kmedoids import Settings, assign, find_medoids
 from gpuclust.uncertain._base import ByDivergence, UncertainClusterer, weigh
 from gpuclust.uncertain._objects import UncertainObjects
 

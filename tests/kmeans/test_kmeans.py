@@ -145,7 +145,8 @@ def test_a_round_in_several_launches_gives_the_same_bits(engine_backend, monkeyp
     X = blobs(1000, 2, dtype=np.float32)[0]
     whole = fit(engine_backend, X, 5, random_state=0)
     monkeypatch.setattr(cuda_steps, "QUEUED_WORK", 1)
-    monkeypatch.setattr(cuda_steps, "FEWEST_GROUPS", 3)
+    in_threes = lambda _, __, n, ___: ((first, min(first + 3, n)) for first in range(0, n, 3))  # noqa: E731
+    monkeypatch.setattr(cuda_steps, "paced_launches", in_threes)
     assert_same(fit(engine_backend, X, 5, random_state=0), whole)
 
 

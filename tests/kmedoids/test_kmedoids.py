@@ -13,10 +13,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 import gpuclust
 from gpuclust import KMedoids
+from gpuclust._engine.kmedoids import boxes
 from gpuclust._engine.kmedoids import medoids as engine
+from gpuclust._engine.kmedoids.prices import Prices
 from gpuclust._input import Arrays, Source
 from gpuclust.distance import pairwise_distances
-from gpuclust.partition._kmedoids_methods import INITS, METHODS, Settings, find_medoids
+from gpuclust.partition._kmedoids import INITS, METHODS, Settings, find_medoids
 from tests.estimators.test_properties import tables
 from tests.support import dense, dense_medoids
 from tests.support.datasets import blobs, column, grid, on_a_line
@@ -82,10 +84,10 @@ def test_the_table_bounds_every_price_closely_after_many_steps(engine_backend, c
     space = Source(Arrays(engine_backend.engine), engine_backend.asarray(X), metric).space()
     medoids = space.medoids(k + 9, weights, dense_medoids.ROUNDING)
     medoids.reset(np.arange(k))
-    prices = medoids.prices(swap=swap)
+    prices = Prices(medoids, np.arange(len(X)), swap=swap)
     for row in range(k, k + 9):
         medoids.put(int(rng.integers(3, k)) if swap else row, row)
-        low, high = prices._current().bounds(medoids.chosen)
+        low, high = prices._bounds()
         cost = dense_medoids.cost(D, medoids.chosen, weights)
         oracle = dense_medoids.swap_costs if swap else dense_medoids.costs_with_each_row
         exact = oracle(D, medoids.chosen, weights).reshape(len(X), -1).min(axis=1) - cost
@@ -328,3 +330,39 @@ def test_huge_entries_do_not_hide_that_a_matrix_is_directed(backend, order):
     D = np.random.default_rng(0).uniform(1, 100, (60, 60)) * (1 - np.eye(60))
     D[:10, 10:] = D[10:, :10] = 1e9  # no route
     assert_is_pam(backend, fit(backend, np.asarray(D, order=order), 5, metric="precomputed"), D)
+
+
+def _awkward_rows(kind, n, d):
+    rng = np.random.default_rng(7)
+    return {
+        "blobs": lambda: blobs(n, d, 6)[0],
+        "grid": lambda: rng.integers(40, size=(n, d)).astype(float),
+        "heavy tails": lambda: rng.standard_cauchy((n, d)),
+        "far offset": lambda: rng.normal(size=(n, d)) + 1e4,
+        "unequal scales": lambda: rng.lognormal(size=(n, d)) * 1000.0 ** np.arange(d),
+    }[kind]()
+
+
+@pytest.mark.parametrize("kind", ["blobs", "grid", "heavy tails", "far offset", "unequal scales"])
+@pytest.mark.parametrize(("d", "dtype"), [(1, np.float64), (2, np.float32), (3, np.float64)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_ruling_out_boxes_of_candidates_changes_no_medoid(engine_backend, monkeypatch, kind, d, dtype, weighted):
+    n = 600 if engine_backend.name == "cupy" else 5000
+    X = _awkward_rows(kind, n, d).astype(dtype)
+    weights = np.random.default_rng(1).lognormal(sigma=4, size=n) if weighted else None
+    expected = KMedoids(4).fit(X, sample_weight=weights)
+
+    shortlists = []
+    survivors = boxes.CandidateBoxes.survivors
+
+    def at_any_cost(self, *, swap, most_points):
+        shortlists.append(survivors(self, swap=swap, most_points=np.inf))
+        return shortlists[-1]
+
+    monkeypatch.setattr(engine, "TABLE_FROM", 0)
+    monkeypatch.setattr(boxes, "ITEMS_PER_MEDOID", 0)
+    monkeypatch.setattr(boxes.CandidateBoxes, "survivors", at_any_cost)
+    found = KMedoids(4).fit(engine_backend.asarray(X), sample_weight=weights)
+    assert_array_equal(engine_backend.to_host(found.medoid_indices_), expected.medoid_indices_)
+    assert found.n_iter_ == expected.n_iter_
+    assert min(map(len, shortlists)) < n

@@ -1,4 +1,4 @@
-"""The host's linear steps of k-medoids, for both devices."""
+"""The linear steps of k-medoids, which run on the host for every device."""
 
 from __future__ import annotations
 
@@ -7,116 +7,152 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.device.cpu.jit import inline, kernel
+from gpuclust._engine.kmedoids.reducers import CappedSums
+from gpuclust._engine.kmedoids.structs import Assignment, Cells, Summed
 
 
 @kernel
-def price(
-    block: Any, lines: Any, count: int, n: int, weights: Any, slots: Any, reaches: Any, k: int, changes: Any
-) -> None:
-    """``changes[candidate][slot]``, zero on entry: the change in cost if the candidate takes one of k slots.
+def price(block: Any, lines: Any, count: int, state: Assignment, k: int, changes: Any) -> None:
+    """Adds to ``changes[candidate][slot]`` the change in cost if the candidate takes that one of k slots.
 
-    Its distances are one of the ``lines`` of the block. With k = 0 its one entry is the change if it joins.
+    A candidate's distances are one of the ``lines`` of the block. With k = 0 its one entry is the change if it joins.
     """
+    n_entries = max(k, 1)
     for candidate in range(count):
-        shared, line, first = 0.0, candidate * max(k, 1), lines[candidate] * n
-        for i in range(n):
-            d, near = np.float64(block[first + i]), np.float64(reaches[i])
-            kept = min(d, near)
-            shared += weights[i] * (kept - near)
+        first_distance = lines[candidate] * state.n_items
+        first_entry = candidate * n_entries
+        change_on_joining = 0.0
+        for i in range(state.n_items):
+            distance = np.float64(block[first_distance + i])
+            nearest = np.float64(state.nearest[i])
+            if_medoid_stays = min(distance, nearest)
+            change_on_joining += state.weights[i] * (if_medoid_stays - nearest)
             if k:
-                changes[line + slots[i]] += weights[i] * (min(d, np.float64(reaches[n + i])) - kept)
-        for slot in range(max(k, 1)):
-            changes[line + slot] += shared
+                if_medoid_leaves = min(distance, np.float64(state.second[i]))
+                changes[first_entry + state.nearest_slot[i]] += state.weights[i] * (if_medoid_leaves - if_medoid_stays)
+        for slot in range(n_entries):
+            changes[first_entry + slot] += change_on_joining
 
 
 @kernel
-def reassign(table: Any, k: int, n: int, slot: int, weights: Any, slots: Any, reaches: Any) -> float:
-    """Updates each item's two nearest medoids after ``table[slot]`` was written, and returns the cost."""
+def reassign(to_medoids: Any, k: int, slot: int, state: Assignment) -> float:
+    """Updates each item's two nearest medoids after ``to_medoids[slot]`` was written, and returns the cost."""
+    n = state.n_items
     cost = 0.0
     for i in range(n):
-        if (slots[i] == slot) | (slots[n + i] == slot):
-            reaches[i] = reaches[n + i] = np.inf
-            for m in range(k):
-                _offer(slots, reaches, n, i, np.int32(m), table[m * n + i])
+        if (state.nearest_slot[i] == slot) | (state.second_slot[i] == slot):
+            state.nearest[i] = np.inf
+            state.second[i] = np.inf
+            for other in range(k):
+                _offer(state, i, np.int32(other), to_medoids[other * n + i])
         else:
-            _offer(slots, reaches, n, i, np.int32(slot), table[slot * n + i])
-        cost += weights[i] * reaches[i]
+            _offer(state, i, np.int32(slot), to_medoids[slot * n + i])
+        cost += state.weights[i] * state.nearest[i]
     return cost
 
 
 @inline
-def _offer(slots: Any, reaches: Any, n: int, i: int, slot: Any, d: float) -> None:
-    """Without branches, which could not be predicted."""
-    near, second, near_slot, second_slot = reaches[i], reaches[n + i], slots[i], slots[n + i]
-    reaches[i], reaches[n + i] = min(d, near), min(max(d, near), second)
-    second_slot = slot if d < second else second_slot
-    slots[i], slots[n + i] = slot if d < near else near_slot, near_slot if d < near else second_slot
+def _offer(state: Assignment, i: int, slot: Any, distance: float) -> None:
+    """Offers item i one more medoid. There is no branch here, since none could be predicted."""
+    nearest = state.nearest[i]
+    second = state.second[i]
+    nearest_slot = state.nearest_slot[i]
+    second_slot = slot if distance < second else state.second_slot[i]
+    state.nearest[i] = min(distance, nearest)
+    state.second[i] = min(max(distance, nearest), second)
+    state.nearest_slot[i] = slot if distance < nearest else nearest_slot
+    state.second_slot[i] = nearest_slot if distance < nearest else second_slot
 
 
 @kernel
-def bound(sums: Any, stride: int, count: int, unit: float, share: float, drifts: Any, floor: float, out: Any) -> None:
-    """``out[2][candidate]``: the total of its loss and its (negative) change on joining, less and plus the error."""
+def bound(
+    losses: Any, joinings: Any, unit: float, share: float, drifts: Any, floor: float, out: Any, count: int
+) -> None:
+    """Writes ``out[low, high][candidate]``: its loss plus its negative change on joining, less and plus the error."""
     for c in range(count):
-        loss, joining = sums[c] * (1 / unit), sums[stride + c] * (1 / unit)
+        loss = losses[c] * (1 / unit)
+        joining = joinings[c] * (1 / unit)
         error = share * (loss - joining + drifts[c]) + floor
-        out[c], out[count + c] = loss + joining - error, loss + joining + error
+        out[c] = loss + joining - error
+        out[count + c] = loss + joining + error
 
 
 @kernel
-def list_changes(
-    n: int,
-    weights: Any,
-    slots: Any,
-    reaches: Any,
-    limits: Any,
-    summed_slots: Any,
-    summed: Any,
-    k: int,
-    step: int,
-    cursors: Any,
-    changed: Any,
-    terms: Any,
-    tags: Any,
-) -> tuple[int, float]:
-    """Writes the columns of ``CappedSums`` that lead from the summed state to the present one, which replaces it.
+def find_changes(state: Assignment, summed: Summed, k: int, changed: Any, group_sizes: Any) -> int:
+    """Lists the items whose state is not the summed one, returns their number, and counts each group's columns.
 
-    An item that changed its medoid leaves one group and enters another. With k = 0 only the nearest distance counts.
-    ``cursors`` has k + 1 zeros, and ``changed`` room for n items.
-    Returns the number of columns and a bound on the total size of their terms.
+    An item that changed its medoid takes two columns, since it leaves one group and enters another.
+    With k = 0 there is one group, and only the nearest distance counts.
     """
-    n_changed, length, size = 0, 0, 0.0
-    for i in range(n):
-        differs = (summed_slots[i] < 0) | (summed[i] != reaches[i])
+    count = 0
+    for i in range(state.n_items):
+        differs = (summed.slot[i] < 0) | (summed.nearest[i] != state.nearest[i])
         if k:
-            differs |= (summed_slots[i] != slots[i]) | (summed[n + i] != min(reaches[n + i], limits[i]))
-        changed[n_changed] = i
-        n_changed += differs
-    for writing in range(2):  # the first round counts each group's columns
-        for place in range(n_changed):
-            i = changed[place]
-            old_slot, slot = summed_slots[i], slots[i] if k else np.int32(0)
-            old_near, old_second = summed[i], summed[n + i]
-            near, second = reaches[i], min(reaches[n + i], limits[i]) if k else old_second
-            moved = old_slot >= 0 and old_slot != slot
-            for leaving in range(1 + moved):
-                group = old_slot if leaving else slot
-                at = cursors[group]
-                cursors[group] += 1
-                if writing:
-                    before, after = np.float32(leaving or not moved), np.float32(not leaving)
-                    tags[at], tags[length + at], terms[at] = i, group, weights[i]
-                    terms[length + at], terms[2 * length + at] = old_near * before, near * after
-                    terms[3 * length + at], terms[4 * length + at] = old_second * before, second * after
-                    size += 2 * weights[i] * abs(near * after - old_near * before)
-                    size += weights[i] * abs(second * after - old_second * before)
-            if writing:
-                summed_slots[i], summed[i], summed[n + i] = slot, near, second
-        for group in range(max(k, 1)):
-            if writing:
-                for at in range(cursors[group], (cursors[group] + step - 1) // step * step):
-                    tags[at], tags[length + at] = 0, group
-                    for line in range(5):
-                        terms[line * length + at] = 0
-            else:
-                cursors[group], length = length, length + (cursors[group] + step - 1) // step * step
-    return length, size
+            differs |= summed.slot[i] != state.nearest_slot[i]
+            differs |= summed.second[i] != min(state.second[i], summed.limits[i])
+        changed[count] = i
+        count += differs
+    for place in range(count):
+        old_slot = summed.slot[changed[place]]
+        slot = state.nearest_slot[changed[place]] if k else 0
+        group_sizes[slot] += 1
+        if old_slot >= 0 and old_slot != slot:
+            group_sizes[old_slot] += 1
+    return count
+
+
+@kernel
+def write_changes(
+    state: Assignment, summed: Summed, k: int, changed: Any, count: int, cursors: Any, columns: CappedSums
+) -> float:
+    """Writes the columns that lead from the summed state to the present one, which then replaces it.
+
+    ``cursors`` holds each group's first column. The columns are zero on entry. The result bounds the terms' total size.
+    """
+    size = 0.0
+    for place in range(count):
+        i = changed[place]
+        old_slot = summed.slot[i]
+        slot = state.nearest_slot[i] if k else np.int32(0)
+        second = min(state.second[i], summed.limits[i]) if k else summed.second[i]
+        has_moved = old_slot >= 0 and old_slot != slot
+        for is_leaving in range(1 + has_moved):
+            group = old_slot if is_leaving else slot
+            at = cursors[group]
+            cursors[group] += 1
+            columns.items[at] = i
+            columns.weights[at] = state.weights[i]
+            if is_leaving or not has_moved:
+                columns.old_lower[at] = summed.nearest[i]
+                columns.old_upper[at] = summed.second[i]
+            if not is_leaving:
+                columns.new_lower[at] = state.nearest[i]
+                columns.new_upper[at] = second
+            size += 2 * state.weights[i] * abs(columns.new_lower[at] - columns.old_lower[at])
+            size += state.weights[i] * abs(columns.new_upper[at] - columns.old_upper[at])
+        summed.slot[i] = slot
+        summed.nearest[i] = state.nearest[i]
+        summed.second[i] = second
+    return size
+
+
+@kernel
+def bound_excess(boxes: Any, n_boxes: int, cells: Cells, out: Any) -> None:
+    """Bounds by how much a point in each box can be cheaper than the box's corners. ``boxes.py`` gives the proof."""
+    d = cells.n_features
+    for box in range(n_boxes):
+        sq_radius = 0.0
+        for f in range(d):
+            half_side = (boxes[2 * (box * d + f) + 1] - boxes[2 * (box * d + f)]) / 2
+            sq_radius += half_side * half_side
+        excess = 0.0
+        for cell in range(cells.n_cells if sq_radius > 0 else 0):
+            sq_gap = 0.0
+            for f in range(d):
+                box_side = 2 * (box * d + f)
+                cell_side = 2 * (cell * d + f)
+                gap = max(boxes[box_side] - cells.boxes[cell_side + 1], cells.boxes[cell_side] - boxes[box_side + 1])
+                sq_gap += max(gap, 0.0) ** 2
+            if sq_gap < cells.caps[cell] ** 2:
+                excess += cells.weights[cell] * sq_radius / (np.sqrt(sq_gap + sq_radius) + np.sqrt(sq_gap))
+        out[box] = excess

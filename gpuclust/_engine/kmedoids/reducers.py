@@ -18,15 +18,20 @@ from gpuclust._engine.sweep.traits import CpuTile, CpuTiles, GpuTiles, reducer
     gpu=GpuTiles(n_tasks=2**14),
 )
 class CappedSums(NamedTuple):
-    """Per row, in int64, how two weighted sums over the columns change as each column's caps go from old to new.
+    """Finds for each row how two weighted sums over the columns change as their caps go from old to new, in int64.
 
     ``table[0]`` sums ``min(distance - lower, 0)``. If ``grouped``, ``table[1 + group]`` sums ``clip(distance, lower,
     upper) - lower``; columns are then sorted by group, and no register tile spans two. Caps of 0 add nothing.
     """
 
-    terms: Reals  # [5][column]: weight, old and new lower cap, old and new upper cap
-    tags: Int32s  # [2][column]: item, group
-    row_items: Int32s  # if `apart`, the distance from an item to itself is forced to 0
+    weights: Reals  # This field and the next six have an entry for each column.
+    old_lower: Reals
+    new_lower: Reals
+    old_upper: Reals
+    new_upper: Reals
+    items: Int32s
+    groups: Int32s
+    row_items: Int32s  # If `apart`, these tell where a row meets itself, so that the distance is forced to 0.
     table: Annotated[Int64s, AddedAtOwnRows()]
     unit: float
     root: Flag

@@ -6,21 +6,19 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
+from gpuclust._engine.device.costs import pair_work
 from gpuclust._engine.device.cuda.backend import CudaBackend
-from gpuclust._engine.device.cuda.launch import prepared
+from gpuclust._engine.device.cuda.launch import WARP, prepared
+from gpuclust._engine.device.cuda.pacing import SLOW_ARITHMETIC, paced_launches
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.structs import Groups, Lloyd, Seeding, products_pay
 from gpuclust._engine.sweep.cuda.quantize import CudaCoder
-from gpuclust._engine.sweep.cuda.tiling import WARP
 from gpuclust._engine.sweep.dot_product_bounds import Coded
 
 Launch = Callable[..., None]
 
 QUEUED_WORK = 2**39
-"""The most work between two waits for the device, so that Ctrl-C is heard. It is about 0.3 s of a T4's arithmetic."""
-FEWEST_GROUPS = 2**12
-"""A long round is several launches. Each has at least this many groups, which are enough to fill a card."""
+"""The most work between two waits for the device, so that Ctrl-C is heard. A T4 is specified to need 0.3 s for it."""
 TOTALS_WITHOUT_QUEUES = 2**15
 """With about this many totals in all copies, atomic additions seldom wait for each other."""
 
@@ -55,7 +53,7 @@ class CudaSteps:
         tile = tile_for(self.n_features * self.dtype.itemsize)
         self.group_size = WARP * tile.n_rows
         self._macros = {"R": tile.n_rows, "C": tile.n_centres, "D": self.n_features if tile.rows_in_registers else 0}
-        self._pair_work = pair_work(self.n_features) * (1 if self.dtype.itemsize == 4 else OTHER_METRIC_COST)
+        self._pair_work = pair_work(self.n_features) * (1 if self.dtype.itemsize == 4 else SLOW_ARITHMETIC)
         self._quantized: Coded | None = None
 
     def _kernel(self, file: str, name: str, n_threads: int, *args: Any, **macros: Any) -> Launch:
@@ -65,7 +63,8 @@ class CudaSteps:
         return self.backend.np.empty(count, self.dtype)
 
     def pruning_pays(self, n_rows: int, n_clusters: int) -> bool:
-        return n_clusters >= 48 and n_rows >= 2**14 and n_rows * n_clusters * self._pair_work >= 5e8
+        work = n_rows * n_clusters * pair_work(self.n_features) * (1 if self.dtype.itemsize == 4 else 8)
+        return n_clusters >= 48 and n_rows >= 2**14 and work >= 5e8
 
     def n_copies(self, n_rows: int, n_clusters: int, n_words: int) -> int:
         """Returns a power of two. Few totals would queue the atomic additions, and many copies slow the averaging."""
@@ -81,32 +80,35 @@ class CudaSteps:
 
     @contextmanager
     def batch(self, groups: Groups, state: Lloyd, count: int) -> Iterator[Callable[[int], bool]]:
-        group_work = self.group_size * state.n_clusters * self._pair_work
-        groups_per_launch = max(QUEUED_WORK // group_work, FEWEST_GROUPS)
-        is_long = count * groups.n_groups > groups_per_launch
-        assign, quantize_centres = self._assignment(groups, state, min(groups_per_launch, groups.n_groups) * WARP)
+        round_work = groups.n_groups * self.group_size * state.n_clusters * self._pair_work
+        is_long = count * round_work > QUEUED_WORK
+        key = "k-means", self.dtype, self.n_features
+        assign, quantize_centres = self._assignment(groups, state)
         average = self._average(state) if state.n_words else None
 
         def start_round(number: int) -> bool:
             if quantize_centres:
                 quantize_centres()
-            for first in range(0, groups.n_groups, groups_per_launch):
-                assign(first, min(first + groups_per_launch, groups.n_groups), number)
-                if is_long:
-                    self.backend.synchronize()
+            if is_long:
+                for first, end in paced_launches(self.backend, key, groups.n_groups, round_work):
+                    assign(first, end, number)
+                self.backend.synchronize()
+            else:
+                assign(0, groups.n_groups, number)
             if average:
                 average(number)
             return True  # The kernels themselves skip the rounds after the last.
 
         yield start_round
 
-    def _assignment(self, groups: Groups, state: Lloyd, n_threads: int) -> tuple[Launch, Launch | None]:
+    def _assignment(self, groups: Groups, state: Lloyd) -> tuple[Launch, Launch | None]:
         """Returns the launch that assigns some groups, and any launch that must come first in each round."""
+        n_threads = groups.n_groups * WARP  # The warps beyond a launch's range of groups return at once.
         args = groups, state, 0, 0, 0  # Each launch replaces the zeros by its range of groups and its round.
-        if not (self.backend.runtime.has_tensor_cores and products_pay(groups, state)):
+        if not (self.backend.has_tensor_cores and products_pay(groups, state)):
             fits_72_registers = self.dtype.itemsize == 4 and self.n_features <= 16
             return self._kernel("lloyd.cu", "assign", n_threads, *args, BLOCKS=7 if fits_72_registers else 1), None
-        quantizer = CudaCoder(self.backend.runtime)
+        quantizer = CudaCoder(self.backend)
         if self._quantized is None:
             self._quantized = Coded(quantizer, self.data)
         centres, quantize_centres = quantizer.encoder(state.centres, self._quantized.coding)

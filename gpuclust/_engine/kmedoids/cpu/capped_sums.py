@@ -19,53 +19,65 @@ from gpuclust._engine.device.cpu.lanes import (
     widen,
 )
 from gpuclust._engine.kmedoids.reducers import CappedSums
-from gpuclust._engine.sweep.cpu import reducer as r
+from gpuclust._engine.sweep.cpu import reducer
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task
 
 RUN = 16
-"""Columns summed in the working precision, few enough that the worst rounding is within ``sums.tolerance``."""
+"""This many columns are summed in the working precision, so that the worst rounding is within ``sums.tolerance``."""
 
 
-@r.prepare.of(CappedSums)
-def _(self: CappedSums, task: Task, scratch: Scratch) -> None:
-    for row in range(0, task.end_row - task.first_row, LANES):
-        store(scratch.row_totals, 2 * row, 0.0)
-        store(scratch.row_totals, 2 * row + LANES, 0.0)
+@inline
+def _totals_of(task: Task, row: int) -> tuple[int, int]:
+    """Returns where the sums below the lower caps, and between the caps, of a vector of rows are kept."""
+    below_at = 2 * (row - task.first_row)
+    return below_at, below_at + LANES
 
 
-@r.take.of(CappedSums)
-def _(self: CappedSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    n, terms, j, place = plan.n_columns, self.terms, begin, 2 * (row - task.first_row)
-    while j < end:
-        group, stop = self.tags[n + j], min(j + RUN, end)
-        below = between = splat(scratch.tile, 0)
-        while j < stop and self.tags[n + j] == group:
-            d = load(scratch.tile, (j - begin) * LANES)
-            if self.root:
-                d = sqrt(d)
-            if self.apart:
-                d = select(load(self.row_items, row) == self.tags[j], 0.0, d)
-            old, new = maximum(d, terms[n + j]), maximum(d, terms[2 * n + j])
-            below = fma(terms[j], old - new, below)
-            if self.grouped:
-                change = minimum(new, terms[4 * n + j]) - minimum(old, terms[3 * n + j])
-                between = fma(terms[j], change - (terms[2 * n + j] - terms[n + j]), between)
-            j += 1
-        store(scratch.row_totals, place, load(scratch.row_totals, place) + widen(below))
-        store(scratch.row_totals, place + LANES, load(scratch.row_totals, place + LANES) + widen(between))
-        if self.grouped and (j == task.end or self.tags[n + j] != group):
-            _deposit(self, plan, task, scratch, place + LANES, (1 + group) * plan.stride + row)
-
-
-@r.conclude.of(CappedSums)
-def _(self: CappedSums, plan: Any, task: Task, scratch: Scratch) -> None:
+@reducer.prepare.of(CappedSums)
+def clear_capped_sums(self: CappedSums, task: Task, scratch: Scratch) -> None:
     for row in range(task.first_row, task.end_row, LANES):
-        _deposit(self, plan, task, scratch, 2 * (row - task.first_row), row)
+        below_at, between_at = _totals_of(task, row)
+        store(scratch.row_totals, below_at, 0.0)
+        store(scratch.row_totals, between_at, 0.0)
+
+
+@reducer.take.of(CappedSums)
+def add_capped_sums(self: CappedSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    below_at, between_at = _totals_of(task, row)
+    j = begin
+    while j < end:
+        group = self.groups[j]
+        stop = min(j + RUN, end)
+        below = between = splat(scratch.tile, 0)
+        while j < stop and self.groups[j] == group:
+            distance = load(scratch.tile, (j - begin) * LANES)
+            if self.root:
+                distance = sqrt(distance)
+            if self.apart:
+                distance = select(load(self.row_items, row) == self.items[j], 0.0, distance)
+            old = maximum(distance, self.old_lower[j])
+            new = maximum(distance, self.new_lower[j])
+            below = fma(self.weights[j], old - new, below)
+            if self.grouped:
+                change = minimum(new, self.new_upper[j]) - minimum(old, self.old_upper[j])
+                between = fma(self.weights[j], change - (self.new_lower[j] - self.old_lower[j]), between)
+            j += 1
+        store(scratch.row_totals, below_at, load(scratch.row_totals, below_at) + widen(below))
+        store(scratch.row_totals, between_at, load(scratch.row_totals, between_at) + widen(between))
+        if self.grouped and (j == task.end or self.groups[j] != group):
+            _deposit(self, plan, task, scratch, between_at, (1 + group) * plan.stride + row)
+
+
+@reducer.conclude.of(CappedSums)
+def deposit_capped_sums(self: CappedSums, plan: Any, task: Task, scratch: Scratch) -> None:
+    for row in range(task.first_row, task.end_row, LANES):
+        _deposit(self, plan, task, scratch, _totals_of(task, row)[0], row)
 
 
 @inline
 def _deposit(self: CappedSums, plan: Any, task: Task, scratch: Scratch, place: int, at: int) -> None:
-    if task.end - task.begin == plan.n_columns:  # no other task has these rows
+    """Moves one vector of running sums from ``place`` in the scratch space into the table."""
+    if task.end - task.begin == plan.n_columns:  # No other task has these rows.
         for lane in range(LANES):
             self.table[at + lane] += int(scratch.row_totals[place + lane] * self.unit)
     else:

@@ -1,0 +1,37 @@
+"""The state of a search for medoids, in host arrays."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gpuclust._engine.device.structs import Doubles, Int32s, Reals
+
+
+class Assignment(NamedTuple):
+    """Each item's nearest and second nearest medoid. A medoid is known by its *slot*, from 0 to k - 1."""
+
+    weights: Doubles
+    nearest_slot: Int32s
+    second_slot: Int32s
+    nearest: Reals  # The distance to the nearest medoid, which is what the item costs.
+    second: Reals  # The distance to the second nearest, or inf.
+    n_items: int
+
+
+class Summed(NamedTuple):
+    """The assignment that a table's sums stand for. A slot of -1 marks an item that is not in the sums yet."""
+
+    slot: Int32s
+    nearest: Reals
+    second: Reals  # This is at most the item's limit.
+    limits: Reals  # The distance at which an item alone would cost the table's ceiling.
+
+
+class Cells(NamedTuple):
+    """Groups of nearby items."""
+
+    boxes: Doubles  # [cell][feature][low, high]
+    weights: Doubles  # The total weight of each cell.
+    caps: Doubles  # No item of a cell is affected by a candidate that is this far away.
+    n_cells: int
+    n_features: int
