@@ -11,8 +11,10 @@ import numpy as np
 
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.sweep.blocks import CallableItems
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import CONDENSED, DIRECTED, RECTANGLE, SYMMETRIC, Blocks, Lookup
+from gpuclust._engine.sweep.matrix import MatrixItems
+from gpuclust._engine.sweep.metrics import CONDENSED, DIRECTED, RECTANGLE, SYMMETRIC, Lookup
 from gpuclust._engine.sweep.remote import even_bounds, fill_lines
 from gpuclust._input.arrays import Arrays, on_host
 from gpuclust._input.dense import SAFE_EXPONENTS, check_table, precision_of
@@ -144,7 +146,7 @@ def _items(backend: Backend, matrix: Any, n: int, strides: tuple[int, int], layo
     scale = 2.0 ** (min(max(exponent, -limit), limit) - exponent)  # so that sums and squares stay in range
     lookup = Lookup(matrix.ravel(), 0, *strides, scale, layout)
     positions = backend.np.arange(n, dtype=np.int32)[:, None]
-    return Items(backend, lookup, positions, matrix.dtype, factors=(1 / scale, 1.0), ceiling=top * scale)
+    return MatrixItems(backend, lookup, positions, matrix.dtype, factors=(1 / scale, 1.0), ceiling=top * scale)
 
 
 def called(arrays: Arrays, function: Callable[[Any, Any], Any], tables: list[Any]) -> list[Items]:
@@ -175,4 +177,4 @@ def called(arrays: Arrays, function: Callable[[Any, Any], Any], tables: list[Any
 
         fill_lines(backend, fill, list(first_rows), condensed, seconds=CALL_SECONDS * len(condensed), what="distances")
         return [_items(backend, condensed, n, (n, 1), CONDENSED, float(condensed.max()) if n > 1 else 0.0)]
-    return [Items(backend, Blocks(ask), table, dtype) for table in tables]
+    return [CallableItems(backend, table, dtype, measure=ask) for table in tables]

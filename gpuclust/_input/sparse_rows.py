@@ -9,9 +9,9 @@ import numpy as np
 
 from gpuclust._engine.device import vectors
 from gpuclust._engine.device.backend import Backend, Extent
-from gpuclust._engine.sparse.table import steps_for
+from gpuclust._engine.sparse.items import SparseItems, steps_for
+from gpuclust._engine.sparse.table import GAPS, MISMATCHES, SQUARES, Sparse
 from gpuclust._engine.sweep import metrics as m
-from gpuclust._engine.sweep.items import Items
 from gpuclust._input.arrays import Arrays, on_host
 from gpuclust._input.dense import Rows, check_table, choose_scale, finite_extent, precision_of
 from gpuclust._input.devices import backend_of, is_sparse
@@ -109,13 +109,14 @@ def _canonical(X: Any, name: str) -> Any:
     return rows
 
 
-def unmeasured(backend: Backend, rows: SparseTable) -> tuple[Items, Any]:
+def unmeasured(backend: Backend, rows: SparseTable) -> tuple[SparseItems, Any]:
     """The rows as they are, to be averaged and not to be measured; and the features that they store."""
-    table, used = _table(backend, rows.entries(backend.np), m.SQUARES)
-    return Items(backend, table, backend.np.arange(len(rows), dtype=np.int32)[:, None], np.dtype(np.float64)), used
+    table, used = _table(backend, rows.entries(backend.np), SQUARES)
+    positions = backend.np.arange(len(rows), dtype=np.int32)[:, None]
+    return SparseItems(backend, positions, np.dtype(np.float64), table=table), used
 
 
-def build(backend: Backend, named: Named, tables: Sequence[SparseTable]) -> tuple[list[Items], Any]:
+def build(backend: Backend, named: Named, tables: Sequence[SparseTable]) -> tuple[list[SparseItems], Any]:
     """Items for one or two tables, in their common precision and scale, and the features that they store."""
     xp, (name, options), d = backend.np, named, tables[0].shape[1]
     dtype, w, rows = np.result_type(*(table.dtype for table in tables)), options.get("w"), _joined(xp, tables)
@@ -130,7 +131,7 @@ def build(backend: Backend, named: Named, tables: Sequence[SparseTable]) -> tupl
 
     if name in _BOOLEAN or name == "hamming":
         # A product of ones is quicker than the overlap of two weights.
-        table, used = _table(backend, rows, m.MISMATCHES if name == "hamming" else m.SQUARES if w is None else m.GAPS)
+        table, used = _table(backend, rows, MISMATCHES if name == "hamming" else SQUARES if w is None else GAPS)
         weights = xp.ones(table.n_features) if w is None else xp.asarray(w).take(used)
         total = float(d if w is None else np.cumsum(w)[-1])  # added in the order that the kernels use
         table = table._replace(counting=m.Boolean(weights, total, _BOOLEAN.get(name, -1)))
@@ -139,14 +140,16 @@ def build(backend: Backend, named: Named, tables: Sequence[SparseTable]) -> tupl
         rows = _unit_rows(backend, rows, d) if name == "cosine" else rows
         scale, dtype = _scale(backend, rows, dtype)
         rows = rows if scale == 1 else rows._replace(values=rows.values * scale)
-        table, used = _table(backend, rows, m.GAPS if name == "cityblock" else m.SQUARES)
+        table, used = _table(backend, rows, GAPS if name == "cityblock" else SQUARES)
         # Exact unit sizes put all rows that share no feature at a cosine distance of exactly 1.
         sizes = xp.full(len(table.sizes), scale * scale) if name == "cosine" else steps_for(backend).sizes(table)
         table, ceiling = table._replace(sizes=sizes), 4.001 * float(sizes.max())
         factors = (0.5 if name == "cosine" else 1.0) / scale, 1 / scale if name in ("cosine", "sqeuclidean") else 1.0
     numbers, n = xp.arange(len(table.sizes), dtype=np.int32)[:, None], len(tables[0])
     parts = [numbers[:n], numbers[n:]][: len(tables)]
-    return [Items(backend, table, part, dtype, name == "euclidean", factors, ceiling) for part in parts], used
+    return [
+        SparseItems(backend, part, dtype, name == "euclidean", factors, ceiling, table=table) for part in parts
+    ], used
 
 
 def _joined(xp: Any, tables: Sequence[SparseTable]) -> Entries:
@@ -157,15 +160,15 @@ def _joined(xp: Any, tables: Sequence[SparseTable]) -> Entries:
     return first
 
 
-def _table(backend: Backend, rows: Entries, term: int) -> tuple[m.Sparse, Any]:
+def _table(backend: Backend, rows: Entries, term: int) -> tuple[Sparse, Any]:
     xp = backend.np
     used, features = vectors.encode(backend, rows.features) if len(rows.values) else (xp.zeros(1), rows.features)
     return _unsized(xp, rows._replace(features=features), len(used), term), used.astype(np.int64)
 
 
-def _unsized(xp: Any, rows: Entries, n_features: int, term: int) -> m.Sparse:
+def _unsized(xp: Any, rows: Entries, n_features: int, term: int) -> Sparse:
     arrays = xp.ascontiguousarray(rows.bounds), rows.features.astype(np.int32), rows.values
-    return m.Sparse(*arrays, xp.empty(len(rows.bounds) - 1), m.Boolean(xp.ones(1), 1.0, -1), n_features, term)
+    return Sparse(*arrays, xp.empty(len(rows.bounds) - 1), m.Boolean(xp.ones(1), 1.0, -1), n_features, term)
 
 
 def _scale(backend: Backend, rows: Entries, dtype: np.dtype) -> tuple[float, np.dtype]:
@@ -182,7 +185,7 @@ def _unit_rows(backend: Backend, rows: Entries, d: int) -> Entries:
     xp.maximum.at(largest.view(np.uint64), owners, abs(rows.values).view(np.uint64))  # CuPy would round floats
     values = rows.values / largest.take(owners)
     in_order = Entries(rows.bounds, xp.zeros(len(values), np.int32), values)  # a size does not depend on the features
-    values /= xp.sqrt(steps_for(backend).sizes(_unsized(xp, in_order, 1, m.SQUARES))).take(owners)
+    values /= xp.sqrt(steps_for(backend).sizes(_unsized(xp, in_order, 1, SQUARES))).take(owners)
     if bool(lengths.all()):
         return rows._replace(values=values)
     added = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(lengths == 0)])

@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gpuclust._engine.device.caching import cached
 from gpuclust._engine.kmeans.lloyd import Means
 from gpuclust._engine.kmeans.sparse import SparsePoints
 from gpuclust._engine.linkage.clusters import METHODS, WARD
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.sparse import table as sparse
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import KULSINSKI, RUSSELL_RAO, SquaredEuclidean
+from gpuclust._engine.sweep.metrics import SquaredEuclidean
 from gpuclust._input import sparse_rows
 from gpuclust._input.arrays import Arrays
 from gpuclust._input.devices import is_sparse
@@ -27,7 +27,7 @@ from gpuclust._input.sparse_rows import SparseTable
 from gpuclust._space.space import Space
 
 FEWER_FEATURES = "Reduce the features first, with TruncatedSVD or a vectorizer's max_features or n_features"
-NARROW = 256
+NARROW_FEATURES = 256
 """Up to this many features, merging by dense centres is quicker than by a table."""
 
 
@@ -45,34 +45,39 @@ class Coordinates:
         return len(self.points.rows), self.width
 
     def require(self, count: int) -> None:
+        """Refuses work on this many dense rows if they cannot fit."""
         what = f"Work on a {count:,} x {self.width:,} table of dense centres for sparse X"
         way_out = f"{FEWER_FEATURES}; or use fewer clusters, or a method without means, such as KMedoids or silhouette."
         self.points.backend.require(8 * count * (self.copies * self.width + 3 * len(self.used)), what, way_out)
 
     def dense(self, indices: Any = None, dtype: Any = np.float64) -> Any:
-        xp, table = self.points.np, self.points.table
+        """Returns these rows, or all, as a dense table."""
+        table = self.points.table
         rows = self.points.rows if indices is None else self.points.rows.take(indices)
         self.require(len(rows))
-        (owners, places), result = sparse.entries(xp, table, rows), xp.zeros((len(rows), self.width), dtype)
+        owners, places = sparse.entries(self.points.np, table, rows)
+        result = self.points.np.zeros((len(rows), self.width), dtype)
         result[owners, self.used.take(table.features.take(places))] = table.values.take(places)
         return result
 
     def columns_for(self, *tables: Any) -> Any:
         """The used features, then any others in which one of these dense tables is not zero."""
-        xp = self.points.np
+        native = self.points.np
         if len(self.used) == self.width:
             return self.used
-        others = xp.zeros(self.width, bool)
+        others = native.zeros(self.width, bool)
         for table in tables:
             others |= table.any(axis=0)
         others[self.used] = False
-        return xp.concatenate([self.used, xp.flatnonzero(others)])
+        return native.concatenate([self.used, native.flatnonzero(others)])
 
     def narrowed(self, table: Any, columns: Any) -> Any:
+        """Returns a dense table in float64, with only the features from ``columns_for``."""
         table = table if len(self.used) == self.width else table.take(columns, axis=1)
         return table.astype(np.float64, copy=False)
 
     def widened(self, table: Any, columns: Any) -> Any:
+        """Undoes ``narrowed``, with zeros in the features that it left out."""
         result = self.points.np.zeros((len(table), self.width))
         result[:, slice(None) if len(self.used) == self.width else columns] = table
         return result
@@ -85,12 +90,14 @@ class SparseArrays(Arrays):
         return self.backend.to_host(array.dense()) if isinstance(array, Coordinates) else super().to_host(array)
 
     def take(self, array: Any, indices: Any) -> Any:
-        if (rows := self._coordinates(array)) is None:
+        rows = self._coordinates(array)
+        if rows is None:
             return super().take(array, indices)
         return self.backend.leave(rows.dense(self.backend.enter(indices)))
 
     def group_totals(self, values: Any, groups: Any, n_groups: int, weights: Any = None, origins: Any = None) -> Any:
-        if (rows := self._coordinates(values)) is None:
+        rows = self._coordinates(values)
+        if rows is None:
             return super().group_totals(values, groups, n_groups, weights, origins)
         rows.require(n_groups)
         groups, weights, origins = self._contiguous(groups, weights, origins)
@@ -100,7 +107,8 @@ class SparseArrays(Arrays):
         return self.backend.leave(rows.widened(offsets * totals[:, None], columns))
 
     def sq_residuals(self, values: Any, groups: Any, origins: Any, shifts: Any) -> Any:
-        if (rows := self._coordinates(values)) is None:
+        rows = self._coordinates(values)
+        if rows is None:
             return super().sq_residuals(values, groups, origins, shifts)
         groups, *tables = self._contiguous(groups, origins, shifts)
         columns = rows.columns_for(*tables)
@@ -114,11 +122,12 @@ class SparseArrays(Arrays):
 
 
 class SparseSpace(Space):
-    """Coordinates serve the Euclidean metric alone."""
+    """Sparse rows of ``width`` features, of which they store those in ``used``."""
 
     def __init__(self, arrays: Arrays, items: Items, dtype: np.dtype, used: Any, width: int) -> None:
         super().__init__(SparseArrays(arrays.backend), items, dtype)
-        self._used, self._width = used, width
+        self._used = used
+        self._width = width
 
     def _like(self, space: Space) -> Space:
         return SparseSpace(self.arrays, space.items, space.dtype, self._used, self._width)
@@ -129,7 +138,7 @@ class SparseSpace(Space):
     def unscaled(self) -> Space:
         return self._like(super().unscaled())
 
-    @cached_property
+    @cached
     def _points(self) -> SparsePoints:
         return SparsePoints(self.items)
 
@@ -153,7 +162,8 @@ class SparseSpace(Space):
         return self._out(labels), self._out(squares)
 
     def lloyd(self, starts: Iterable[Any], weights: Any, max_iter: int, tolerance: float) -> Iterator[Means]:
-        rows, narrow = self.coordinates, self.dtype == np.float32
+        rows = self.coordinates
+        narrow = self.dtype == np.float32
         for start in map(self._in, starts):
             rows.require(len(start))
             columns = rows.columns_for(start)
@@ -161,25 +171,25 @@ class SparseSpace(Space):
             run = self._points.lloyd(self._in(weights), start, max_iter, tolerance, narrow=narrow)
             yield self._means_out(run._replace(centres=rows.widened(run.centres, columns)))
 
-    def distinct(self) -> tuple[Any, Any] | None:
-        apart = self._points.table.counting.formula in (KULSINSKI, RUSSELL_RAO)  # even from a copy
-        found = None if apart else sparse.distinct_items(self.items)
-        return None if found is None else (self._out(found[0]), self._out(found[1]))
-
     def forest(self, method: str, weights: Any) -> Forest:
         """A method of centres needs either a table of all pairs or a dense centre for every row."""
-        backend, n, d = self.arrays.backend, len(self), len(self._used)
+        backend = self.arrays.backend
+        n = len(self)
+        d = len(self._used)
         if METHODS.index(method) < WARD:
             return super().forest(method, weights)
-        by_table, by_centres = 8 * n * n, 8 * 4 * n * d
+        by_table = 8 * n * n
+        by_centres = 8 * 4 * n * d
         what = f"{method.capitalize()} linkage of {n:,} sparse rows of {d:,} features"
         way_out = f"{FEWER_FEATURES}; or use average, complete, weighted or single linkage, whose memory is linear."
-        dense = by_centres < by_table and (d <= NARROW or by_table > backend.budget())
+        dense = by_centres < by_table and (d <= NARROW_FEATURES or by_table > backend.budget())
         backend.require(by_centres if dense else by_table, what, way_out)
         if not dense:
             return super().forest(method, weights)
         data = dataclasses.replace(self.compact_coordinates, copies=1).dense(dtype=self.items.dtype)
-        return Forest(dataclasses.replace(self.items, metric=SquaredEuclidean(), data=data), method, self._in(weights))
+        items = self.items
+        rows = Items(backend, SquaredEuclidean(), data, items.dtype, items.root, items.factors, items.ceiling)
+        return Forest(rows, method, self._in(weights))
 
 
 def spaces(arrays: Arrays, named: Named, tables: Sequence[SparseTable], dtype: np.dtype) -> list[Space]:

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
-from gpuclust._engine.device import vectors
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import KULSINSKI, RUSSELL_RAO, Blocks, Boolean, Lookup
-
-if TYPE_CHECKING:
-    from gpuclust._input.arrays import Arrays
 
 
 class BaseSpace:
@@ -20,20 +15,26 @@ class BaseSpace:
     Weights are float64 or None. Groups are int64 codes from 0, none of them unused.
     """
 
-    def __init__(self, arrays: Arrays, items: Items, dtype: np.dtype) -> None:
-        self.arrays, self.xp = arrays, arrays.xp
-        self.items, self.dtype = items, dtype
+    def __init__(self, arrays: Any, items: Items, dtype: np.dtype) -> None:
+        """``arrays`` is the call's ``Arrays``. That class belongs to ``_input``, which lies above this layer."""
+        self.arrays = arrays
+        self.xp = arrays.xp
+        self.items = items
+        self.dtype = dtype
 
     def __len__(self) -> int:
         return len(self.items)
 
     def _in(self, array: Any) -> Any:
+        """Turns an array of the caller's, or None, into a native one."""
         return None if array is None else self.arrays.backend.enter(array)
 
     def _out(self, array: Any) -> Any:
+        """Turns a native array into one of the caller's."""
         return self.arrays.backend.leave(array)
 
     def _found(self, found: tuple[Any, Any]) -> tuple[Any, Any]:
+        """Hands the distances and indices of a search to the caller."""
         return self._out(found[0].astype(self.dtype, copy=False)), self._out(found[1])
 
     def take(self, indices: Any) -> Self:
@@ -56,9 +57,5 @@ class BaseSpace:
 
     def distinct(self) -> tuple[Any, Any] | None:
         """The first of each set of interchangeable items, and each item's position among those; None if none repeat."""
-        metric = self.items.metric
-        apart = isinstance(metric, Boolean) and metric.formula in (KULSINSKI, RUSSELL_RAO)  # even from a copy
-        if apart or isinstance(metric, Lookup | Blocks):
-            return None
-        found = vectors.distinct_rows(self.arrays.backend, self.items.data)
+        found = self.items.distinct()
         return None if found is None else (self._out(found[0]), self._out(found[1]))

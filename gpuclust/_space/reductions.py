@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Self
 
+import numpy as np
+
+from gpuclust._engine.kmeans.dense import assign
 from gpuclust._engine.reductions import density, groups, nearest, spanning
 from gpuclust._engine.reductions.distances import distances, tabulated
+from gpuclust._engine.sweep.metrics import SquaredEuclidean
 from gpuclust._space.base import BaseSpace
+
+FEW_COLUMNS = 128
+"""With up to this many columns, and as many times more rows, k-means assigns the rows sooner than a sweep starts."""
 
 
 class Reductions(BaseSpace):
@@ -21,6 +28,10 @@ class Reductions(BaseSpace):
 
     def nearest(self, others: Self) -> tuple[Any, Any]:
         """Distance to, and index of, the nearest of the others; ties go to the lower index."""
+        few = min(FEW_COLUMNS, len(self) // FEW_COLUMNS)
+        if isinstance(self.items.metric, SquaredEuclidean) and len(others) <= few:
+            labels, raws = assign(self.items, others.items.data)
+            return self._found((self.items.finish(raws), labels.astype(np.int64)))
         return self._found(nearest.nearest(self.items, others.items))
 
     def k_nearest(self, k: int, others: Self | None = None) -> tuple[Any, Any]:

@@ -2,9 +2,11 @@
 // values in one panel lie at panels[slots[panel][feature]][row], and slot 0 stays zero. Settings: OUT.
 #include "sparse/sparse.cuh"
 
-constexpr int PANEL = 64, PER_LANE = PANEL / WARP;
+#pragma from gpuclust._engine.sparse.cuda import PANEL
 
-// Mirrors gpuclust/_engine/sparse.py.
+constexpr int PER_LANE = PANEL / WARP;
+
+// Mirrors gpuclust/_engine/sparse/table.py.
 struct Block {
   const int* rows;
   const int* columns;
@@ -25,9 +27,10 @@ KERNEL row_sizes(const Sparse table, int64 count, double* out) {
 
 // A warp owns one row. Every entry has a slot to offer, and in the first launch each feature claims the highest.
 // Once they are `claimed`, a second launch writes the values.
-KERNEL spread(const Sparse table, const Block block, int64 first, int64 count, int* slots, double* panels,
-              const int64* starts, int claimed) {
-  const int64 place = thread_index() / WARP, i = first * PANEL + place;
+KERNEL load_panels(const Sparse table, const Block block, int64 first, int64 count, int* slots, double* panels,
+                   const int64* starts, int claimed) {
+  const int64 place = thread_index() / WARP;
+  const int64 i = first * PANEL + place;
   if (place >= count * PANEL || i >= block.n_rows) return;
   const int64 begin = table.bounds[block.rows[i]], end = table.bounds[block.rows[i] + 1];
   for (int64 entry = begin + threadIdx.x % WARP; entry < end; entry += WARP) {
@@ -49,14 +52,16 @@ INLINE void add_column(const Sparse& table, int column, const int* slots, const 
 
 // A warp owns one column against one panel, and a thread PER_LANE adjacent rows. Warps that run together share a panel.
 KERNEL fill(const Sparse table, const Block block, int64 first, int64 count, const int* slots, const double* panels) {
-  const int64 panel = thread_index() / WARP / block.n_columns, j = thread_index() / WARP % block.n_columns;
+  const int64 panel = thread_index() / WARP / block.n_columns;
+  const int64 j = thread_index() / WARP % block.n_columns;
   if (panel >= count) return;
-  const int lane = threadIdx.x % WARP * PER_LANE, column = block.columns[j];
+  const int lane = threadIdx.x % WARP * PER_LANE;
+  const int column = block.columns[j];
   slots += panel * table.n_features;
   double common[PER_LANE] = {};
-  if (table.term == Sparse::SQUARES) add_column<Sparse::SQUARES>(table, column, slots, panels + lane, common);
-  else if (table.term == Sparse::GAPS) add_column<Sparse::GAPS>(table, column, slots, panels + lane, common);
-  else add_column<Sparse::MISMATCHES>(table, column, slots, panels + lane, common);
+  if (table.term == SQUARES) add_column<SQUARES>(table, column, slots, panels + lane, common);
+  else if (table.term == GAPS) add_column<GAPS>(table, column, slots, panels + lane, common);
+  else add_column<MISMATCHES>(table, column, slots, panels + lane, common);
   EACH (r, PER_LANE) {
     const int64 i = (first + panel) * PANEL + lane + r;
     if (i >= block.n_rows) return;
@@ -74,11 +79,13 @@ KERNEL paired(const Sparse table, const int* first, const int* second, int64 cou
   const int64 end_i = table.bounds[row + 1], end_j = table.bounds[column + 1];
   for (int64 i = table.bounds[row], j = table.bounds[column]; i < end_i && j < end_j;) {
     const int a = table.features[i], b = table.features[j];
-    if (a == b)
-      common = table.term == Sparse::SQUARES ? table.add_common<Sparse::SQUARES>(common, table.values[i], j)
-               : table.term == Sparse::GAPS  ? table.add_common<Sparse::GAPS>(common, table.values[i], j)
-                                             : table.add_common<Sparse::MISMATCHES>(common, table.values[i], j);
-    i += a <= b, j += b <= a;
+    if (a == b) {
+      if (table.term == SQUARES) common = table.add_common<SQUARES>(common, table.values[i], j);
+      else if (table.term == GAPS) common = table.add_common<GAPS>(common, table.values[i], j);
+      else common = table.add_common<MISMATCHES>(common, table.values[i], j);
+    }
+    i += a <= b;
+    j += b <= a;
   }
   out[pair] = table.raw(common, row, column, doubt);
 }

@@ -1,8 +1,10 @@
-// A table of sparse rows, and the distance between two of them; gpuclust/_engine/sparse.py gives the method.
+// A table of sparse rows, and the distance between two of them; gpuclust/_engine/sparse/table.py gives the method.
 // T is double, whatever the precision of the result.
 #include "sweep/metrics.cuh"
 
-// Mirrors gpuclust/_engine/metrics.py.
+#pragma from gpuclust._engine.sparse.table import GAPS, MISMATCHES, SQUARES
+
+// Mirrors gpuclust/_engine/sparse/table.py.
 struct Sparse {
   const int64* bounds;
   const int* features;
@@ -11,7 +13,6 @@ struct Sparse {
   Boolean counting;
   int n_features;
   int term;
-  enum { SQUARES, GAPS, MISMATCHES };
 
   // Adds what the value `a` has in common with an entry of its feature. A zero adds exactly nothing.
   template <int TERM>
@@ -31,11 +32,13 @@ struct Sparse {
       if (term == SQUARES) total = fma(gap, gap, total);
       else if (term == GAPS) total += fabs(gap);
       else if (gap != 0) total += counting.weights[min(first, second)];
-      i += first <= second, j += second <= first;
+      i += first <= second;
+      j += second <= first;
     }
     return total;
   }
 
+  // The raw distance from the common part, or from direct differences where that would cancel.
   INLINE double raw(double common, int row, int column, double doubt) const {
     if (counting.formula >= 0) return counting.finish({common, sizes[row], sizes[column]});
     const double both = sizes[row] + sizes[column];

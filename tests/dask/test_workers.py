@@ -19,8 +19,9 @@ from scipy.sparse import csr_array
 
 import gpuclust
 from gpuclust import hierarchy, metrics
-from gpuclust._engine.dask import cluster, cost_model, serialize, sweeps
+from gpuclust._engine.dask import cluster, cost_model, serialize
 from gpuclust._engine.device.cpu.lanes import LANES
+from gpuclust._engine.sweep.items import Items
 from gpuclust._input import Source, arrays_for
 from tests.support.datasets import blobs, grid
 
@@ -179,7 +180,7 @@ def test_few_rows_against_many_are_timed_before_the_many_are_sent(remotely, monk
     rows, columns, probes = X[:200], np.tile(X, (10, 1)), []
     expected = gpuclust.distance.nearest_neighbors(rows, columns, n_neighbors=3)
     monkeypatch.setattr(cost_model.Probe, "seconds", lambda probe: probes.append(probe) or 0.0)
-    monkeypatch.setattr(sweeps, "seconds_for", lambda *_: 8.0)
+    monkeypatch.setattr(Items, "seconds_for", lambda *_: 8.0)
     with remotely() as traffic:
         monkeypatch.setattr(
             cost_model, "overhead", lambda n_bytes: n_bytes / columns.nbytes + 1e-9

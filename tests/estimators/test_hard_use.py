@@ -27,7 +27,7 @@ import gpuclust
 from gpuclust._engine.device.cpu import memory
 from gpuclust._engine.device.cpu.backend import CPU
 from gpuclust._engine.device.cpu.jit import kernel
-from gpuclust._engine.sparse.table import steps_for
+from gpuclust._engine.sparse.items import steps_for
 from gpuclust._engine.sweep import box_tree
 from gpuclust.distance import pairwise_distances
 from gpuclust.hierarchy import cut, linkage

@@ -98,7 +98,7 @@ def test_cancellation_spares_near_duplicates(engine_backend, metric, dtype):
 def test_work_cut_into_the_smallest_pieces_gives_the_same_bits(monkeypatch):
     X = sp.csr_array(rows(1100, 12) + np.eye(12)[3] * 1e6)  # so that every pair gets a second look
     expected = pairwise_distances(X[:90], X, n_jobs=1)
-    for name in ("SHORTEST_PIECE", "LONGEST_PIECE", "SPREADING", "TALLEST_PANEL"):
+    for name in ("SHORTEST_PIECE", "LONGEST_PIECE", "COLUMNS_PER_PANEL", "TALLEST_PANEL"):
         monkeypatch.setattr(sparse_steps, name, 64)
     assert_array_equal(pairwise_distances(X[:90], X, n_jobs=3), expected)
     assert_allclose(expected, dense.distances(X[:90].toarray(), X.toarray()), 1e-12)

@@ -216,7 +216,7 @@ def test_the_extent_sees_every_value(d, dtype):
 def test_the_nearest_of_few_columns_is_that_of_the_sweep(engine_backend, monkeypatch, d):
     space = space_of(engine_backend.engine, grid(2401, d, 3, dtype=np.float32))
     few = space.take(engine_backend.asarray(np.arange(18) % 17))
-    monkeypatch.delattr(nearest, "_search")
+    monkeypatch.delattr(nearest, "search")
     found = [*map(engine_backend.to_host, space.nearest(few))]
     squares = dense.distances(*(engine_backend.to_host(s.coordinates) for s in (space, few)), "sqeuclidean")
     assert_equal(found, [np.sqrt(squares.min(axis=1).astype(np.float32)), squares.argmin(axis=1)])

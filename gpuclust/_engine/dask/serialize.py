@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
-import io
 import pickle
 from functools import cache
 from pathlib import Path
@@ -13,17 +11,9 @@ from typing import Any
 import cloudpickle
 
 from gpuclust._engine.device.cuda.launch import KERNELS
-from gpuclust._engine.sweep.items import Items
 
 LEAST_FRAME_BYTES = 2**18
 """A smaller array stays inside the pickle, since a Dask task of its own would cost more than sending it again."""
-
-
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Items):  # Their cached trees and extents stay behind.
-            return type(value), tuple(getattr(value, field.name) for field in dataclasses.fields(value))
-        return super().reducer_override(value)
 
 
 def to_frames(job: Any) -> list[memoryview]:
@@ -36,9 +26,8 @@ def to_frames(job: Any) -> list[memoryview]:
         arrays.append(buffer.raw())
         return False
 
-    text = io.BytesIO()
-    _Pickler(text, protocol=5, buffer_callback=stays_inside).dump(job)
-    return [text.getbuffer(), *arrays]
+    text = cloudpickle.dumps(job, protocol=5, buffer_callback=stays_inside)
+    return [memoryview(text), *arrays]
 
 
 def from_frames(frames: list[bytearray]) -> Any:

@@ -16,7 +16,6 @@ from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import WIDEST_VECTOR
 from gpuclust._engine.sweep.merge_rules import rules_of
-from gpuclust._engine.sweep.remote import seconds_for
 from gpuclust._engine.sweep.sweep import Sweep, tiling_for
 from gpuclust._engine.sweep.traits import subject_of
 
@@ -102,7 +101,7 @@ def run_sweep(cluster: Cluster, sweep: Sweep, reducer: Any) -> None:
     groups_in_any_vector = ceil_div(WIDEST_VECTOR, sweep.tiling.group_size)
     job = _SweepJob(sweep, reducer, max(groups_to_fill_a_gpu, groups_in_any_vector))
     units = np.arange(ceil_div(len(sweep.row_bounds) - 1, job.groups_per_unit))
-    seconds = seconds_for(sweep.pairs.rows, sweep.n_rows * sweep.n_columns)
+    seconds = sweep.pairs.rows.seconds_for(sweep.n_rows * sweep.n_columns)
     if rules_of(reducer) and len(units) > 1 and cost_model.pays(backend, seconds):
         if _needs_a_probe(sweep, len(units), seconds):
             units, seconds = _probe(job, len(units))

@@ -21,7 +21,6 @@ from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.contract import NO_KEY, OMIT_LOWER, OMIT_OWN
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Blocks, Sparse
 from gpuclust._engine.sweep.pairs import Pairs, within
 from gpuclust._engine.sweep.sweep import Sweep
 
@@ -103,7 +102,7 @@ def _reaches(pairs: Pairs) -> list[int]:
     crowded rows out of the groups.
     """
     items, reaches = pairs.rows, []
-    if not isinstance(items.metric, Blocks) and (pairs.tree is None or items.n_features > FEW_FEATURES):
+    if not items.is_callable and (pairs.tree is None or items.n_features > FEW_FEATURES):
         reaches = [reach for reach in (2**7, 2**10, 2**13, 2**16) if 32 * reach <= len(items)]
     return [*reaches, len(items)]
 
@@ -114,7 +113,7 @@ def _count(pairs: Pairs, rows: Array, weights: Array, limit: float, enough: floa
     It is a lower bound if the others' share is ``enough``, or if ``reach`` leaves out some columns.
     """
     n = len(pairs.rows)
-    unaided = pairs.tree is None and (is_wide(pairs.rows) or isinstance(pairs.rows.metric, Sparse))
+    unaided = pairs.tree is None and (is_wide(pairs.rows) or pairs.rows.is_sparse)
     if unaided and reach >= n and 2 * len(rows) > n and enough < math.inf and can_mirror(pairs.rows):
         upper = pairs._replace(omit=OMIT_LOWER)  # nothing stops such counts early, so half of all pairs is less work
         return (mirrored_sums(upper, weights, Term(TERM_COUNT, limit))[0][0] + weights.astype(np.float64)).take(rows)

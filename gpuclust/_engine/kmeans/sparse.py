@@ -17,10 +17,11 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.lloyd import Means, Outcome, iterate, normalised
 from gpuclust._engine.kmeans.sparse_structs import ADD, REPLACE, REPLACE_IN_FLOAT32, Centres, SparseSteps
 from gpuclust._engine.kmeans.structs import CENTRE_PADDING
+from gpuclust._engine.sparse import items as sparse_items
 from gpuclust._engine.sparse import table as sparse
+from gpuclust._engine.sparse.items import SparseItems
 from gpuclust._engine.sparse.table import Postings
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Sparse
 
 DOUBLES_PER_CACHE_LINE = 8
 
@@ -32,10 +33,10 @@ class SparsePoints:
     """
 
     def __init__(self, items: Items) -> None:
-        assert isinstance(items.metric, Sparse)
+        assert isinstance(items, SparseItems)
         self.items = items
-        self.table = items.metric
-        self.rows = sparse.positions(items)
+        self.table = items.table
+        self.rows = items.positions
         self.backend = items.backend
         self.np = items.backend.np
         self.steps = _steps_for(items.backend)
@@ -43,7 +44,7 @@ class SparsePoints:
     @cached
     def postings(self) -> Postings:
         """The rows' entries, sorted by feature."""
-        return sparse.steps_for(self.backend).postings(self.table, self.rows)
+        return sparse_items.steps_for(self.backend).postings(self.table, self.rows)
 
     def mean_offsets(self, groups: Array, weights: Array, origins: Array) -> tuple[Array, Array]:
         """Returns each group's mean less its origin, and the group's total weight."""
@@ -69,7 +70,7 @@ class SparsePoints:
         """Returns the rows that greedy k-means++ picks. The arguments are those of ``dense.kmeans_plusplus``."""
         native = self.np
         weights = normalised(weights)
-        distance_steps = sparse.steps_for(self.backend)
+        distance_steps = sparse_items.steps_for(self.backend)
         closest = native.full(len(self.rows), np.inf)
         trials = np.array([first])
         seeds = []

@@ -6,8 +6,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from gpuclust._engine.device.structs import Array, Doubles
-from gpuclust._engine.sparse.table import Postings
-from gpuclust._engine.sweep.metrics import Sparse
+from gpuclust._engine.sparse.table import Postings, Sparse
 
 ADD, REPLACE, REPLACE_IN_FLOAT32 = range(3)
 """What ``add_means`` does with a group's mean and the value that its centre had."""

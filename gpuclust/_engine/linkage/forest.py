@@ -22,7 +22,7 @@ from gpuclust._engine.reductions.nearest import k_nearest
 from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.items import Items, Tree, tree_size_for
-from gpuclust._engine.sweep.metrics import NORMS, Lookup, Sparse
+from gpuclust._engine.sweep.metrics import NORMS
 from gpuclust._engine.sweep.pairs import Pairs, can_prune
 from gpuclust._engine.sweep.sweep import Sweep
 
@@ -89,7 +89,7 @@ class Forest:
     @property
     def pair_work(self) -> int:
         """What a sweep spends on a pair of items, in features of a norm. A matrix is read out of order."""
-        if isinstance(self.items.metric, Lookup | Sparse):
+        if self.items.is_matrix or self.items.is_sparse:
             return 400
         return (self.items.n_features + 4) * (1 if self.items.is_norm else 8)
 

@@ -14,9 +14,8 @@ from gpuclust._engine.linkage.steps import merge_steps
 from gpuclust._engine.reductions.reducers import Distances
 from gpuclust._engine.sweep.contract import OMIT_LOWER
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Blocks
 from gpuclust._engine.sweep.pairs import Pairs
-from gpuclust._engine.sweep.remote import even_bounds, fill_lines, seconds_for
+from gpuclust._engine.sweep.remote import even_bounds, fill_lines
 from gpuclust._engine.sweep.sweep import Sweep, tiling_for
 
 
@@ -40,7 +39,7 @@ def link_table(members: Members, link: int, first_line: int, width: int) -> Arra
     """``[cluster - first_line][width]``: the links from each cluster to those before it."""
     n_clusters, backend = len(members.bounds) - 1, members.items.backend
     table = backend.np.zeros((n_clusters - first_line, width), members.items.dtype)
-    if first_line == 0 and n_clusters == len(members.items) and not isinstance(members.items.metric, Blocks):
+    if first_line == 0 and n_clusters == len(members.items) and not members.items.is_callable:
         _fill_from_items(table, members.items, link)
         return table
     bounds = backend.np.asarray(members.bounds)
@@ -49,7 +48,7 @@ def link_table(members: Members, link: int, first_line: int, width: int) -> Arra
     def fill(begin: int, end: int, lines: Array) -> None:
         _fill(lines, members.of(first_line + np.arange(begin, end)), members, bounds, first_line + end, link)
 
-    seconds = seconds_for(members.items, (len(members.items) ** 2 - int(members.bounds[first_line]) ** 2) // 2)
+    seconds = members.items.seconds_for((len(members.items) ** 2 - int(members.bounds[first_line]) ** 2) // 2)
     fill_lines(backend, fill, even_bounds(len(table), step), table, seconds=seconds, what="links")
     return table
 
@@ -69,7 +68,7 @@ def nearest_by_links(members: Members, clusters: np.ndarray, link: int) -> tuple
         costs[:] = block[lines, found]
 
     results = xp.empty(len(clusters), items.dtype), xp.empty(len(clusters), np.int64)
-    seconds = seconds_for(items, int(np.diff(members.bounds)[clusters].sum()) * len(items))
+    seconds = items.seconds_for(int(np.diff(members.bounds)[clusters].sum()) * len(items))
     fill_lines(items.backend, fill, even_bounds(len(clusters), step), *results, seconds=seconds, what="links")
     return results
 

@@ -8,46 +8,54 @@ import numpy as np
 
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.reductions.reducers import Distances
-from gpuclust._engine.sparse import table as sparse
 from gpuclust._engine.sweep.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_NOTHING
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import DIRECTED, SYMMETRIC, Blocks, Lookup, Sparse
+from gpuclust._engine.sweep.matrix import MatrixItems
+from gpuclust._engine.sweep.metrics import SYMMETRIC, Lookup
 from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.sweep import Sweep
 
-TABLE_ROWS, TABLE_FEATURES = 2048, 256
-"""Up to these rows products gain little, and from these features a distance costs many times more than reading one."""
+TABLE_ROWS = 2048
+"""With up to this many rows, dot-product bounds gain little: the CPU does not take them for fewer columns."""
+TABLE_FEATURES = 256
+"""From this many features on, measuring a distance costs many times more than reading it."""
 
 
 def distances(rows: Items, columns: Items | None = None) -> Array:
-    """True distances, (rows, columns). Without ``columns``, among the rows, with a zero diagonal."""
-    omit = OMIT_DIAGONAL if columns is None else OMIT_NOTHING
-    if columns is None and is_wide(rows):  # a second store then costs less than a second distance
+    """Returns the (rows, columns) true distances. Without ``columns`` they are among the rows, with a zero diagonal."""
+    if columns is not None:
+        omit = OMIT_NOTHING
+    elif is_wide(rows):  # Storing a distance twice then costs less than measuring it twice.
         omit = OMIT_LOWER
+    else:
+        omit = OMIT_DIAGONAL
     columns = rows if columns is None else columns
-    if isinstance(rows.metric, Sparse):  # the block is the result
-        out = sparse.filled(columns, rows, rows.backend.np.empty(len(rows) * len(columns), rows.dtype), finished=True)
-        if omit:
+    out = rows.distances_without_sweep(columns)
+    if out is not None:
+        if omit != OMIT_NOTHING:
             rows.backend.np.fill_diagonal(out, 0)
         return out
     # A sweep's rows lie side by side in its lanes, so they must be the result's columns.
-    sweep = Sweep(Distances, Pairs(transposed(columns), rows, omit))
-    out = sweep.np.empty((len(rows), len(columns)), rows.dtype)
-    sweep.run(Distances(out, *rows.factors, root=int(rows.root), mirrored=int(omit == OMIT_LOWER)))
-    return out
+    sweep = Sweep(Distances, Pairs(columns.transposed(), rows, omit))
+    matrix = sweep.np.empty((len(rows), len(columns)), rows.dtype)
+    sweep.run(Distances(matrix, *rows.factors, root=int(rows.root), mirrored=int(omit == OMIT_LOWER)))
+    return matrix
 
 
 def table_fits(items: Items) -> bool:
+    """Whether the matrix of all distances fits half of the budget."""
     return len(items) ** 2 * items.dtype.itemsize <= items.backend.table_room(1 / 2)
 
 
 def as_table(items: Items) -> Items:
     """The same raw distances, bit for bit, measured once and then read from a matrix."""
-    n, backend = len(items), items.backend
+    n = len(items)
+    backend = items.backend
     raws = distances(dataclasses.replace(items, root=False, factors=(1.0, 1.0)))
     positions = backend.np.arange(n, dtype=np.int32)[:, None]
-    return dataclasses.replace(items, metric=Lookup(raws.ravel(), 0, n, 1, 1.0, SYMMETRIC), data=positions)
+    lookup = Lookup(raws.ravel(), origin=0, row_stride=n, column_stride=1, scale=1.0, layout=SYMMETRIC)
+    return MatrixItems(backend, lookup, positions, items.dtype, items.root, items.factors, items.ceiling)
 
 
 def tabulated(items: Items) -> Items:
@@ -57,20 +65,8 @@ def tabulated(items: Items) -> Items:
 
 
 def in_full(items: Items) -> Items:
-    """Reads both halves of a symmetric matrix, so that lanes lie side by side. The halves may differ by rounding."""
-    metric = items.metric
-    if not (isinstance(metric, Lookup) and metric.layout == SYMMETRIC):
-        return items
-    line = max(metric.row_stride, metric.column_stride)
-    return dataclasses.replace(items, metric=metric._replace(row_stride=1, column_stride=line, layout=DIRECTED))
+    return items.in_full()
 
 
 def transposed(items: Items) -> Items:
-    """The same items, with every distance measured in the other direction."""
-    metric = items.metric
-    if isinstance(metric, Blocks):
-        return dataclasses.replace(items, metric=Blocks(lambda a, b: metric.fill(b, a).T))
-    if isinstance(metric, Lookup) and not items.is_symmetric:
-        swapped = metric._replace(row_stride=metric.column_stride, column_stride=metric.row_stride)
-        return dataclasses.replace(items, metric=swapped)
-    return items
+    return items.transposed()

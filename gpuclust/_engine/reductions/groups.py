@@ -13,7 +13,6 @@ import numpy as np
 from gpuclust import _progress
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.device.vectors import sort_by_group
-from gpuclust._engine.reductions.distances import in_full
 from gpuclust._engine.reductions.reducers import TERM_RAW, TERM_ROOT, Farthest, MirroredSums
 from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
 from gpuclust._engine.sweep.contract import OMIT_LOWER, OMIT_OWN
@@ -24,7 +23,8 @@ from gpuclust._engine.sweep.sweep import Sweep, tiling_for
 
 def group_sums(items: Items, groups: Array, n_groups: int, weights: Array) -> Iterator[tuple[int, Array]]:
     """Yields ``(first, sums)``: ``sums[g, i]`` is the weighted distance from i to the others of group first + g."""
-    backend, xp, items = items.backend, items.backend.np, in_full(items)
+    items = items.in_full()
+    backend, xp = items.backend, items.backend.np
     order, bounds = sort_by_group(backend, groups, n_groups)
     ordered, places = items.take(order), inverse(items, order)
     term = Term(TERM_ROOT if items.root else TERM_RAW)

@@ -8,25 +8,17 @@ from __future__ import annotations
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.kmeans.dense import assign
 from gpuclust._engine.reductions.reducers import ANY, LOWER_KEY, MUTUAL, OTHER_TAG, KNearest, Nearest
-from gpuclust._engine.sparse.table import steps_for
 from gpuclust._engine.sweep.contract import NO_KEY, OMIT_DIAGONAL
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Chebyshev, Manhattan, Sparse, SquaredEuclidean
+from gpuclust._engine.sweep.metrics import Chebyshev, Manhattan
 from gpuclust._engine.sweep.pairs import Pairs, between, chosen, inverse, within
-from gpuclust._engine.sweep.sweep import Sweep, tiling_for
-
-FEW_COLUMNS = 128
-"""Up to here, and with as many times more rows, preparing a sweep costs more than half a round of k-means."""
+from gpuclust._engine.sweep.sweep import Sweep, affordable_slices, tiling_for
 
 
 def nearest(rows: Items, columns: Items) -> tuple[Array, Array]:
     """Distance to, and index of, the nearest column; ties go to the lower index."""
-    if isinstance(rows.metric, SquaredEuclidean) and len(columns) <= min(FEW_COLUMNS, len(rows) // FEW_COLUMNS):
-        labels, raw = assign(rows, columns.data)
-        return rows.finish(raw), labels.astype(np.int64)
-    raw, index = _search(between(rows, columns), _positions(columns))
+    raw, index = search(between(rows, columns), _positions(columns))
     return rows.finish(raw), index
 
 
@@ -37,7 +29,7 @@ def nearest_denser(items: Items, order: Array) -> tuple[Array, Array]:
     if pairs.tree is None or not _pruning_halves_the_work(pairs, rank):
         ranked = items.take(order)
         pairs = Pairs(ranked, ranked, OMIT_DIAGONAL, row_order=order, column_order=order)
-    raw, found = _search(pairs, rank, LOWER_KEY, rank, earlier_columns=pairs.tree is None)
+    raw, found = search(pairs, rank, LOWER_KEY, rank, earlier_columns=pairs.tree is None)
     return items.finish(raw), xp.where(found < 0, -1, order[found])
 
 
@@ -47,8 +39,8 @@ def closest_across(items: Items, groups: Array) -> float:
     radius = None
     if pairs.tree is not None:  # a few rows give a bound that closes most boxes
         probes = _probes(items, 256)
-        radius = float(_search(chosen(items, probes, prune=False), keys, OTHER_TAG, groups[probes], groups)[0].min())
-    raw, _ = _search(pairs, keys, OTHER_TAG, groups, groups, radius=radius)
+        radius = float(search(chosen(items, probes, prune=False), keys, OTHER_TAG, groups[probes], groups)[0].min())
+    raw, _ = search(pairs, keys, OTHER_TAG, groups, groups, radius=radius)
     return float(items.finish(raw.min()))
 
 
@@ -62,23 +54,23 @@ def raw_nearest_across(
     """
     some = Pairs(pairs.rows.take(rows), pairs.columns, tree=pairs.tree)
     rule, cores = (OTHER_TAG, None) if raw_cores is None else (MUTUAL, (raw_cores.take(rows), raw_cores))
-    return _search(some, keys, rule, groups.take(rows), groups, row_radii=raw_radii, cores=cores)
+    return search(some, keys, rule, groups.take(rows), groups, row_radii=raw_radii, cores=cores)
 
 
 def lowest_within(items: Items, keys: Array, radius: float, groups: Array) -> Array:
     """The lowest key among the items of other groups at a distance of at most ``radius``, or -1."""
     raw_radius = items.raw_radius(radius, inclusive=True)
-    return _search(within(items), keys, OTHER_TAG, groups, groups, radius=raw_radius, flat=True)[1]
+    return search(within(items), keys, OTHER_TAG, groups, groups, radius=raw_radius, flat=True)[1]
 
 
 def nearest_within(rows: Items, columns: Items, raw_radius: float) -> Array:
     """The index of the nearest column with ``raw <= raw_radius``, or -1; ties go to the lower index."""
-    return _search(between(rows, columns), _positions(columns), radius=raw_radius)[1]
+    return search(between(rows, columns), _positions(columns), radius=raw_radius)[1]
 
 
 def lowest_key(pairs: Pairs, keys: Array, raw_radius: float) -> Array:
     """The lowest key below ``NO_KEY`` among the columns with ``raw <= raw_radius``, or -1."""
-    return _search(pairs, keys, radius=raw_radius, flat=True)[1]
+    return search(pairs, keys, radius=raw_radius, flat=True)[1]
 
 
 def k_nearest(rows: Items, columns: Items | None, k: int) -> tuple[Array, Array]:
@@ -91,9 +83,8 @@ def k_nearest(rows: Items, columns: Items | None, k: int) -> tuple[Array, Array]
 def raw_k_nearest(pairs: Pairs, k: int) -> tuple[Array, Array]:
     """The same as raw distances and int32 indices, with the rows in the sweep's order."""
     rows = pairs.rows
-    if isinstance(rows.metric, Sparse) and (
-        found := steps_for(rows.backend).k_nearest(rows, pairs.columns, _own_columns(pairs), k)
-    ):
+    found = rows.k_nearest_without_sweep(pairs.columns, _own_columns(pairs), k)
+    if found is not None:
         return found
     # A slice has to fill its own lists, so it should be much longer than they are.
     sweep = Sweep(KNearest, pairs, k=k, max_slices=1 if pairs.tree else max(1, len(pairs.columns) // (256 * k)))
@@ -109,10 +100,11 @@ def raw_k_nearest(pairs: Pairs, k: int) -> tuple[Array, Array]:
     return best, best_keys
 
 
-def _own_columns(pairs: Pairs) -> Array:
+def _own_columns(pairs: Pairs) -> Array | None:
+    """Returns the column that each row is itself, if the rows are among the columns."""
     if pairs.own is not None:
         return pairs.own.astype(np.int32)
-    return _positions(pairs.rows) if pairs.omit else pairs.rows.backend.np.full(len(pairs.rows), -1, np.int32)
+    return _positions(pairs.rows) if pairs.omit else None
 
 
 def _positions(items: Items) -> Array:
@@ -123,7 +115,7 @@ def _probes(items: Items, count: int) -> Array:
     return items.backend.np.arange(0, len(items), max(1, len(items) // count))
 
 
-def _search(
+def search(
     pairs: Pairs,
     keys: Array,
     rule: int = ANY,
@@ -139,7 +131,7 @@ def _search(
     """Runs the ``Nearest`` reducer: raw distances and int64 keys, with inf and -1 where nothing qualifies."""
     # A slice far from a row would search without a bound, so a pruned sweep without radii has one slice.
     one_slice = pairs.tree is not None and row_radii is None and not flat
-    sweep = Sweep(Nearest, pairs, max_slices=1 if one_slice else max(1, 2**22 // len(pairs.rows)))
+    sweep = Sweep(Nearest, pairs, max_slices=1 if one_slice else affordable_slices(len(pairs.rows)))
     xp, largest = sweep.np, float(np.finfo(sweep.dtype).max)
     if earlier_columns:
         sweep.windows = xp.stack([xp.zeros_like(sweep.row_bounds[1:]), sweep.row_bounds[1:]], axis=1)
@@ -179,7 +171,7 @@ def _pruning_halves_the_work(pairs: Pairs, rank: Array) -> bool:
     starts = xp.arange(4) * (len(items) // group // 4) * group
     probes = (starts[:, None] + xp.arange(group)).ravel()
     rank = pairs.by_row(rank)
-    radii, _ = _search(chosen(items, probes, prune=False), rank, LOWER_KEY, rank[probes])
+    radii, _ = search(chosen(items, probes, prune=False), rank, LOWER_KEY, rank[probes])
     n_leaves = len(items) // leaf
     boxes = tree.boxes[tree.size // leaf + xp.arange(0, n_leaves, max(1, n_leaves // 24))]
     points = items.data[probes][:, None]

@@ -15,7 +15,6 @@ from gpuclust._engine.device.indexing import cut_runs
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.reductions.reducers import TERM_COUNT, MirroredSums, RowSums
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Blocks
 from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.sweep import Sweep
 
@@ -34,7 +33,7 @@ def tolerance(items: Items) -> float:
 
 
 def can_mirror(items: Items) -> bool:
-    return items.is_symmetric and not isinstance(items.metric, Blocks) and len(items) >= MIRROR_FROM
+    return items.is_symmetric and not items.is_callable and len(items) >= MIRROR_FROM
 
 
 def row_sums(

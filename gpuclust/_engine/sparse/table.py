@@ -8,7 +8,7 @@ That difference cancels. With m entries to a row, its rounding error is at most 
 so a result below ``DOUBT`` of them is worked out again from direct differences, and copies of a row are at exactly 0.
 All sums are in float64, by rising feature, so a distance has the same bits from either side and on every device.
 
-The structs are mirrored in ``kernels/sparse/sparse.cuh`` and ``kernels/kmeans/sparse_centres.cu``.
+The structs are mirrored in ``kernels/sparse/sparse.cuh`` and ``sparse.cu``.
 """
 
 from __future__ import annotations
@@ -18,15 +18,31 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.indexing import scramble
 from gpuclust._engine.device.structs import Array, Doubles, Int32s, Int64s
-from gpuclust._engine.device.vectors import distinct_rows, encode
-from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Sparse
+from gpuclust._engine.sweep.metrics import Boolean
 
 DOUBT = {np.dtype(np.float32): 2.0**-20, np.dtype(np.float64): 2.0**-8}
-"""By the precision of the result. A kept one is good to ``m * 1e-10`` and ``m * 3e-14`` at worst."""
+"""The threshold for each precision of the result. A distance above it is good to ``m * 1e-10`` or ``m * 3e-14``."""
+
+
+SQUARES, GAPS, MISMATCHES = range(3)
+"""What one feature adds to a raw distance: its squared gap, its absolute gap, or its weight if the values differ."""
+
+
+class Sparse(NamedTuple):
+    """A table of compressed rows. It stores no zeros, and each row's entries are sorted by feature.
+
+    The raw distance adds up the ``term`` of each feature, unless ``counting`` has a formula for Boolean rows.
+    ``MISMATCHES`` takes its weights and their total from ``counting`` too.
+    """
+
+    bounds: Int64s  # row i has the entries from bounds[i] to bounds[i + 1]
+    features: Int32s
+    values: Doubles
+    sizes: Doubles
+    counting: Boolean  # a formula of -1 means none
+    n_features: int
+    term: int
 
 
 class Block(NamedTuple):
@@ -53,6 +69,16 @@ class Postings(NamedTuple):
     n_features: int
 
 
+class NeighborSearch(NamedTuple):
+    """Asks for the k nearest columns of each row. Both are given by their int32 positions in the table."""
+
+    rows: Array
+    columns: Array
+    own: Array  # the number of the column that a row is itself, which it must not find; or -1
+    k: int
+    dtype: np.dtype
+
+
 class SparseSteps(Protocol):
     """What each back end implements. Rows are given by their int32 positions in the table."""
 
@@ -60,64 +86,27 @@ class SparseSteps(Protocol):
         """Calls the function with each of these independent arguments, on threads where that helps."""
 
     def sizes(self, table: Sparse) -> Array:
-        """Those of all rows; the table's own are not read."""
+        """Returns the size of every row. It does not read ``table.sizes``."""
 
-    def fill(self, table: Sparse, block: Block) -> None: ...
+    def fill(self, table: Sparse, block: Block) -> None:
+        """Writes ``block.out``."""
 
     def paired(self, table: Sparse, first: Array, second: Array, dtype: np.dtype) -> Array:
         """The float64 raw distances of listed pairs, which round to those that ``fill`` gives in ``dtype``."""
 
-    def postings(self, table: Sparse, rows: Array) -> Postings: ...
+    def postings(self, table: Sparse, rows: Array) -> Postings:
+        """Returns the entries of these rows, sorted by feature."""
 
     def squares(self, table: Sparse, rows: Array, columns: Array, postings: Postings) -> Array:
         """(rows, columns): the float64 raw distances from a few rows to the columns, which have these postings."""
 
-    def k_nearest(self, rows: Items, columns: Items, own: Array, k: int) -> tuple[Array, Array] | None:
-        """What the sweep would find, if there is a quicker way. No row finds its ``own`` column, which may be -1."""
+    def k_nearest(self, table: Sparse, search: NeighborSearch) -> tuple[Array, Array] | None:
+        """Returns the raw distances and the columns that a sweep would find, or None if a sweep is quicker."""
 
 
-def filled(
-    rows: Items, columns: Items, out: Array, steps: SparseSteps | None = None, *, finished: bool = False
-) -> Array:
-    """``out`` as (columns, rows), with the raw distances, or if ``finished`` the true ones."""
-    assert isinstance(rows.metric, Sparse)
-    out = out[: len(rows) * len(columns)]
-    last_step = (int(rows.root), *rows.factors) if finished else (0, 1.0, 1.0)
-    block = Block(positions(rows), positions(columns), out, len(rows), len(columns), DOUBT[rows.dtype], *last_step)
-    (steps or steps_for(rows.backend)).fill(rows.metric, block)
-    return out.reshape(len(columns), len(rows))
-
-
-def positions(items: Items) -> Array:
-    return items.data.ravel()
-
-
-def entries(xp: Array, table: Sparse, rows: Array) -> tuple[Array, Array]:
+def entries(native: Any, table: Sparse, rows: Array) -> tuple[Array, Array]:
     """For each entry of these rows, the number of its row among them, and its place in the table."""
     starts = table.bounds.take(rows)
     lengths = table.bounds.take(rows + 1) - starts
-    owners = xp.repeat(xp.arange(len(rows), dtype=np.int32), lengths)
-    return owners, xp.arange(len(owners)) + (starts + lengths - xp.cumsum(lengths)).take(owners)
-
-
-def distinct_items(items: Items) -> tuple[Array, Array] | None:
-    """As ``distinct_rows``."""
-    backend, xp, table = items.backend, items.backend.np, items.metric
-    assert isinstance(table, Sparse)
-    words = scramble(scramble(table.features.astype(np.uint64) + np.uint64(1)) + table.values.view(np.uint64))
-    running = xp.concatenate([xp.zeros(1, np.uint64), xp.cumsum(words ^ (words >> np.uint64(29)))])
-    hashes = xp.diff(running.take(table.bounds)).take(positions(items))
-    if (found := distinct_rows(backend, hashes.view(np.int64)[:, None])) is None:
-        return None
-    first_copy, own = found[0].take(found[1]), xp.arange(len(items))
-    return encode(backend, xp.where(items.paired(first_copy, own) == 0, first_copy, own))  # hashes can collide
-
-
-def steps_for(backend: Backend) -> SparseSteps:
-    if backend.is_gpu:
-        from gpuclust._engine.sparse.cuda import CudaSparseSteps
-
-        return CudaSparseSteps(backend, backend.runtime)
-    from gpuclust._engine.sparse.cpu.steps import CpuSparseSteps
-
-    return CpuSparseSteps()
+    owners = native.repeat(native.arange(len(rows), dtype=np.int32), lengths)
+    return owners, native.arange(len(owners)) + (starts + lengths - native.cumsum(lengths)).take(owners)

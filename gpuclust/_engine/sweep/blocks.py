@@ -1,30 +1,31 @@
-"""The block sweep: fills the distances of a few row groups at a time, and folds them from there."""
+"""Items that no compiled metric measures. A sweep fills a block of their distances, and folds it as a matrix."""
 
 from __future__ import annotations
 
 import dataclasses
-import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._config import n_threads
+from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.costs import pair_work
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sparse import table as sparse
-from gpuclust._engine.sparse.table import steps_for
 from gpuclust._engine.sweep.contract import OMIT_LOWER, Plan
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import RECTANGLE, Blocks, Lookup
+from gpuclust._engine.sweep.metrics import RECTANGLE, Lookup, Metric
 
 WIDEST_TILE = 16
 """A register tile reads whole multiples of its width in columns, even those that its task leaves out."""
-GOOD_HEIGHT, ROOM = 992, 2**29
-"""Each block visits every sparse column, so it should have many rows, if all blocks together fit in so many bytes."""
+CALLABLE_COST = 5000
+"""A Python function is taken to be this many times slower than a compiled norm. The figure is a guess."""
 
 
-class _Part(NamedTuple):
+class Part(NamedTuple):
+    """The row groups of one block, its rows, and the columns that any of its tasks may read."""
+
     first_group: int
     n_groups: int
     rows: slice
@@ -34,63 +35,99 @@ class _Part(NamedTuple):
     def size(self) -> int:
         return (self.rows.stop - self.rows.start) * (self.columns.stop - self.columns.start)
 
+    def lookup(self, block: Array, row_stride: int, column_stride: int) -> Lookup:
+        """Returns the metric that reads this block by the numbers that its rows and columns have in the sweep."""
+        origin = self.rows.start * row_stride + self.columns.start * column_stride
+        return Lookup(block.ravel(), origin, row_stride, column_stride, 1.0, RECTANGLE)
 
-def run_blocks(rows: Items, columns: Items, plan: Plan, fold: Callable[[Lookup, Plan], None], subject: str) -> None:
-    """In the plan, an item's only coordinate is its number."""
-    backend, metric = rows.backend, rows.metric
-    group_bytes = plan.group_size * plan.n_columns * rows.dtype.itemsize
-    step, one_each = backend.block_length(group_bytes), False
-    if not isinstance(metric, Blocks):
-        # A block for each thread needs no waiting between filling and folding. Failing that, the threads share one.
-        wanted, fitting = GOOD_HEIGHT // plan.group_size, min(ROOM, backend.budget() // 2) // group_bytes
-        steps, one_each = steps_for(backend), 2 * fitting >= wanted * n_threads()
-        step = max(step, min(wanted, fitting // n_threads() if one_each else fitting))
-    parts, own, done = _parts(rows, plan, step), threading.local(), 0
 
-    def run(part: _Part) -> None:
-        nonlocal done
-        a, b = _sliced(rows, part.rows), _sliced(columns, part.columns)
-        if isinstance(metric, Blocks):
-            block, strides = metric.fill(a.data, b.data), (len(b), 1)
-        else:
-            if not hasattr(own, "room"):
-                own.room = backend.np.empty(max(part.size for part in parts), rows.dtype)
-            block, strides = sparse.filled(a, b, own.room, steps), (1, len(a))
-        origin = part.rows.start * strides[0] + part.columns.start * strides[1]
-        lookup = Lookup(block.ravel(), origin, *strides, 1.0, RECTANGLE)
+FoldBlock = Callable[[Part, Lookup], None]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class BlockItems(Items, ABC):
+    metric: Metric = dataclasses.field(default=(), kw_only=True)
+
+    def sliced(self, places: slice) -> Self:
+        return dataclasses.replace(self, data=self.data[places])
+
+    def groups_per_block(self, plan: Plan) -> int:
+        return self.backend.block_length(plan.group_size * plan.n_columns * self.dtype.itemsize)
+
+    @abstractmethod
+    def fill_blocks(self, columns: Self, plan: Plan, parts: list[Part], fold: FoldBlock) -> None:
+        """Measures each part, and hands its raw distances to ``fold``. It may do so in any order, and on threads."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CallableItems(BlockItems):
+    """Rows under a Python function: ``measure(rows, columns)`` returns the matrix of their distances."""
+
+    measure: Callable[[Array, Array], Array] = dataclasses.field(kw_only=True)
+
+    is_callable: ClassVar[bool] = True
+
+    def seconds_for(self, n_pairs: int) -> float:
+        return n_pairs * pair_work(self.n_features) * CALLABLE_COST * self.backend.seconds_per_work
+
+    def distinct(self) -> None:
+        """A function need not put a row at distance 0 from its copy."""
+        return None
+
+    def transposed(self) -> Self:
+        measure = self.measure
+        return dataclasses.replace(self, measure=lambda rows, columns: measure(columns, rows).T)
+
+    def paired(self, first: Array, second: Array) -> Array:
+        pairs = zip(self.data[first], self.data[second], strict=True)
+        return self.backend.np.concatenate([self.measure(a[None], b[None])[0] for a, b in pairs])
+
+    def fill_blocks(self, columns: Self, plan: Plan, parts: list[Part], fold: FoldBlock) -> None:
+        for part in parts:
+            block = self.measure(self.data[part.rows], columns.data[part.columns])
+            fold(part, part.lookup(block, block.shape[1], 1))
+
+
+def run_blocks(
+    rows: BlockItems, columns: Items, plan: Plan, fold: Callable[[Lookup, Plan], None], subject: str
+) -> None:
+    """Runs a plan in which an item's only coordinate is its number."""
+    assert isinstance(columns, type(rows))
+    parts = _parts(rows.backend, plan, rows.groups_per_block(plan))
+    n_folded = 0
+
+    def fold_block(part: Part, lookup: Lookup) -> None:
+        nonlocal n_folded
         fold(lookup, plan._replace(first_group=part.first_group, n_groups=part.n_groups))
-        done += part.size
+        n_folded += part.size
 
-    with _progress.stage(subject, lambda: done, sum(part.size for part in parts)):
-        if one_each and len(parts) >= 2 * n_threads():
-            steps.share(run, [(part,) for part in parts])
-        else:
-            for part in parts:
-                run(part)
+    with _progress.stage(subject, lambda: n_folded, sum(part.size for part in parts)):
+        rows.fill_blocks(columns, plan, parts, fold_block)
 
 
-def _sliced(items: Items, places: slice) -> Items:
-    return dataclasses.replace(items, data=items.data[places])
-
-
-def _parts(rows: Items, plan: Plan, step: int) -> list[_Part]:
-    """Runs of ``step`` row groups, each with the columns that any of its tasks may read."""
-
-    def on_host(values: Array, limit: int) -> np.ndarray:
-        return np.clip(rows.backend.to_host(values), 0, limit)
-
-    bounds, span = on_host(plan.row_bounds, plan.n_rows), on_host(plan.column_bounds, plan.n_columns)
-    begins, ends = np.full(len(bounds) - 1, span[0]), np.full(len(bounds) - 1, span[-1])
-    if plan.omit == OMIT_LOWER:
-        begins = np.maximum(begins, bounds[:-1])
-    if plan.windowed:
-        windows = on_host(plan.windows, plan.n_columns)
-        begins, ends = np.maximum(begins, windows[:, 0]), np.minimum(ends, windows[:, 1])
-    parts, last_group = [], plan.first_group + plan.n_groups
-    for first in range(plan.first_group, last_group, step):
-        last = min(first + step, last_group)
+def _parts(backend: Backend, plan: Plan, groups_each: int) -> list[Part]:
+    row_bounds = np.clip(backend.to_host(plan.row_bounds), 0, plan.n_rows)
+    begins, ends = _columns_of_groups(backend, plan, row_bounds)
+    end_group = plan.first_group + plan.n_groups
+    parts = []
+    for first in range(plan.first_group, end_group, groups_each):
+        last = min(first + groups_each, end_group)
         begin, end = int(begins[first:last].min()), int(ends[first:last].max())
         if begin < end:
+            rows = slice(int(row_bounds[first]), int(row_bounds[last]))
             columns = slice(begin - begin % WIDEST_TILE, min(end + -end % WIDEST_TILE, plan.n_columns))
-            parts.append(_Part(first, last - first, slice(int(bounds[first]), int(bounds[last])), columns))
+            parts.append(Part(first, last - first, rows, columns))
     return parts
+
+
+def _columns_of_groups(backend: Backend, plan: Plan, row_bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns on the host where the columns of each row group begin and end."""
+    column_bounds = np.clip(backend.to_host(plan.column_bounds), 0, plan.n_columns)
+    begins = np.full(len(row_bounds) - 1, column_bounds[0])
+    ends = np.full(len(row_bounds) - 1, column_bounds[-1])
+    if plan.omit == OMIT_LOWER:
+        begins = np.maximum(begins, row_bounds[:-1])
+    if plan.windowed:
+        windows = np.clip(backend.to_host(plan.windows), 0, plan.n_columns)
+        begins, ends = np.maximum(begins, windows[:, 0]), np.minimum(ends, windows[:, 1])
+    return begins, ends

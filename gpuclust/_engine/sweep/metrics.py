@@ -5,28 +5,29 @@ A metric gives the *raw* distance, which orders pairs as the true one does; ``It
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gpuclust._engine.device.structs import Array, Doubles, Flag, Int32s, Int64s, Real, Reals
+from gpuclust._engine.device.structs import Array, Flag, Int32s, Real, Reals
 
 
 class SquaredEuclidean(NamedTuple):
-    pass
+    """The sum of the squared gaps between two rows."""
 
 
 class Manhattan(NamedTuple):
-    pass
+    """The sum of the absolute gaps between two rows."""
 
 
 class Chebyshev(NamedTuple):
-    pass
+    """The largest absolute gap between two rows."""
 
 
 NORMS = (SquaredEuclidean, Manhattan, Chebyshev)
 
 
 class Codes(NamedTuple):
+    """Rows rounded to 16 bits, with the terms of their bounds; see ``dot_product_bounds``."""
+
     words: Int32s  # two codes each, in the back end's layout
     scales: Reals
     norms: Reals
@@ -95,6 +96,8 @@ class Gower(NamedTuple):
 
 
 DICE, JACCARD, KULSINSKI, MATCHING, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, YULE = range(8)
+APART_FROM_COPIES = (KULSINSKI, RUSSELL_RAO)
+"""Under these formulas a row is not at distance 0 from a copy of itself."""
 
 
 class Boolean(NamedTuple):
@@ -123,29 +126,5 @@ class Lookup(NamedTuple):
     layout: int
 
 
-class Blocks(NamedTuple):
-    """A metric that is not compiled: ``fill(rows, columns)`` returns a block, which a ``Lookup`` then reads."""
-
-    fill: Callable[[Array, Array], Array]
-
-
-SQUARES, GAPS, MISMATCHES = range(3)
-
-
-class Sparse(NamedTuple):
-    """Compressed rows without zeros, by rising feature; an item's only coordinate is its position among them.
-
-    It is not compiled into the reducers, but fills blocks: see ``sparse.py``. The raw distance adds up a ``term`` per
-    feature, unless ``counting`` has a formula. ``MISMATCHES`` takes its weights and their total from there too.
-    """
-
-    bounds: Int64s
-    features: Int32s
-    values: Doubles
-    sizes: Doubles
-    counting: Boolean
-    n_features: int
-    term: int
-
-
 Metric = tuple[Any, ...]
+"""Any of the structs above."""

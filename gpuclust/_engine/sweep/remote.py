@@ -13,10 +13,7 @@ from typing import Any, NamedTuple
 
 from gpuclust import _progress
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Blocks, Lookup
 
 BATCH_SECONDS = 0.05
 """The length of a batch that workers may share. It is a guess, short enough to give every worker many batches."""
@@ -48,14 +45,6 @@ class Workers(NamedTuple):
 WORKERS: ContextVar[Workers | None] = ContextVar("gpuclust_workers", default=None)
 """The workers of the public call that is running, or None if it has none."""
 current = WORKERS.get
-
-
-def seconds_for(items: Items, n_pairs: int) -> float:
-    """Estimates the time of one thread without pruning. A matrix gets 0, as reading it is quicker than sending it."""
-    if isinstance(items.metric, Lookup):
-        return 0.0
-    weight = 1 if items.is_norm else 5000 if isinstance(items.metric, Blocks) else OTHER_METRIC_COST
-    return n_pairs * pair_work(items.n_features) * weight * items.backend.seconds_per_work
 
 
 def even_bounds(count: int, step: int, seconds: float = 0.0) -> list[int]:

@@ -7,7 +7,6 @@ import numpy as np
 from gpuclust._engine.device.indexing import scramble
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Blocks
 
 CLUMP = 256
 """Items in two leaves of a tree over wide rows."""
@@ -16,7 +15,7 @@ CLUMP = 256
 def sample_distances(items: Items, weights: Array, count: int) -> Array:
     """Raw distances of at most ``count`` pairs of different items, each drawn in proportion to its whole weight."""
     xp = items.backend.np
-    if isinstance(items.metric, Blocks):
+    if items.is_callable:
         count = min(count, 2**12)
     ends = None if weights is None else xp.cumsum(weights.astype(np.int64))
     total = len(items) if ends is None else int(ends[-1])

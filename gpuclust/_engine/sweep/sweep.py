@@ -5,7 +5,7 @@ Every choice here follows from sizes and settings alone, never from threads, tim
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,19 +15,17 @@ from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep import box_tree, remote
-from gpuclust._engine.sweep.blocks import run_blocks
-from gpuclust._engine.sweep.contract import (
-    WIDEST_VECTOR,
-    Plan,
-    Tiling,
-)
+from gpuclust._engine.sweep.blocks import BlockItems, run_blocks
+from gpuclust._engine.sweep.contract import WIDEST_VECTOR, Plan, Tiling
 from gpuclust._engine.sweep.items import Items, tree_size_for
-from gpuclust._engine.sweep.metrics import Blocks, Metric, Sparse
+from gpuclust._engine.sweep.metrics import Metric
 from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.traits import subject_of
 
 MAX_SLICE_WORK = 2**23
-"""Columns times features in one task, which bounds how long Ctrl-C waits."""
+"""One task has at most this many columns times features, which bounds how long Ctrl-C waits for it."""
+MAX_PARTIAL_RESULTS = 2**22
+"""Slices times rows that ``affordable_slices`` allows: 32 MB in float64."""
 
 
 class Runner(Protocol):
@@ -61,11 +59,22 @@ def tiling_for(reducer: type, items: Items, *, pruned: bool = False, k: int = 0)
     return runner_for(items.backend).tiling(reducer, items, pruned, k)
 
 
+def affordable_slices(n_rows: int) -> int:
+    """Returns a ``max_slices`` for a reducer that keeps a result per slice and row."""
+    return max(1, MAX_PARTIAL_RESULTS // n_rows)
+
+
 class Sweep:
-    """One pass of a reducer over some pairs. Callers may replace the bounds and set windows before ``run``."""
+    """One pass of a reducer over some pairs.
+
+    Rows are cut into *groups* and columns into *slices*, and a task is one group against one slice. A caller makes
+    the sweep, lays out the reducer's arrays with ``padded`` and ``per_slice``, and calls ``run``. Before that it may
+    replace the bounds and set ``windows``. ``k`` is the length of the neighbour list, if the reducer keeps one.
+    """
 
     def __init__(self, reducer: type, pairs: Pairs, *, k: int = 0, max_slices: int | None = None) -> None:
-        self.pairs, self.k = pairs, k
+        self.pairs = pairs
+        self.k = k
         self.backend = pairs.rows.backend
         self.np = self.backend.np
         self.dtype = pairs.rows.dtype
@@ -76,22 +85,24 @@ class Sweep:
         self.row_bounds = self._even_bounds(self.n_rows, self.tiling.group_size)
         self.slice_length = self._slice_length(max_slices)
         self.column_bounds = self._even_bounds(self.n_columns, self.slice_length)
-        self.windows: Array = None
+        self.windows: Array | None = None
 
     @property
     def n_slices(self) -> int:
         return len(self.column_bounds) - 1
 
     def _even_bounds(self, count: int, step: int) -> Array:
-        return self.np.arange(0, count + step, step, dtype=np.int32)  # the sweeps clip the last one
+        return self.np.arange(0, count + step, step, dtype=np.int32)  # Compiled code clips the last bound.
 
     def _slice_length(self, max_slices: int | None) -> int:
+        """Returns the columns in a slice: whole leaves, and few enough to make the tasks that the device wants."""
         n_slices = ceil_div(self.tiling.n_tasks, len(self.row_bounds) - 1)
         n_slices = max(n_slices, ceil_div(self.n_columns * self.pairs.columns.n_features, MAX_SLICE_WORK))
         n_slices = min(n_slices, max_slices or n_slices)
         return ceil_div(ceil_div(self.n_columns, n_slices), self.tiling.leaf_size) * self.tiling.leaf_size
 
     def upload(self, values: np.ndarray) -> Array:
+        """Returns host values as an int32 array on the device."""
         return self.np.asarray(values.astype(np.int32))
 
     def padded(self, values: Array, dtype: Any) -> Array:
@@ -101,29 +112,42 @@ class Sweep:
         result[len(values) :] = values[-1:]
         return result
 
-    def node_ranges(self, by_column: Array) -> Array:
+    def node_ranges(self, by_column: Array) -> Array | None:
         """The lowest and highest of a padded vector under each node, if the sweep is pruned."""
         tree = self.pairs.tree
         return None if tree is None else box_tree.ranges(self.backend, by_column[: self.n_columns, None], tree.size)
 
     def per_slice(self, fill: Any, dtype: Any) -> Array:
+        """Returns room for one result per slice and row."""
         return self.np.full((self.n_slices, self.stride), fill, dtype)
 
     def run(self, reducer: Any) -> None:
+        """Runs every task, on Dask workers if the call has any. The results are then in the arrays of the reducer."""
         if (workers := remote.current()) is None:
             self.run_groups(reducer, [range(len(self.row_bounds) - 1)])
         else:
             workers.run_sweep(self, reducer)
 
     def run_groups(self, reducer: Any, spans: Iterable[range]) -> None:
-        """Runs some of the row groups, in this process. The rows are packed once for all spans."""
-        pairs, metric = self.pairs, self.pairs.rows.metric
-        rows, columns = pairs.rows.data, pairs.columns.data
-        if isinstance(metric, Blocks | Sparse):
-            rows, columns = (self.np.arange(len(data), dtype=np.int32)[:, None] for data in (rows, columns))
+        """Runs some of the row groups in this process. The rows are packed once for all spans."""
         runner = runner_for(self.backend)
+        rows, columns = self.pairs.rows, self.pairs.columns
+        fold = partial(runner.fold, reducer=reducer, tiling=self.tiling, dtype=self.dtype, k=self.k)
+        run: Callable[[Plan], None]
+        if isinstance(rows, BlockItems):
+            row_numbers, column_numbers = (self.np.arange(len(each), dtype=np.int32) for each in (rows, columns))
+            plan = self._plan(runner, row_numbers[:, None], column_numbers[:, None])
+            run = partial(run_blocks, rows, columns, fold=fold, subject=subject_of(reducer))
+        else:
+            plan = self._plan(runner, rows.data, columns.data)
+            run = partial(fold, runner.fastest_form(self.pairs, reducer, self.row_bounds, self.tiling))
+        for span in spans:
+            run(plan._replace(first_group=span.start, n_groups=len(span)))
+
+    def _plan(self, runner: Runner, rows: Array, columns: Array) -> Plan:
+        pairs = self.pairs
         packed_rows, packed_columns = runner.pack(rows, self.row_bounds, columns, self.tiling)
-        plan = Plan(
+        return Plan(
             rows=packed_rows,
             columns=packed_columns,
             row_bounds=self.row_bounds,
@@ -145,15 +169,3 @@ class Sweep:
             windowed=int(self.windows is not None),
             omit=pairs.omit,
         )
-        fold = partial(runner.fold, reducer=reducer, tiling=self.tiling, dtype=self.dtype, k=self.k)
-        form = (
-            None
-            if isinstance(metric, Blocks | Sparse)
-            else runner.fastest_form(pairs, reducer, self.row_bounds, self.tiling)
-        )
-        for span in spans:
-            plan = plan._replace(first_group=span.start, n_groups=len(span))
-            if form is None:
-                run_blocks(pairs.rows, pairs.columns, plan, fold, subject_of(reducer))
-            else:
-                fold(form, plan)

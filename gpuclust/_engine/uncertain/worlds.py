@@ -12,7 +12,7 @@ import numpy as np
 
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.remote import even_bounds, fill_lines, seconds_for
+from gpuclust._engine.sweep.remote import even_bounds, fill_lines
 from gpuclust._engine.uncertain.steps import cloud_steps
 
 
@@ -41,7 +41,7 @@ def world_reaches(rows: Items, columns: Items | None, floors: Array, rank: int, 
     sq_limit = limit if limit == np.inf else rows.raw_radius(limit, inclusive=True)
     # The root of a rounded square is the number itself, so a floor comes back with its own bits.
     worlds, backend = Worlds(starts, ends, floors * floors, rank, sq_limit), rows.backend
-    seconds = seconds_for(rows, n * len(ends) * m * m)
+    seconds = rows.seconds_for(n * len(ends) * m * m)
     if len(bounds := even_bounds(n, n, seconds)) == 2:
         return rows.rescale(cloud_steps(backend).world_reaches(worlds))
 

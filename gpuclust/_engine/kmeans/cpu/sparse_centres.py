@@ -22,8 +22,7 @@ from gpuclust._engine.device.cpu.lanes import (
     store,
 )
 from gpuclust._engine.kmeans.sparse_structs import ADD, REPLACE_IN_FLOAT32, Centres
-from gpuclust._engine.sparse.table import Postings
-from gpuclust._engine.sweep.metrics import Sparse
+from gpuclust._engine.sparse.table import Postings, Sparse
 
 CELL_LENGTH = 4
 """A *cell* holds the sums of one feature of one group: the three values below, and one of padding."""

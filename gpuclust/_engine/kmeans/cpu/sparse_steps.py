@@ -17,8 +17,7 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.cpu import sparse_centres
 from gpuclust._engine.kmeans.sparse_structs import Centres
 from gpuclust._engine.sparse.cpu.steps import cuts, n_pieces_for, row_work
-from gpuclust._engine.sparse.table import DOUBT, Postings
-from gpuclust._engine.sweep.metrics import Sparse
+from gpuclust._engine.sparse.table import DOUBT, Postings, Sparse
 
 FLOAT64 = np.dtype(np.float64)
 CELLS_IN_CACHE = 256

@@ -11,8 +11,7 @@ from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.cuda.launch import launch
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.sparse_structs import Centres
-from gpuclust._engine.sparse.table import DOUBT, Postings
-from gpuclust._engine.sweep.metrics import Sparse
+from gpuclust._engine.sparse.table import DOUBT, Postings, Sparse
 
 FLOAT64 = np.dtype(np.float64)
 

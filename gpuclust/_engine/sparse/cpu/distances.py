@@ -31,9 +31,8 @@ from gpuclust._engine.device.cpu.lanes import (
     widen,
 )
 from gpuclust._engine.device.structs import Doubles, Int32s
-from gpuclust._engine.sparse.table import Block
+from gpuclust._engine.sparse.table import GAPS, MISMATCHES, SQUARES, Block, Sparse
 from gpuclust._engine.sweep.cpu.metrics import finish
-from gpuclust._engine.sweep.metrics import GAPS, MISMATCHES, SQUARES, Sparse
 
 
 class Panel(NamedTuple):
@@ -47,9 +46,9 @@ class Panel(NamedTuple):
     sizes: Doubles  # [height]; inf past the last row
     common: Doubles  # [height]; zero between columns
     hits: Int32s  # [hit][3]: the span of a feature that a column has too, and which of its entries that is
-    spare: Doubles  # [lane], then a count of the entries that second looks have read
+    spare: Doubles  # [lane], then a count of the entries that direct differences have read
     height: int
-    crowd: int  # a feature of this many rows gets a line
+    line_from: int  # a feature of this many rows gets a line
 
 
 @inline
@@ -106,8 +105,10 @@ def _raw(table: Sparse, common: Any, sizes: Any, rows: Any, at: int, column: int
     if lanes:
         store(spare, 0, raw)
         while lanes:
-            lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
-            row, bounds = rows[at + lane], table.bounds
+            lane = lowest_bit(lanes)
+            lanes = lanes & (lanes - 1)
+            row = rows[at + lane]
+            bounds = table.bounds
             spare[lane] = direct(table, bounds[row], bounds[row + 1], bounds[column], bounds[column + 1])
             spare[LANES] += bounds[row + 1] - bounds[row]
         raw = load(spare, 0)
@@ -115,9 +116,12 @@ def _raw(table: Sparse, common: Any, sizes: Any, rows: Any, at: int, column: int
 
 
 @inline
-def _spread(table: Sparse, rows: Any, first: int, count: int, panel: Panel) -> int:
+def _load_panel(table: Sparse, rows: Any, first: int, count: int, panel: Panel) -> int:
     """Fills the panel with ``count`` rows, and returns the number of their features."""
-    spans, n_held, n_lines, n_listed = panel.spans, 0, 0, 0
+    spans = panel.spans
+    n_held = 0
+    n_lines = 0
+    n_listed = 0
     for place in range(panel.height):
         panel.sizes[place] = table.sizes[rows[first + place]] if place < count else np.inf
     for place in range(count):
@@ -127,7 +131,7 @@ def _spread(table: Sparse, rows: Any, first: int, count: int, panel: Panel) -> i
             spans[2 * feature + 1] += 1
     for number in range(n_held):
         at = 2 * panel.held[number]
-        if spans[at + 1] < panel.crowd:
+        if spans[at + 1] < panel.line_from:
             spans[at], spans[at + 1], n_listed = n_listed, n_listed, n_listed + spans[at + 1]
         else:
             spans[at], spans[at + 1], n_lines = n_lines, -1, n_lines + 1
@@ -139,7 +143,8 @@ def _spread(table: Sparse, rows: Any, first: int, count: int, panel: Panel) -> i
             if spans[at + 1] < 0:
                 panel.lines[spans[at] * panel.height + place] = table.values[entry]
             else:
-                panel.places[spans[at + 1]], panel.values[spans[at + 1]] = place, table.values[entry]
+                panel.places[spans[at + 1]] = place
+                panel.values[spans[at + 1]] = table.values[entry]
                 spans[at + 1] += 1
     return n_held
 
@@ -147,7 +152,10 @@ def _spread(table: Sparse, rows: Any, first: int, count: int, panel: Panel) -> i
 @inline
 def _meet(table: Sparse, term: int, column: int, panel: Panel) -> None:
     """Sums what each row of the panel has in common with the column."""
-    first, hits, common, count = table.bounds[column], panel.hits, panel.common, 0
+    first = table.bounds[column]
+    hits = panel.hits
+    common = panel.common
+    count = 0
     for entry in range(first, table.bounds[column + 1]):  # without a branch, so that the cache misses overlap
         begin, end = panel.spans[2 * table.features[entry]], panel.spans[2 * table.features[entry] + 1]
         hits[count], hits[count + 1], hits[count + 2] = begin, end, entry - first
@@ -155,19 +163,27 @@ def _meet(table: Sparse, term: int, column: int, panel: Panel) -> None:
         prefetch(panel.places, begin)
         prefetch(panel.values, begin)
     for hit in range(0, count, 3):
-        begin, end, entry = hits[hit], hits[hit + 1], first + hits[hit + 2]
-        b, weight = table.values[entry], _weight(table, term, entry)
+        begin = hits[hit]
+        end = hits[hit + 1]
+        entry = first + hits[hit + 2]
+        b = table.values[entry]
+        weight = _weight(table, term, entry)
         for at in range(begin, end):
             common[panel.places[at]] = add_common(term, common[panel.places[at]], panel.values[at], b, weight)
-        for place in range(0, panel.height if end < 0 else 0, LANES):
-            line = load(panel.lines, begin * panel.height + place)
-            store(common, place, _add_line(term, load(common, place), line, b, weight))
+        if end < 0:
+            for place in range(0, panel.height, LANES):
+                line = load(panel.lines, begin * panel.height + place)
+                store(common, place, _add_line(term, load(common, place), line, b, weight))
 
 
 @kernel
 def fill(table: Sparse, block: Block, panel: Panel, first: int, count: int, begin: int, end: int, limit: int) -> int:
-    """One panel. Returns the column that it got to, as it stops early once second looks have read ``limit`` entries."""
-    n_held, j = _spread(table, block.rows, first, count, panel), begin
+    """Fills the block for one panel of rows, and returns the column that it got to.
+
+    It stops early, so that Ctrl-C is heard, once direct differences have read ``limit`` entries.
+    """
+    n_held = _load_panel(table, block.rows, first, count, panel)
+    j = begin
     panel.spare[LANES] = 0
     while j < end and panel.spare[LANES] <= limit:
         column = block.columns[j]
@@ -178,7 +194,8 @@ def fill(table: Sparse, block: Block, panel: Panel, first: int, count: int, begi
         else:
             _meet(table, MISMATCHES, column, panel)
         for place in range(0, count, LANES):
-            common, sizes = load(panel.common, place), load(panel.sizes, place)
+            common = load(panel.common, place)
+            sizes = load(panel.sizes, place)
             store(panel.common, place, 0.0)
             raw = _raw(table, common, sizes, block.rows, first + place, column, block.doubt, panel.spare)
             _write(block, j * block.n_rows + first + place, count - place, narrow(block.out, raw), panel.spare)
@@ -190,6 +207,7 @@ def fill(table: Sparse, block: Block, panel: Panel, first: int, count: int, begi
 
 @inline
 def _write(block: Block, place: int, count: int, raw: Any, spare: Any) -> None:
+    """Finishes the raw distances and writes the first ``count`` lanes."""
     values = (sqrt(raw) if block.root else raw) * block.factor * block.second_factor
     if count >= LANES:
         store(block.out, place, values)
@@ -201,14 +219,18 @@ def _write(block: Block, place: int, count: int, raw: Any, spare: Any) -> None:
 
 @kernel
 def sizes(table: Sparse, begin: int, end: int, out: Any) -> None:
+    """Writes each row's distance from the empty row."""
     for row in range(begin, end):
         out[row] = direct(table, table.bounds[row], table.bounds[row + 1], 0, 0)
 
 
 @kernel
 def paired(table: Sparse, first: Any, second: Any, begin: int, end: int, doubt: float, spare: Any, out: Any) -> None:
+    """Writes the raw distances of listed pairs, with the bits that ``fill`` gives."""
     for pair in range(begin, end):
-        row, column, common = first[pair], second[pair], 0.0
+        row = first[pair]
+        column = second[pair]
+        common = 0.0
         i, j = table.bounds[row], table.bounds[column]
         while i < table.bounds[row + 1] and j < table.bounds[column + 1]:
             a, b = table.features[i], table.features[j]

@@ -1,6 +1,6 @@
 """Distances from one sparse row at a time, through the lists of the columns that store each of its features.
 
-Columns that share nothing with the row are never visited. The sums are those of ``sparse.py`` in the same order, so
+Columns that share nothing with the row are never visited. The sums are those of ``table.py`` in the same order, so
 they have the same bits. The table's term is ``SQUARES`` or ``GAPS``, without a formula.
 """
 
@@ -14,11 +14,12 @@ from gpuclust._engine.device.cpu.jit import inline, kernel
 from gpuclust._engine.device.cpu.lanes import prefetch
 from gpuclust._engine.device.structs import Doubles, Int32s, Reals
 from gpuclust._engine.sparse.cpu.distances import add_common, direct
-from gpuclust._engine.sparse.table import Postings
-from gpuclust._engine.sweep.metrics import GAPS, SQUARES, Sparse
+from gpuclust._engine.sparse.table import GAPS, SQUARES, Postings, Sparse
 
 
 class Columns(NamedTuple):
+    """The columns of a search: their entries by feature, and their positions and sizes in the table."""
+
     postings: Postings
     positions: Int32s
     sizes: Doubles
@@ -36,7 +37,7 @@ class Search(NamedTuple):
     k: int
 
 
-class Work(NamedTuple):
+class SearchScratch(NamedTuple):
     """One thread's work space. It starts as zeros."""
 
     common: Doubles  # [column]
@@ -47,7 +48,9 @@ class Work(NamedTuple):
 
 @inline
 def _raw(table: Sparse, row: int, columns: Columns, column: int, common: float) -> float:
-    both, other = table.sizes[row] + columns.sizes[column], columns.positions[column]
+    """Returns the raw distance from the common part, or from direct differences where that would cancel."""
+    both = table.sizes[row] + columns.sizes[column]
+    other = columns.positions[column]
     if both - 2 * common < both * columns.doubt:
         return direct(table, table.bounds[row], table.bounds[row + 1], table.bounds[other], table.bounds[other + 1])
     return both - 2 * common
@@ -58,7 +61,8 @@ def squares(table: Sparse, row: int, columns: Columns, out: Any) -> None:
     """The raw distance to every column, into zeros."""
     postings = columns.postings
     for entry in range(table.bounds[row], table.bounds[row + 1]):
-        feature, value = table.features[entry], table.values[entry]
+        feature = table.features[entry]
+        value = table.values[entry]
         for at in range(postings.bounds[feature], postings.bounds[feature + 1]):
             out[postings.items[at]] = add_common(SQUARES, out[postings.items[at]], value, postings.values[at], 1.0)
     for column in range(columns.length):
@@ -73,7 +77,8 @@ def _meet(table: Sparse, term: int, row: int, postings: Postings, mark: int, mar
         prefetch(postings.values, postings.bounds[table.features[entry]])
     n_met = 0
     for entry in range(table.bounds[row], table.bounds[row + 1]):
-        feature, value = table.features[entry], table.values[entry]
+        feature = table.features[entry]
+        value = table.values[entry]
         for at in range(postings.bounds[feature], postings.bounds[feature + 1]):
             column = postings.items[at]
             common[column] = add_common(term, common[column], value, postings.values[at], 1.0)
@@ -90,9 +95,11 @@ def _offer(raws: Any, keys: Any, first: int, last: int, raw: Any, key: int) -> b
     while place > first and (raw < raws[place - 1] or (raw == raws[place - 1] and key < keys[place - 1])):
         place -= 1
         if place < last:
-            raws[place + 1], keys[place + 1] = raws[place], keys[place]
+            raws[place + 1] = raws[place]
+            keys[place + 1] = keys[place]
     if place <= last:
-        raws[place], keys[place] = raw, key
+        raws[place] = raw
+        keys[place] = key
     return place <= last
 
 
@@ -111,20 +118,26 @@ def _shortlisted(raws: Any, keys: Any, count: int, k: int) -> int:
     kept = 0
     for place in range(count):
         raw = raws[place]
-        raws[kept], keys[kept] = raw, keys[place]
+        raws[kept] = raw
+        keys[kept] = keys[place]
         kept += raw <= bound
     return kept
 
 
 @kernel
 def k_nearest(
-    table: Sparse, columns: Columns, search: Search, begin: int, end: int, work: Work, raws: Any, keys: Any
+    table: Sparse, columns: Columns, search: Search, begin: int, end: int, scratch: SearchScratch, raws: Any, keys: Any
 ) -> None:
-    common, marks, met, found = work
+    """Writes the sorted neighbours of some rows: first from the columns that share a feature, then from the rest."""
+    common, marks, met, found = scratch
     for item in range(begin, end):
-        row, first, last, mark = search.rows[item], item * search.k, (item + 1) * search.k - 1, item + 1
+        row = search.rows[item]
+        first = item * search.k
+        last = (item + 1) * search.k - 1
+        mark = item + 1
         for place in range(first, last + 1):
-            raws[place], keys[place] = np.inf, columns.length
+            raws[place] = np.inf
+            keys[place] = columns.length
         own = search.own[item]
         if table.term == SQUARES:  # constants, so that no loop has to ask
             n_met = _meet(table, SQUARES, row, columns.postings, mark, marks, common, met)
@@ -133,7 +146,8 @@ def k_nearest(
         for place in range(n_met):
             column = met[place]
             raw = _raw(table, row, columns, column, common[column])
-            found[place], common[column] = np.inf if column == own else raw, 0.0
+            found[place] = np.inf if column == own else raw
+            common[column] = 0.0
         for place in range(_shortlisted(found, met, n_met, search.k)):
             if met[place] != own:
                 _offer(raws, keys, first, last, found[place], met[place])

@@ -25,7 +25,7 @@ from gpuclust._engine.sweep.cpu.packing import pack_rows
 from gpuclust._engine.sweep.cpu.reducer import Scratch
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import NORMS, Lookup, Metric, Products, Sparse, WideEuclidean
+from gpuclust._engine.sweep.metrics import NORMS, Metric, Products, WideEuclidean
 from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.progress import pass_stage
 from gpuclust._engine.sweep.traits import FEW_FEATURES, traits_of
@@ -39,9 +39,9 @@ class CpuRunner:
         if is_wide(items):
             tile = tiles.wide
             leaf = wide.LEAF
-        elif isinstance(items.metric, Sparse):
+        elif items.is_sparse:
             tile = tiles.sparse
-        elif isinstance(items.metric, Lookup):
+        elif items.is_matrix:
             tile = tiles.matrix or tile
         return Tiling(tile.rows or LANES, tile.leaf or leaf, tile.n_tasks)
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 from gpuclust._engine.device.cuda.launch import WARP
 from gpuclust._engine.sweep.contract import TREE_LEAF, Tiling
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Sparse
 from gpuclust._engine.sweep.traits import FEW_FEATURES, GpuTile, GpuTiles, traits_of
 
 OTHER_METRIC_TILE = GpuTile(rows=2, step=4, leaf=128, blocks=1)
@@ -31,7 +30,7 @@ def direct_tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
     if k > SHORT_LIST:
         tile = tile._replace(rows=1, blocks=1)
     n_tasks = tiles.n_tasks
-    if isinstance(items.metric, Sparse):  # a launch holds only the tasks of one block of rows
+    if items.is_sparse:  # a launch holds only the tasks of one block of rows
         n_tasks = min(16 * n_tasks, 2**17)
     return Tiling(WARP * tile.rows, tile.leaf, n_tasks, tile.step, tile.blocks)
 
