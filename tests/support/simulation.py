@@ -4,7 +4,6 @@ The simulator is thousands of times slower than a card, and all CuPy cases toget
 default it runs one case of every test function, and every case of those marked ``kernels``. On a card all cases run.
 """
 
-import os
 import zlib
 from collections import defaultdict
 
@@ -63,10 +62,9 @@ def own_schedule(request):
         return
     from tests.support.simulated_gpu import native
 
-    seed = _hash_of(request.node) + int(os.environ.get("SIMULATED_GPU_SEED", "0"))
-    native.library.simulator_restart(seed, INSTRUCTION_LIMIT)
+    native.restart(_hash_of(request.node), INSTRUCTION_LIMIT)
     yield
-    native.library.simulator_restart(seed, 2**63 - 1)
+    native.restart()
 
 
 def _device_of(item):

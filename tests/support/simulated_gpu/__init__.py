@@ -3,8 +3,9 @@
 Every kernel, gpuclust's and CuPy's own, runs as the PTX that a card would get, one warp at a time. ``docs/gpu.md``
 says how to use it, what it shows and what only a card can show.
 
-``loader.py`` puts the functions of ``device.cpp`` in the place of CUDA's, ``ptx.py`` translates each kernel for the
-interpreter, and ``libraries.py`` stands in for the machine code that CuPy ships.
+``loader.py`` puts the functions of ``device.cpp`` in the place of CUDA's. When CuPy loads a kernel, ``syntax.py`` reads
+its PTX, ``ptx.py`` translates it and ``program.py`` lays it out. ``scheduler.h`` then runs it, with the instructions of
+``arithmetic.h``, ``memory.h`` and ``collectives.h``. ``libraries.py`` stands in for the machine code that CuPy ships.
 """
 
 import importlib.machinery

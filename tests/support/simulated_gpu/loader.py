@@ -6,11 +6,23 @@ import ctypes
 import importlib
 import os
 import traceback
+from typing import NamedTuple
 
 from tests.support.simulated_gpu import native, ptx
 
-kernels: dict[int, tuple] = {}
-"""Each kernel and the names of its instructions, by address. They are never freed."""
+
+class LoadedKernel(NamedTuple):
+    name: str
+    struct: native.Kernel
+    instruction_names: list[str]
+
+    @property
+    def instructions(self) -> list[native.Instruction]:
+        return self.struct.code[: self.struct.n_instructions]
+
+
+kernels: dict[int, LoadedKernel] = {}
+"""Every kernel that CuPy has loaded, by the address of its struct. They are never freed."""
 
 
 def replace_cuda() -> None:
@@ -19,6 +31,7 @@ def replace_cuda() -> None:
     os.environ["CUPY_ACCELERATORS"] = ""  # CUB ships as machine code, so CuPy's own kernels stand in
     os.environ["CUPY_CACHE_DIR"] = str(native.CACHE / "cupy")
     native.library.simulator_start(_find_kernel)
+    native.restart()
 
     # Cython modules export their C functions as a table of capsules.
     capsule_name = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
@@ -33,10 +46,10 @@ def replace_cuda() -> None:
 @ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p)
 def _find_kernel(text: bytes, name: bytes) -> int | None:
     try:
-        translation = ptx.Translation(text.decode(), name.decode())
-        kernel = translation.kernel(name.decode())
+        program = ptx.translate(text.decode(), name.decode())
+        kernel = program.kernel()
     except BaseException:  # an exception cannot cross the C code that called us
         native.library.simulator_fail(f"{name.decode()}: {traceback.format_exc()}".encode())
         return None
-    kernels[ctypes.addressof(kernel)] = kernel, [step.name for step in translation.steps]
+    kernels[ctypes.addressof(kernel)] = LoadedKernel(program.name, kernel, [step.name for step in program.steps])
     return ctypes.addressof(kernel)

@@ -5,138 +5,107 @@ from __future__ import annotations
 import ctypes
 import itertools
 import re
-from dataclasses import dataclass, field
-from functools import cache
+from typing import Any, NamedTuple
 
-from tests.support.simulated_gpu.native import Instruction, Kernel, library
+from tests.support.simulated_gpu import native, syntax
+from tests.support.simulated_gpu.native import ROUNDINGS, SPECIAL_BYTES, SPECIAL_REGISTERS, Flag, Kind
+from tests.support.simulated_gpu.program import Label, Program, Register, Step, Unsupported, definition, round_up
+from tests.support.simulated_gpu.syntax import Opcode, members_of
 
-PLAIN, MEMORY, COLLECTIVE, BRANCH, BARRIER, EXIT = range(6)
-SHARED, NARROW_ADDRESS, NONCOHERENT, TRANSPOSED, PARAMETER = 1, 2, 4, 8, 16
-SPECIAL = [f"%{name}.{axis}" for name in ("tid", "ntid", "ctaid", "nctaid") for axis in "xyz"]
-SPECIAL += ["%laneid", "%lanemask_lt", "%local", "%shared"]
-ROUNDING = {"rn": 0, "rz": 1, "rm": 2, "rp": 3}
-IGNORED = {"rn", "rz", "rm", "rp", "approx", "full", "sync", "aligned", "uni"}
 UNSIGNED_COMPARISONS = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
-
-STATEMENT = re.compile(r"\s*(?:([{}])|([\w$]+):(?!:)|([^;]+);)")
-VARIABLE = re.compile(
-    r"\.(global|const|shared|local|param)\s+(?:\.align\s+(\d+)\s+)?\.(\w+)\s+(?:\.ptr[\w.\s]*?\s)?([\w$]+)((?:\[\d*\])*)(?:\s*=\s*(.*))?$",
-    re.DOTALL,
-)
-FUNCTION = re.compile(r"\.(?:entry|func)\s*(?:\(([^)]*)\))?\s*([\w$]+)\s*(?:\(([^)]*)\))?([^{;]*)([{;])")
-OPERAND = re.compile(r"\{[^}]*\}|\[[^]]*\]|\([^)]*\)|[^,\s]+")
-TYPE = re.compile(r"[usbf]\d+$|pred$")
+ATOMIC_UPDATES = ("add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec")
 
 
-class Unsupported(Exception):
-    pass
+class Declared(NamedTuple):
+    """A register, or a family of them, that gets its ``Register`` when it is first used."""
 
-
-@dataclass(eq=False)
-class Register:
     width: int
-    offset: int = -1
 
 
-@dataclass
-class Step:
-    name: str
-    operands: list[Register]
-    kind: int
-    guard: Register | None
-    negated: bool
-    line: int
-    members: Register | None = None
-    fields: dict[str, object] = field(default_factory=dict)
+class Symbol(NamedTuple):
+    """A name for a number, which is usually an address. A local one counts from the start of the thread's memory."""
+
+    value: int
+    is_local: bool = False
 
 
-@cache
-def definition(name: str) -> tuple[int, list[int]]:
-    run = ctypes.c_void_p()
-    if (widths := library.simulator_instruction(name.encode(), ctypes.byref(run))) is None:
-        raise Unsupported(f"the simulator lacks the instruction {name}")
-    return run.value, [int(width) for width in widths.decode()]
+class Address(NamedTuple):
+    base: Register
+    offset: int
+    flags: int
 
 
-def bits(type_name: str) -> int:
-    return 32 if type_name in ("pred", "f16x2") else int(re.search(r"\d+", type_name)[0])
+def translate(text: str, entry: str) -> Program:
+    return _Translator(syntax.Module(text), entry).program
 
 
-def number(text: str) -> int:
-    return int(text[2:], 16) if text[:2] in ("0f", "0F", "0d", "0D") else int(text.rstrip("U"), 0)
+class _Translator:
+    def __init__(self, module: syntax.Module, entry: str) -> None:
+        self.module = module
+        self.program = Program(entry)
+        self.special = {
+            name: Register(8 if name in ("%local", "%shared") else 4, SPECIAL_BYTES * index)
+            for index, name in enumerate(SPECIAL_REGISTERS)
+        }
+        self.carry = Register(4)
+        self.scopes: list[dict[str, Register | Declared | Symbol]] = [{**self.special, "WARP_SZ": Symbol(32)}]
+        self.call_numbers = itertools.count()
+        # These four describe the statement that is being translated.
+        self.call = 0
+        self.line = 0
+        self.guard: Register | None = None
+        self.guard_negated = False
 
-
-class Translation:
-    def __init__(self, text: str, entry: str) -> None:
-        self.text = re.sub(r"//.*|^\s*\.(?:loc|file|version|target|address_size)\b.*", "", text, flags=re.MULTILINE)
-        self.functions = {match[2]: match for match in FUNCTION.finditer(self.text) if match[5] == "{"}
-        self.special = {name: Register(8 if name in SPECIAL[-2:] else 4, 256 * i) for i, name in enumerate(SPECIAL)}
-        self.constants: dict[tuple[int, int], Register] = {}
-        self.sizes = {"local": 0, "shared": 0}
-        self.steps: list[Step] = []
-        self.labels: dict[tuple[int, str], int] = {}
-        self.calls = itertools.count()
-        self.guard, self.negated, self.line = None, False, 0
-        self.dynamic_shared, self.carry = Register(8), Register(4)
-
-        self.scopes: list[dict[str, object]] = [{**self.special, "WARP_SZ": ("value", 32)}]
-        for match in re.finditer(r"^(?:\.\w+\s+)*?(\.(?:global|const|shared)\s[^;]*);", self.text, re.MULTILINE):
-            self.declare(match[1])
-        function = self.functions[entry]
-        self.spans: list[int] = []
-        end, names = 0, []
-        for parameter in filter(str.strip, (function[3] or "").split(",")):
-            _, name, size, alignment, _ = self.parse_variable(parameter.strip())
-            start = -(-end // alignment) * alignment
-            self.spans += start, size
-            names.append(name)
-            end = start + size
-        self.parameters = library.simulator_allocate(end + 16)
-        self.scopes.append({name: ("global", self.parameters + at) for name, at in zip(names, self.spans[::2])})
-        limit = re.search(r"\.(?:maxntid|reqntid)\s+(\d+)", function[4])
-        self.max_threads = int(limit[1]) if limit else 1024
+        for declaration in module.variables:
+            self.declare(declaration)
+        function = module.functions[entry]
+        self.program.max_threads = function.max_threads
+        self.declare_parameters(function.parameters)
         self.inline(function)
-        self.emit("", [], EXIT)
+        self.emit("", [], Kind.EXIT)
 
-    # Declarations
+    # Names
 
-    def parse_variable(self, text: str) -> tuple[str, str, int, int, str | None]:
-        space, alignment, kind, name, shape, initial = VARIABLE.search(text).groups()
-        size = bits(kind) // 8
-        for length in re.findall(r"\[(\d*)\]", shape):
-            size *= int(length or 0)
-        return space, name, size, int(alignment or bits(kind) // 8), initial and (kind, initial)
+    def declare_parameters(self, parameters: list[syntax.Variable]) -> None:
+        offsets = {}
+        end = 0
+        for parameter in parameters:
+            start = offsets[parameter.name] = round_up(end, parameter.alignment)
+            self.program.parameter_spans.append((start, parameter.size))
+            end = start + parameter.size
+        address = self.program.parameters = native.library.simulator_allocate(end + 16)
+        self.scopes.append({name: Symbol(address + offset) for name, offset in offsets.items()})
 
     def declare(self, text: str) -> None:
         if text.startswith(".reg"):
-            kind, names = re.match(r"\.reg\s*\.(\w+)\s+(.*)", text, re.DOTALL).groups()
-            for name in re.findall(r"[%\w$]+(?:<\d+>)?", names):
-                self.scopes[-1][re.sub(r"<\d+>", "<>", name)] = ("register", 8 if bits(kind) == 64 else 4)
+            names, bits = syntax.registers(text)
+            self.scopes[-1].update(dict.fromkeys(names, Declared(8 if bits == 64 else 4)))
         elif not text.startswith(".pragma"):
-            space, name, size, alignment, initial = self.parse_variable(text)
-            if space in ("global", "const"):
-                data = b""
-                if initial:
-                    values = re.findall(r"(?<![\w$(])-?\d\w*", initial[1])
-                    data = b"".join(
-                        (number(v) % 2 ** bits(initial[0])).to_bytes(bits(initial[0]) // 8, "little") for v in values
-                    )
-                address = library.simulator_allocate(size)
-                ctypes.memmove(address, data.ljust(size, b"\0"), size)
-                self.scopes[-1][name] = ("global", address)
-            elif not size:
-                self.scopes[-1][name] = self.dynamic_shared
-            else:
-                space = "shared" if space == "shared" else "local"
-                start = -(-self.sizes[space] // alignment) * alignment
-                self.scopes[-1][name], self.sizes[space] = (space, start), start + size
+            variable = syntax.variable(text)
+            self.scopes[-1][variable.name] = self.allocate(variable)
 
-    def find(self, name: str) -> object:
+    def allocate(self, variable: syntax.Variable) -> Symbol | Register:
+        program = self.program
+        if variable.space in ("global", "const"):
+            address = native.library.simulator_allocate(variable.size)
+            ctypes.memmove(address, variable.initial.ljust(variable.size, b"\0"), variable.size)
+            return Symbol(address)
+        if not variable.size:
+            return program.dynamic_shared
+        if variable.space == "shared":
+            start = round_up(program.shared_bytes, variable.alignment)
+            program.shared_bytes = start + variable.size
+            return Symbol(start)
+        start = round_up(program.local_bytes, variable.alignment)  # the arguments of a call go here too
+        program.local_bytes = start + variable.size
+        return Symbol(start, is_local=True)
+
+    def find(self, name: str) -> Any:
         family = name.rstrip("0123456789") + "<>"
         for scope in reversed(self.scopes):
             found = scope.get(name) or scope.get(family)
-            if isinstance(found, tuple) and found[0] == "register":
-                found = scope[name] = Register(found[1])
+            if isinstance(found, Declared):
+                found = scope[name] = Register(found.width)
             if found:
                 return found
         raise Unsupported(f"the simulator does not know {name}")
@@ -144,285 +113,287 @@ class Translation:
     # Operands
 
     def constant(self, value: int, width: int) -> Register:
-        return self.constants.setdefault((value % 2 ** (8 * width), width), Register(width))
+        return self.program.constants.setdefault((value % 256**width, width), Register(width))
 
     def temporary(self, name: str, *sources: Register) -> Register:
-        result = Register(definition(name)[1][0])
-        self.steps.append(Step(name, [result, *sources], PLAIN, None, False, self.line))
+        """The result of an extra instruction, which no guard holds back."""
+        result = Register(definition(name).widths[0])
+        self.program.steps.append(Step(name, [result, *sources], line=self.line))
         return result
 
     def read(self, text: str, width: int) -> Register:
         if text[0] == "!":
             return self.temporary("not.pred", self.read(text[1:], 4))
         if text[0] in "-0123456789":
-            return self.constant(number(text), width)
+            return self.constant(syntax.number(text), width)
         name, _, offset = text.partition("+")
         found = self.find(name)
-        if isinstance(found, Register):
-            return (
-                found if found.width == width else self.temporary("cvt.u32.u64" if width == 4 else "cvt.u64.u32", found)
-            )
-        value = self.constant(found[1] + int(offset or 0), width)
-        return self.temporary("add.u64", self.special["%local"], value) if found[0] == "local" else value
+        if isinstance(found, Symbol):
+            value = self.constant(found.value + int(offset or 0), width)
+            return self.temporary("add.u64", self.special["%local"], value) if found.is_local else value
+        if found.width == width:
+            return found
+        return self.temporary("cvt.u32.u64" if width == 4 else "cvt.u64.u32", found)
 
-    def emit(
-        self, name: str, operands: list[Register], kind: int = PLAIN, members: Register | None = None, **fields: object
-    ) -> None:
-        self.steps.append(Step(name, operands, kind, self.guard, self.negated, self.line, members, fields))
+    def address(self, text: str, opcode: Opcode | None = None) -> Address:
+        """Reads ``[name+offset]``. Without an opcode the address is a global one."""
+        name, _, offset_text = text[1:-1].replace(" ", "").partition("+")
+        offset = int(offset_text or "0", 0)
+        base = Symbol(syntax.number(name)) if name[0].isdigit() else self.find(name)
+        if isinstance(base, Symbol):
+            offset += base.value
+            base = self.special["%local"] if base.is_local else self.constant(0, 8)
+        flags = Flag.NARROW_ADDRESS if base.width == 4 else 0
+        for modifier, flag in _ADDRESS_FLAGS.items():
+            if opcode and opcode.has(modifier):
+                flags |= flag
+        return Address(base, offset, flags)
+
+    def emit(self, name: str, operands: list[Register], kind: Kind = Kind.PLAIN, **fields: Any) -> None:
+        self.program.steps.append(Step(name, operands, kind, self.line, self.guard, self.guard_negated, **fields))
 
     def operation(
-        self, name: str, results: list[str], sources: list[str], kind: int = PLAIN, first: tuple = (), **more: object
+        self,
+        name: str,
+        results: list[str],
+        sources: list[str],
+        kind: Kind = Kind.PLAIN,
+        at: Address | None = None,
+        **fields: Any,
     ) -> None:
-        """Emits `name`, with copies before and after it where a register is wider or narrower than its operand."""
-        widths = definition(name)[1]
-        inputs = [self.read(text, width) for text, width in zip(sources, widths[len(results) :])]
-        targets = [Register(width) if text == "_" else self.find(text) for text, width in zip(results, widths)]
-        outputs = [target if target.width == width else Register(width) for target, width in zip(targets, widths)]
-        self.emit(name, [*first, *outputs, *inputs], kind, **more)
-        for target, output in zip(targets, outputs):
-            if target is not output:
-                signed = re.search(r"\.([usbf])\d", name)[1] == "s"
-                self.emit(
-                    "cvt.u32.u64" if target.width == 4 else "cvt.s64.s32" if signed else "cvt.u64.u32", [target, output]
-                )
-
-    def address(self, text: str, modifiers: list[str]) -> dict[str, object]:
-        name, _, offset = text[1:-1].replace(" ", "").partition("+")
-        found, offset = self.constant(number(name), 8) if name[0].isdigit() else self.find(name), int(offset or "0", 0)
-        flags = SHARED * any(m.startswith("shared") for m in modifiers) + NONCOHERENT * ("nc" in modifiers)
-        flags += PARAMETER * ("param" in modifiers or "const" in modifiers)
-        if not isinstance(found, Register):
-            found, offset = self.special["%local"] if found[0] == "local" else self.constant(0, 8), offset + found[1]
-        return {"first": (found,), "offset": offset, "flags": flags + NARROW_ADDRESS * (found.width == 4)}
+        """Emits ``name``, with copies before and after it where a register is wider or narrower than its operand."""
+        widths = definition(name).widths
+        inputs = [self.read(text, widths[len(results) + index]) for index, text in enumerate(sources)]
+        outputs = []
+        copies = []
+        for index, text in enumerate(results):
+            target = Register(widths[index]) if text == "_" else self.find(text)
+            output = target if target.width == widths[index] else Register(widths[index])
+            outputs.append(output)
+            if output is not target:
+                copies.append([target, output])
+        if at:
+            self.emit(name, [at.base, *outputs, *inputs], kind, offset=at.offset, flags=at.flags, **fields)
+        else:
+            self.emit(name, [*outputs, *inputs], kind, **fields)
+        for target, output in copies:
+            is_signed = re.search(r"\.([usbf])\d", name)[1] == "s"
+            widening = "cvt.s64.s32" if is_signed else "cvt.u64.u32"
+            self.emit("cvt.u32.u64" if target.width == 4 else widening, [target, output])
 
     # Statements
 
-    def inline(self, function: re.Match[str]) -> None:
-        call, depth, position = next(self.calls), 1, function.end()
+    def inline(self, function: syntax.Function) -> None:
+        caller = self.call
+        self.call = next(self.call_numbers)
         self.scopes.append({})
-        line, counted = 1, 0
-        while depth:
-            match = STATEMENT.match(self.text, position)
-            position, (brace, label, statement) = match.end(), match.groups()
-            line, counted = line + self.text.count("\n", counted, position), position
-            if brace:
-                depth += 1 if brace == "{" else -1
-                self.scopes.append({}) if brace == "{" else self.scopes.pop()
-            elif label:
-                self.labels[call, label] = len(self.steps)
-            elif statement[0] == ".":
-                self.declare(statement)
+        for statement in self.module.statements(function):
+            if statement.brace == "{":
+                self.scopes.append({})
+            elif statement.brace == "}":
+                self.scopes.pop()
+            elif statement.label:
+                self.mark(Label(self.call, statement.label))
+            elif statement.text[0] == ".":
+                self.declare(statement.text)
             else:
-                negated, guard, opcode, rest = re.match(
-                    r"(?:@(!?)(\S+)\s+)?([\w.:]+)\s*(.*)", statement, re.DOTALL
-                ).groups()
-                self.guard, self.negated, self.line = guard and self.find(guard), bool(negated), line
-                self.translate(call, *opcode.split(".", 1)[:1], opcode.split(".")[1:], OPERAND.findall(rest))
+                guard, self.guard_negated, opcode, operands = syntax.instruction(statement.text)
+                self.guard = self.find(guard) if guard else None
+                self.line = statement.line
+                _HANDLERS.get(opcode.base, _Translator.arithmetic)(self, opcode, operands)
         self.guard = None
-        self.labels[call, "return"] = len(self.steps)
+        self.mark(Label(self.call, "return"))
+        self.call = caller
 
-    def translate(self, call: int, op: str, modifiers: list[str], operands: list[str]) -> None:
-        def parts(text: str) -> list[str]:
-            return re.findall(r"[^\s,{}()|]+", text)
+    def mark(self, label: Label) -> None:
+        self.program.labels[label] = len(self.program.steps)
 
-        types = [m.replace("b", "u") for m in modifiers if TYPE.match(m)]
-        others = [m for m in modifiers if not TYPE.match(m) and m not in IGNORED]
-        rounding = next((ROUNDING[m[:2]] for m in modifiers if re.fullmatch("r[nzmp]i?", m)), 0)
-        size = bits(types[-1]) if types else 0
-        if op in ("bra", "ret"):
-            self.emit(
-                "", [], BRANCH if op == "bra" or call else EXIT, offset=(call, operands[0] if operands else "return")
-            )
-        elif op == "exit":
-            self.emit("", [], EXIT)
-        elif op == "call":
-            name = next(text for text in operands if text[0] != "(")
-            if name not in self.functions:
-                self.emit("nothing" if name == "vprintf" else "trap", [])
-                return
-            function, after = self.functions[name], next(self.calls)
-            formal = [
-                self.parse_variable(text.strip())[1]
-                for text in f"{function[1] or ''},{function[3] or ''}".split(",")
-                if text.strip()
-            ]
-            actual = [self.find(text) for group in operands if group[0] == "(" for text in parts(group)]
-            if self.guard:
-                self.negated = not self.negated
-                self.emit("", [], BRANCH, offset=(after, "return"))
-            outer, self.scopes = self.scopes, [self.scopes[0], dict(zip(formal, actual, strict=True))]
-            self.inline(function)
-            self.scopes, self.labels[after, "return"] = outer, len(self.steps)
-        elif op in ("bar", "barrier") and "warp" in modifiers:
-            self.emit("nothing", [], COLLECTIVE, self.read(operands[0], 4))
-        elif op in ("bar", "barrier") and operands == ["0"]:
-            self.emit("", [], BARRIER)
-        elif op in ("membar", "fence", "prefetch", "nanosleep") or (op == "cp" and not {"ca", "cg"} & {*modifiers}):
-            pass
-        elif op in ("ld", "ldu", "st"):
-            at, values = operands[:2] if op == "st" else operands[1::-1]
-            name, values = f"{op[:2]}.{'s' if types[-1][0] == 's' else 'u'}{size}", parts(values)
-            kind = PLAIN if {"param", "local", "const"} & {*modifiers} else MEMORY
-            self.operation(
-                name,
-                *([[], values] if op == "st" else [values, []]),
-                kind,
-                count=len(values),
-                **self.address(at, modifiers),
-            )
-        elif op in ("atom", "red"):
-            result, at, *values = operands if op == "atom" else ["_", *operands]
-            name = next(
-                m for m in modifiers if m in ("add", "min", "max", "and", "or", "xor", "exch", "cas", "inc", "dec")
-            )
-            self.operation(
-                f"atom.{name}.{types[-1]}",
-                [result],
-                values,
-                MEMORY,
-                count=len(values) + 1,
-                **self.address(at, modifiers),
-            )
-        elif op == "cp":
-            source = self.address(operands[1], [])
-            source = self.temporary("add.u64", *source["first"], self.constant(source["offset"], 8))
-            target = self.address(operands[0], modifiers)
-            self.emit(
-                "cp.async",
-                [*target.pop("first"), source, self.read(operands[:4][-1], 4)],
-                MEMORY,
-                count=int(operands[2]),
-                **target,
-            )
-        elif op == "ldmatrix":
-            at = self.address(operands[1], modifiers)
-            at["flags"] += TRANSPOSED * ("trans" in modifiers)
-            self.operation(
-                op,
-                parts(operands[0]),
-                [],
-                COLLECTIVE,
-                members=self.constant(-1, 4),
-                count=len(parts(operands[0])),
-                **at,
-            )
-        elif op == "mma":
-            name = ".".join([op, *[m for m in modifiers if m not in IGNORED]])
-            self.operation(
-                name, parts(operands[0]), parts(",".join(operands[1:])), COLLECTIVE, members=self.constant(-1, 4)
-            )
-        elif op == "shfl":
-            self.operation(
-                f"shfl.{others[0]}",
-                [*parts(operands[0]), "_"][:2],
-                operands[1:4],
-                COLLECTIVE,
-                members=self.read(operands[4], 4),
-            )
-        elif op in ("vote", "match", "redux"):
-            name = ".".join([op, *others, *types])
-            self.operation(
-                name, operands[:1], operands[1:2], COLLECTIVE, members=self.read(operands[2], 4), count=op == "match"
-            )
-        elif op == "cvta" and any(m.startswith("shared") for m in modifiers):
-            self.operation("sub.u64" if "to" in modifiers else "add.u64", operands[:1], [operands[1], "%shared"])
-        elif op == "mov" and "{" in operands[0] + operands[1]:
-            self.repack(size, parts(operands[0]), parts(operands[1]))
-        elif op in ("mov", "cvta", "selp") or (types == ["pred"] and op != "not"):
-            self.operation(f"{op.replace('cvta', 'mov')}.u{max(size, 16)}", operands[:1], operands[1:])
-        elif "cc" in modifiers or op in ("addc", "subc", "madc"):
-            self.with_carry(op, modifiers, size, operands)
-        elif op == "setp" and (len(operands) > 3 or "|" in operands[0]):
-            raise Unsupported("the simulator lacks setp with two results or a third operand")
+    def branch(self, opcode: Opcode, operands: list[str]) -> None:
+        if opcode.base == "exit" or (opcode.base == "ret" and self.call == 0):
+            self.emit("", [], Kind.EXIT)
         else:
-            others = [
-                "integral" if re.fullmatch("r[nzmp]i", m) else UNSIGNED_COMPARISONS.get(m, m) if op == "setp" else m
-                for m in others
-            ]
-            if op == "cvt" and "integral" in others:
-                others = [m for m in others if m != "sat"]
-            name = ".".join(
-                ["fma" if op == "mad" and types[0][0] == "f" else op, *sorted(others, key="ftz".__eq__), *types]
-            )
-            self.operation(name, operands[:1], operands[1:], rounding=rounding)
+            self.emit("", [], Kind.BRANCH, target=Label(self.call, operands[0] if operands else "return"))
 
-    def with_carry(self, op: str, modifiers: list[str], size: int, operands: list[str]) -> None:
-        kind, step = f"u{size}", "sub" if op.startswith("sub") else "add"
-        *factors, b = [self.read(text, size // 8) for text in operands[1:]]
-        a = self.temporary(f"mul.{modifiers[0]}.{modifiers[-1]}", *factors) if op.startswith("mad") else factors[0]
-        carry = self.temporary(f"cvt.{kind}.u32", self.carry) if op.endswith("c") else self.constant(0, size // 8)
-        partial = self.temporary(f"{step}.{kind}", a, b)
-        total = self.temporary(f"{step}.{kind}", partial, carry)
-        if "cc" in modifiers:
-            wrapped = f"setp.{'gt' if step == 'sub' else 'lt'}.{kind}"
-            self.emit(
-                "or.u32", [self.carry, self.temporary(wrapped, partial, a), self.temporary(wrapped, total, partial)]
-            )
-        self.emit(f"mov.{kind}", [self.find(operands[0]), total])
+    def function_call(self, opcode: Opcode, operands: list[str]) -> None:
+        name = next(text for text in operands if text[0] != "(")
+        if name not in self.module.functions:
+            self.emit("nothing" if name == "vprintf" else "trap", [])  # the other built-in is a failed assertion
+            return
+        function = self.module.functions[name]
+        formal = [variable.name for variable in (*function.results, *function.parameters)]
+        actual = [self.find(text) for group in operands if group[0] == "(" for text in members_of(group)]
+        after = Label(next(self.call_numbers), "after")
+        if self.guard:
+            self.guard_negated = not self.guard_negated
+            self.emit("", [], Kind.BRANCH, target=after)
+        callers_scopes = self.scopes
+        self.scopes = [callers_scopes[0], dict(zip(formal, actual, strict=True))]
+        self.inline(function)
+        self.scopes = callers_scopes
+        self.mark(after)
 
-    def repack(self, size: int, results: list[str], sources: list[str]) -> None:
-        if len(results) == 1:
-            values, width = [self.read(text, 4) for text in sources], 2 * size // len(sources)
-            while len(values) > 1:
-                values, width = (
-                    [self.temporary(f"join.u{width}", *pair) for pair in zip(values[::2], values[1::2])],
-                    2 * width,
-                )
+    def barrier(self, opcode: Opcode, operands: list[str]) -> None:
+        if opcode.has("warp"):
+            self.emit("nothing", [], Kind.COLLECTIVE, members=self.read(operands[0], 4))
+        elif operands == ["0"]:
+            self.emit("", [], Kind.BARRIER)
         else:
-            values, width = [self.read(sources[0], size // 8)], size
-            while len(values) < len(results):
-                halves = (f"cvt.u{width // 2}.u{width}", f"high.u{width}")
-                values, width = [self.temporary(name, value) for value in values for name in halves], width // 2
+            raise Unsupported("the simulator lacks named barriers and those that reduce, such as __syncthreads_or")
+
+    def ignore(self, opcode: Opcode, operands: list[str]) -> None:
+        """Memory is always coherent here, so fences and hints do nothing."""
+
+    def load_or_store(self, opcode: Opcode, operands: list[str]) -> None:
+        type_name = f"{'s' if opcode.types[-1][0] == 's' else 'u'}{opcode.bits}"
+        kind = Kind.PLAIN if opcode.has("param", "local", "const") else Kind.MEMORY  # no other warp can see these
+        if opcode.base == "st":
+            values = members_of(operands[1])
+            self.operation(f"st.{type_name}", [], values, kind, self.address(operands[0], opcode), count=len(values))
+        else:
+            values = members_of(operands[0])
+            self.operation(f"ld.{type_name}", values, [], kind, self.address(operands[1], opcode), count=len(values))
+
+    def atomic(self, opcode: Opcode, operands: list[str]) -> None:
+        result, at, *values = operands if opcode.base == "atom" else ["_", *operands]
+        update = next(modifier for modifier in opcode.modifiers if modifier in ATOMIC_UPDATES)
+        name = f"atom.{update}.{opcode.types[-1]}"
+        self.operation(name, [result], values, Kind.MEMORY, self.address(at, opcode), count=len(values) + 1)
+
+    def copy_to_shared(self, opcode: Opcode, operands: list[str]) -> None:
+        if not opcode.has("ca", "cg"):  # a commit or a wait, but the copy is done already
+            return
+        source = self.address(operands[1])
+        start = self.temporary("add.u64", source.base, self.constant(source.offset, 8))
+        target = self.address(operands[0], opcode)
+        bytes_to_read = self.read(operands[3] if len(operands) > 3 else operands[2], 4)
+        fields = {"offset": target.offset, "flags": target.flags, "count": int(operands[2])}
+        self.emit("cp.async", [target.base, start, bytes_to_read], Kind.MEMORY, **fields)
+
+    def load_matrices(self, opcode: Opcode, operands: list[str]) -> None:
+        results = members_of(operands[0])
+        at = self.address(operands[1], opcode)
+        self.operation("ldmatrix", results, [], Kind.COLLECTIVE, at, members=self.constant(-1, 4), count=len(results))
+
+    def multiply_matrices(self, opcode: Opcode, operands: list[str]) -> None:
+        name = ".".join(["mma", *opcode.options, *opcode.types])
+        sources = members_of(",".join(operands[1:]))
+        self.operation(name, members_of(operands[0]), sources, Kind.COLLECTIVE, members=self.constant(-1, 4))
+
+    def shuffle(self, opcode: Opcode, operands: list[str]) -> None:
+        results = [*members_of(operands[0]), "_"][:2]  # the second, whether the source was in range, is optional
+        members = self.read(operands[4], 4)
+        self.operation(f"shfl.{opcode.options[0]}", results, operands[1:4], Kind.COLLECTIVE, members=members)
+
+    def fold_over_lanes(self, opcode: Opcode, operands: list[str]) -> None:
+        result, value, members = operands
+        name = ".".join([opcode.base, *opcode.options, *opcode.types])
+        fields = {"members": self.read(members, 4), "count": int(opcode.base == "match")}
+        self.operation(name, [result], [value], Kind.COLLECTIVE, **fields)
+
+    def convert_address(self, opcode: Opcode, operands: list[str]) -> None:
+        """Only shared memory has addresses of its own."""
+        if opcode.has("shared"):
+            self.operation("sub.u64" if opcode.has("to") else "add.u64", operands[:1], [operands[1], "%shared"])
+        else:
+            self.operation(f"mov.u{opcode.bits}", operands[:1], operands[1:])
+
+    def move(self, opcode: Opcode, operands: list[str]) -> None:
+        if "{" in operands[0]:
+            self.unpack(opcode.bits, members_of(operands[0]), members_of(operands[1])[0])
+        elif "{" in operands[1]:
+            self.pack(opcode.bits, operands[0], members_of(operands[1]))
+        else:
+            self.on_bits(opcode, operands)
+
+    def on_bits(self, opcode: Opcode, operands: list[str]) -> None:
+        """Emits an instruction for which only the size of its type matters."""
+        self.operation(f"{opcode.base}.u{max(opcode.bits, 16)}", operands[:1], operands[1:])
+
+    def pack(self, bits: int, result: str, sources: list[str]) -> None:
+        values = [self.read(text, 4) for text in sources]
+        while len(values) > 1:
+            join = f"join.u{2 * bits // len(values)}"
+            values = [self.temporary(join, low, high) for low, high in zip(values[::2], values[1::2], strict=True)]
+        self.emit(f"mov.u{8 * values[0].width}", [self.find(result), values[0]])
+
+    def unpack(self, bits: int, results: list[str], source: str) -> None:
+        values = [self.read(source, bits // 8)]
+        while len(values) < len(results):
+            halves = f"cvt.u{bits // 2}.u{bits}", f"high.u{bits}"
+            values = [self.temporary(half, value) for value in values for half in halves]
+            bits //= 2
         for text, value in zip(results, values, strict=True):
             if text != "_":
                 self.emit(f"mov.u{8 * value.width}", [self.find(text), value])
 
-    # The result
+    def arithmetic(self, opcode: Opcode, operands: list[str]) -> None:
+        if opcode.types == ("pred",) and opcode.base != "not":
+            self.on_bits(opcode, operands)
+        elif opcode.has("cc") or opcode.base in ("addc", "subc", "madc"):
+            self.with_carry(opcode, operands)
+        elif opcode.base == "setp" and (len(operands) > 3 or "|" in operands[0]):
+            raise Unsupported("the simulator lacks setp with two results or a third operand")
+        else:
+            name, rounding = _arithmetic_name(opcode)
+            self.operation(name, operands[:1], operands[1:], rounding=rounding)
 
-    def place_registers(self) -> tuple[bytes, int]:
-        """A register that lives inside one basic block shares its place, which keeps a warp in the cache."""
-        shared_end = -(-self.sizes["shared"] // 16) * 16
-        fixed = [*self.constants.items(), ((shared_end, 8), self.dynamic_shared)]
-        pool, end = b"".join(value.to_bytes(width, "little") * 32 for (value, width), _ in fixed), 256 * len(SPECIAL)
-        for (_, width), register in fixed:
-            register.offset, end = end, end + 32 * width
-        starts, block, seen = set(self.labels.values()), 0, {}
-        for index, step in enumerate(self.steps):
-            block += index in starts
-            for position, register in enumerate([*step.operands, step.guard, step.members]):
-                if register and register.offset < 0:
-                    repeated = step.guard or step.operands.count(register) > 1
-                    seen[register] = (
-                        (block, index) if seen.get(register, (-1 if repeated else block,))[0] == block else (-1, -1)
-                    )
-            block += step.kind in (BRANCH, EXIT)
-        free: dict[int, list[int]] = {4: [], 8: []}
-        for index, step in enumerate(self.steps):
-            used = [
-                register for register in dict.fromkeys([*step.operands, step.guard, step.members]) if register in seen
-            ]
-            for register in used:
-                if register.offset < 0 and seen[register][0] >= 0 and free[register.width]:
-                    register.offset = free[register.width].pop()
-                elif register.offset < 0:
-                    register.offset, end = end, end + 32 * register.width
-            for register in used:
-                if seen[register][1] == index:
-                    free[register.width].append(register.offset)
-        return pool, -(-end // 256) * 256
+    def with_carry(self, opcode: Opcode, operands: list[str]) -> None:
+        """Spells out an addition or subtraction that reads or sets the carry flag."""
+        unsigned = f"u{opcode.bits}"
+        width = opcode.bits // 8
+        step = "sub" if opcode.base.startswith("sub") else "add"
+        *factors, second = [self.read(text, width) for text in operands[1:]]
+        first = factors[0]
+        if opcode.base.startswith("mad"):
+            first = self.temporary(f"mul.{opcode.modifiers[0]}.{opcode.modifiers[-1]}", *factors)
+        reads_carry = opcode.base.endswith("c")
+        carry = self.temporary(f"cvt.{unsigned}.u32", self.carry) if reads_carry else self.constant(0, width)
+        partial = self.temporary(f"{step}.{unsigned}", first, second)
+        total = self.temporary(f"{step}.{unsigned}", partial, carry)
+        if opcode.has("cc"):
+            wrapped = f"setp.{'gt' if step == 'sub' else 'lt'}.{unsigned}"
+            either = [self.temporary(wrapped, partial, first), self.temporary(wrapped, total, partial)]
+            self.emit("or.u32", [self.carry, *either])
+        self.emit(f"mov.{unsigned}", [self.find(operands[0]), total])
 
-    def kernel(self, name: str) -> Kernel:
-        constants, register_bytes = self.place_registers()
-        code = (Instruction * len(self.steps))()
-        for out, step in zip(code, self.steps):
-            out.run, out.kind, out.line = (step.name and definition(step.name)[0]) or None, step.kind, step.line
-            out.guard, out.guard_negated = step.guard.offset if step.guard else -1, step.negated
-            out.members = step.members.offset if step.members else -1
-            out.operand[: len(step.operands)] = [register.offset for register in step.operands]
-            for key, value in step.fields.items():
-                setattr(out, key, self.labels.get(value, 0) if isinstance(value, tuple) else value)
-        sizes = len(constants), register_bytes, -(-self.sizes["local"] // 16) * 16, -(-self.sizes["shared"] // 16) * 16
-        spans = (ctypes.c_int32 * len(self.spans))(*self.spans)
-        return Kernel(
-            name.encode(), code, constants, spans, self.parameters, len(code), *sizes, len(spans) // 2, self.max_threads
-        )
+
+def _arithmetic_name(opcode: Opcode) -> tuple[str, int]:
+    """The name under which ``arithmetic.h`` defines an instruction, and its rounding mode."""
+    modes = [modifier for modifier in opcode.modifiers if modifier.removesuffix("i") in ROUNDINGS]
+    options = ["integral" if option in modes else option for option in opcode.options]
+    if opcode.base == "setp":
+        options = [UNSIGNED_COMPARISONS.get(option, option) for option in options]
+    if "integral" in options:  # which always saturates
+        options = [option for option in options if option != "sat"]
+    options.sort(key=lambda option: option == "ftz")
+    base = "fma" if opcode.base == "mad" and opcode.types[0][0] == "f" else opcode.base
+    return ".".join([base, *options, *opcode.types]), ROUNDINGS.index(modes[0][:2]) if modes else 0
+
+
+_ADDRESS_FLAGS = {
+    "shared": Flag.SHARED,
+    "nc": Flag.NONCOHERENT,
+    "trans": Flag.TRANSPOSED,
+    "param": Flag.PARAMETER,
+    "const": Flag.PARAMETER,
+}
+_HANDLERS = {
+    base: handler
+    for bases, handler in {
+        "bra ret exit": _Translator.branch,
+        "call": _Translator.function_call,
+        "bar barrier": _Translator.barrier,
+        "membar fence prefetch nanosleep": _Translator.ignore,
+        "ld ldu st": _Translator.load_or_store,
+        "atom red": _Translator.atomic,
+        "cp": _Translator.copy_to_shared,
+        "ldmatrix": _Translator.load_matrices,
+        "mma": _Translator.multiply_matrices,
+        "shfl": _Translator.shuffle,
+        "vote match redux": _Translator.fold_over_lanes,
+        "cvta": _Translator.convert_address,
+        "mov": _Translator.move,
+        "selp": _Translator.on_bits,
+    }.items()
+    for base in bases.split()
+}
