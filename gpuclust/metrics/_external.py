@@ -1,51 +1,23 @@
-"""The external indices, from the non-zero cells of the table of classes by clusters. -1 is an ordinary label."""
+"""The external indices, which compare clusters with known classes. The label -1 is an ordinary one here."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from gpuclust._input import arrays_for, check_choice, read_labels
+from gpuclust._input import check_choice
+from gpuclust._space.validity import heaviest_matching
+from gpuclust.metrics._contingency import read_contingency
 
-
-class _Table(NamedTuple):
-    """Host int64 vectors."""
-
-    classes: np.ndarray  # per cell
-    clusters: np.ndarray
-    counts: np.ndarray
-    class_sizes: np.ndarray
-    cluster_sizes: np.ndarray
-
-    @property
-    def n(self) -> int:
-        return int(self.counts.sum())
-
-    def pairs(self) -> tuple[int, int, int]:
-        """Pairs of rows together in both labelings, in the predicted one, and in the true one."""
-        both, predicted, true = (
-            int((m * (m - 1) // 2).sum()) for m in (self.counts, self.cluster_sizes, self.class_sizes)
-        )
-        return both, predicted, true
-
-
-def _table(labels_true: Any, labels_pred: Any) -> _Table:
-    with arrays_for(labels_true, labels_pred) as arrays:
-        true, predicted = (
-            read_labels(arrays, labels_true, "labels_true"),
-            read_labels(arrays, labels_pred, "labels_pred"),
-        )
-        if (n := true.codes.shape[0]) != (m := predicted.codes.shape[0]):
-            raise ValueError(f"labels_true has {n} entries, but labels_pred has {m}.")
-        cells, codes = arrays.encode(true.codes * predicted.n_clusters + predicted.codes)
-        counts = arrays.to_host(arrays.group_sizes(codes, cells.shape[0]))
-        classes, clusters = np.divmod(arrays.to_host(cells), predicted.n_clusters)
-    sizes = (np.bincount(side, counts).astype(np.int64) for side in (classes, clusters))
-    return _Table(classes, clusters, counts.astype(np.int64), *sizes)
+_AVERAGES: dict[str, Callable[[float, float], float]] = {
+    "arithmetic": lambda a, b: (a + b) / 2,
+    "geometric": lambda a, b: math.sqrt(a * b),
+    "min": min,
+    "max": max,
+}
 
 
 def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
@@ -57,10 +29,11 @@ def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
     >>> adjusted_rand_score([0, 0, 1, 1], ["b", "b", "a", "a"])
     1.0
     """
-    table = _table(labels_true, labels_pred)
-    (both, predicted, true), every = table.pairs(), math.comb(table.n, 2)
+    table = read_contingency(labels_true, labels_pred)
+    both, predicted, true = table.pairs_together()
     if both == predicted == true:
         return 1.0
+    every = math.comb(table.n_rows, 2)
     return 2 * (both * every - predicted * true) / ((predicted + true) * every - 2 * predicted * true)
 
 
@@ -75,20 +48,22 @@ def normalized_mutual_info_score(labels_true: Any, labels_pred: Any, *, average_
     >>> normalized_mutual_info_score([0, 0, 1, 1], [0, 1, 0, 1])
     0.0
     """
-    means: dict[str, Any] = {
-        "arithmetic": lambda a, b: (a + b) / 2,
-        "geometric": lambda a, b: math.sqrt(a * b),
-        "min": min,
-        "max": max,
-    }
-    check_choice("average_method", average_method, means)
-    table = _table(labels_true, labels_pred)
-    if len(table.counts) == len(table.class_sizes) == len(table.cluster_sizes):
+    check_choice("average_method", average_method, _AVERAGES)
+    table = read_contingency(labels_true, labels_pred)
+    if len(table.counts) == len(table.class_sizes) == len(table.cluster_sizes):  # The partitions are equal.
         return 1.0
-    n, expected = table.n, table.class_sizes[table.classes] * table.cluster_sizes[table.clusters]
-    information = float((table.counts * np.log(table.counts * n / expected)).sum()) / n
-    entropies = (float((sizes * np.log(n / sizes)).sum()) / n for sizes in (table.class_sizes, table.cluster_sizes))
-    return min(information / means[average_method](*entropies), 1.0) if information > 0 else 0.0
+    n = table.n_rows
+    size_products = table.class_sizes[table.classes] * table.cluster_sizes[table.clusters]
+    information = float((table.counts * np.log(table.counts * n / size_products)).sum()) / n
+    if information <= 0:
+        return 0.0
+    entropy = _AVERAGES[average_method](_entropy(table.class_sizes), _entropy(table.cluster_sizes))
+    return min(information / entropy, 1.0)
+
+
+def _entropy(sizes: np.ndarray) -> float:
+    n = int(sizes.sum())
+    return float((sizes * np.log(n / sizes)).sum()) / n
 
 
 def clustering_accuracy(labels_true: Any, labels_pred: Any) -> float:
@@ -102,14 +77,8 @@ def clustering_accuracy(labels_true: Any, labels_pred: Any) -> float:
     >>> clustering_accuracy([0, 0, 1, 1], [5, 5, 6, 7])
     0.75
     """
-    table = _table(labels_true, labels_pred)
-    rows, columns = sorted((table.classes, table.clusters), key=np.max)
-    n_rows, n_columns = int(rows.max()) + 1, int(columns.max()) + 1
-    # The solver needs a full matching and positive weights: add one to all, and give each row a spare column.
-    spare = np.arange(n_rows)
-    cells = np.append(rows, spare).astype(np.int32), np.append(columns, n_columns + spare).astype(np.int32)
-    graph = scipy.sparse.csr_array((np.append(table.counts + 1.0, np.ones(n_rows)), cells))
-    return (float(graph[min_weight_full_bipartite_matching(graph, maximize=True)].sum()) - n_rows) / table.n
+    table = read_contingency(labels_true, labels_pred)
+    return heaviest_matching(table.classes, table.clusters, table.counts) / table.n_rows
 
 
 def pair_precision_recall_f1(labels_true: Any, labels_pred: Any) -> tuple[float, float, float]:
@@ -121,6 +90,8 @@ def pair_precision_recall_f1(labels_true: Any, labels_pred: Any) -> tuple[float,
     >>> pair_precision_recall_f1([0, 0, 1, 1], [0, 0, 1, 2])[:2]
     (1.0, 0.5)
     """
-    both, predicted, true = _table(labels_true, labels_pred).pairs()
-    precision, recall, f1 = (both / pairs if pairs else 1.0 for pairs in (predicted, true, (predicted + true) / 2))
+    both, predicted, true = read_contingency(labels_true, labels_pred).pairs_together()
+    precision = both / predicted if predicted else 1.0
+    recall = both / true if true else 1.0
+    f1 = 2 * both / (predicted + true) if predicted + true else 1.0
     return precision, recall, f1

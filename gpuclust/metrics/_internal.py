@@ -56,7 +56,9 @@ def silhouette_score(
     """
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = Source(arrays, X, metric, options, directed=True)
-        partition = read_partition(source, labels, sample_weight, noise, sample=(sample_size, random_state))
+        partition = read_partition(
+            source, labels, sample_weight, noise, sample_size=sample_size, random_state=random_state
+        )
         return _mean_silhouette(partition, mean_distances(partition))
 
 

@@ -12,39 +12,51 @@ from gpuclust.metrics._partition import Partition
 
 
 class MeanDistances(NamedTuple):
-    own: Any  # per row, to the other rows of its cluster; 0 if there are none
-    other: Any  # per row, to the nearest other cluster
-    separation: float  # the smallest between two clusters, if asked for
+    own: Any  # From each row to the other rows of its cluster, or 0 if there are none.
+    other: Any  # From each row to the nearest other cluster.
+    separation: float  # The smallest between two clusters, if it was asked for.
 
 
 def mean_distances(partition: Partition, *, separation: bool = False) -> MeanDistances:
-    space, labels, n_clusters, weights, sizes, *_ = partition
-    arrays, xp = space.arrays, space.xp
-    own, other, closest = arrays.full(len(space), 0.0), arrays.full(len(space), math.inf), math.inf
-    for first, sums in space.group_sums(labels, n_clusters, weights):
-        count = sums.shape[0]
-        inside = (labels >= first) & (labels < first + count)
-        own = xp.where(
-            inside, xp.take_along_axis(sums, xp.where(inside, labels - first, 0)[None, :], axis=0)[0, :], own
-        )
-        is_own = arrays.arange(first, first + count)[:, None] == labels
-        means = xp.where(is_own, math.inf, sums / sizes[first : first + count, None])
+    space = partition.space
+    arrays = space.arrays
+    xp = space.xp
+    labels = partition.labels
+    own_sums = arrays.full(len(space), 0.0)
+    other = arrays.full(len(space), math.inf)
+    closest = math.inf
+    for begin, sums in space.group_sums(labels, partition.n_clusters, partition.weights):
+        end = begin + sums.shape[0]
+        in_batch = (labels >= begin) & (labels < end)
+        own_line = xp.where(in_batch, labels - begin, 0)
+        own_sums = xp.where(in_batch, xp.take_along_axis(sums, own_line[None, :], axis=0)[0, :], own_sums)
+        is_own = arrays.arange(begin, end)[:, None] == labels
+        means = xp.where(is_own, math.inf, sums / partition.sizes[begin:end, None])
         other = xp.minimum(other, xp.min(means, axis=0))
         if separation:
-            between = arrays.group_totals(means.mT, labels, n_clusters, weights) / sizes[:, None]
-            closest = min(closest, float(xp.min(between)))
-    return MeanDistances(own / xp.maximum(arrays.take(sizes, labels) - 1, 1.0), other, closest)
+            closest = min(closest, float(xp.min(partition.cluster_means(means.mT))))
+    n_others = xp.maximum(partition.own_sizes() - 1, 1.0)
+    return MeanDistances(own_sums / n_others, other, closest)
 
 
 def silhouettes(partition: Partition, means: MeanDistances) -> Any:
-    """0 for a row alone in its cluster, and where both means are 0."""
-    arrays, xp = partition.space.arrays, partition.space.xp
+    """Returns each row's silhouette. It is 0 for a row alone in its cluster, and where both means are 0."""
+    xp = partition.space.xp
     larger = xp.maximum(means.own, means.other)
-    defined = (larger > 0) & (arrays.take(partition.sizes, partition.labels) > 1)
+    defined = (larger > 0) & (partition.own_sizes() > 1)
     return xp.where(defined, (means.other - means.own) / xp.where(defined, larger, 1.0), 0.0)
 
 
 def largest_mean_spread(partition: Partition, means: MeanDistances) -> float:
-    """The largest mean distance between distinct rows of one cluster."""
-    space, labels, n_clusters, weights, sizes, *_ = partition
-    return float(space.xp.max(space.arrays.group_totals(means.own[:, None], labels, n_clusters, weights)[:, 0] / sizes))
+    """Returns the largest mean distance between distinct rows of one cluster."""
+    return float(partition.space.xp.max(partition.cluster_means(means.own[:, None])))
+
+
+def within_dispersion(partition: Partition) -> float:
+    """Returns the sum over the clusters of the distances of all their pairs, each divided by the cluster's size.
+
+    This is W of Tibshirani, Walther and Hastie (2001). With squared Euclidean distances it would be the inertia.
+    """
+    sizes = partition.own_sizes()
+    own_sums = mean_distances(partition).own * partition.space.xp.maximum(sizes - 1, 1.0)
+    return partition.weighted_sum(own_sums / sizes) / 2

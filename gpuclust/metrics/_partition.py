@@ -1,4 +1,4 @@
-"""A clustering that is ready to be scored: rows without weight, and noise if asked, are gone."""
+"""A clustering that is ready to be scored. The rows of weight 0 are gone, and so is the noise if that was asked for."""
 
 from __future__ import annotations
 
@@ -7,21 +7,31 @@ from typing import Any, NamedTuple
 
 from sklearn.utils import check_random_state
 
-from gpuclust._input import Source, check_choice, check_integer, read_labels, read_weights, warn
+from gpuclust._input import Arrays, Source, check_choice, check_integer, read_labels, read_weights, warn
+from gpuclust._input.weighted_rows import WeightedRows
 from gpuclust._space import Space
 
 
 class Partition(NamedTuple):
     space: Space
-    labels: Any  # from 0, without gaps
+    labels: Any  # They count from 0, and none is unused.
     n_clusters: int
-    weights: Any  # positive, or None
-    sizes: Any  # the total weight of each cluster
-    total: float
-    rows: Any  # which rows of X these are; None if all
+    weights: Any  # They are positive, or None if all are 1.
+    sizes: Any  # The total weight of each cluster.
+    total: float  # The total weight of all clusters.
+    rows: Any  # Which rows of X these are, or None if all.
 
     def weighted_sum(self, values: Any) -> float:
         return float(self.space.xp.sum(values if self.weights is None else values * self.weights))
+
+    def cluster_means(self, values: Any, origins: Any = None) -> Any:
+        """Returns the weighted mean of each column of ``values`` in each cluster, minus that cluster's origin."""
+        totals = self.space.arrays.group_totals(values, self.labels, self.n_clusters, self.weights, origins)
+        return totals / self.sizes[:, None]
+
+    def own_sizes(self) -> Any:
+        """Returns the size of each row's cluster."""
+        return self.space.arrays.take(self.sizes, self.labels)
 
 
 def read_partition(
@@ -32,39 +42,53 @@ def read_partition(
     *,
     whole_weights: bool = True,
     any_count: bool = False,
-    sample: tuple[Any, Any] = (None, None),
+    sample_size: int | None = None,
+    random_state: Any = None,
 ) -> Partition:
-    """``sample`` is (sample_size, random_state). Unless ``any_count``, there must be 2 to n - 1 clusters."""
-    arrays, xp, n = source.arrays, source.arrays.xp, len(source)
+    """Validates the arguments of an index. Unless ``any_count``, there must be from 2 to n - 1 clusters."""
+    arrays = source.arrays
     check_choice("noise", noise, (None, "drop", "cluster"))
-    codes, n_clusters, noise_code = read_labels(arrays, labels, "labels", n)
-    weights = read_weights(arrays, sample_weight, n, whole=whole_weights)
+    given = read_labels(arrays, labels, "labels", len(source))
+    weights = read_weights(arrays, sample_weight, len(source), whole=whole_weights)
     source.warn_if_distances()
 
-    keep = None if weights is None else weights > 0
-    if noise_code is not None and noise == "drop":
-        keep = codes != noise_code if keep is None else keep & (codes != noise_code)
-    elif noise_code is not None and noise is None:
+    rows = WeightedRows.of(arrays, len(source), weights).kept
+    if given.noise is not None and noise == "drop":
+        rows = _without_noise(arrays, given.codes != given.noise, weights)
+    elif given.noise is not None and noise is None:
         warn("labels contains -1, which is scored as one cluster. Say noise='drop' or noise='cluster' to choose.")
-    rows = None if keep is None or bool(xp.all(keep)) else xp.nonzero(keep)[0]
-    if rows is not None and rows.shape[0] == 0:
-        raise ValueError("labels marks every row with weight as noise, so no cluster is left to score.")
-    if sample[0] is not None:
-        size = check_integer("sample_size", sample[0], 1)
-        drawn = arrays.asarray(check_random_state(sample[1]).permutation(n if rows is None else rows.shape[0])[:size])
-        rows = drawn if rows is None else arrays.take(rows, drawn)
+    if sample_size is not None:
+        rows = _sample(arrays, rows, len(source), check_integer("sample_size", sample_size, 1), random_state)
+
+    codes = given.codes
+    n_clusters = given.n_clusters
     if rows is not None:
         distinct, codes = arrays.encode(arrays.take(codes, rows))
-        n_clusters, weights = distinct.shape[0], None if weights is None else arrays.take(weights, rows)
-
-    total = float(codes.shape[0] if weights is None else xp.sum(weights))
-    if not any_count and not 2 <= n_clusters < max(codes.shape[0], total):
+        n_clusters = distinct.shape[0]
+        weights = None if weights is None else arrays.take(weights, rows)
+    n_rows = codes.shape[0]
+    total = float(n_rows if weights is None else arrays.xp.sum(weights))
+    if not any_count and not 2 <= n_clusters < max(n_rows, total):
         raise ValueError(
-            f"labels gives {n_clusters} cluster(s) for {codes.shape[0]} scored row(s), but an index needs at least 2 "
+            f"labels gives {n_clusters} cluster(s) for {n_rows} scored row(s), but an index needs at least 2 "
             "clusters, and one of them with more than one row."
         )
     sizes = arrays.group_sizes(codes, n_clusters, weights)
     return Partition(source.space(rows, weights), codes, n_clusters, weights, sizes, total, rows)
+
+
+def _without_noise(arrays: Arrays, is_clustered: Any, weights: Any) -> Any:
+    (rows,) = arrays.xp.nonzero(is_clustered if weights is None else is_clustered & (weights > 0))
+    if rows.shape[0] == 0:
+        raise ValueError("labels marks every row with weight as noise, so no cluster is left to score.")
+    return rows
+
+
+def _sample(arrays: Arrays, rows: Any, n_rows: int, size: int, random_state: Any) -> Any:
+    """Draws from ``rows``, or from all rows if that is None, as scikit-learn does."""
+    count = n_rows if rows is None else rows.shape[0]
+    drawn = arrays.asarray(check_random_state(random_state).permutation(count)[:size])
+    return drawn if rows is None else arrays.take(rows, drawn)
 
 
 def undefined(index: str) -> float:
@@ -72,5 +96,8 @@ def undefined(index: str) -> float:
     return math.nan
 
 
-def ratio(above: float, below: float, index: str) -> float:
-    return above / below if below else math.inf if above else undefined(index)
+def ratio(numerator: float, denominator: float, index: str) -> float:
+    """Divides, and gives inf for a zero denominator. If both are zero, it warns that ``index`` is undefined."""
+    if denominator:
+        return numerator / denominator
+    return math.inf if numerator else undefined(index)

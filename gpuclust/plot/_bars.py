@@ -125,7 +125,9 @@ def silhouette(
             metric, options = getattr(model, "metric", None), (own or {}) | options
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = Source(arrays, X, "euclidean" if metric is None else metric, options, directed=True)
-        partition = read_partition(source, labels, sample_weight, noise, sample=(sample_size, random_state))
+        partition = read_partition(
+            source, labels, sample_weight, noise, sample_size=sample_size, random_state=random_state
+        )
         values = (
             silhouettes(partition, mean_distances(partition)) if values is None else _given(source, partition, values)
         )

@@ -36,6 +36,11 @@ def related_labels(n, classes, clusters):
     return true, np.where(rng.random(n) < 0.5, true % clusters, rng.integers(0, clusters, n))
 
 
+def labels_of(table):
+    """Returns the classes and the clusters of rows whose contingency table this is."""
+    return [np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape)]
+
+
 @pytest.mark.parametrize("case", datasets.reference_cases("external"))
 def test_scores_match_r(backend, case):
     _, classes = datasets.reference_data(case)
@@ -87,7 +92,7 @@ def test_nmi_averages_the_entropies_as_scikit_learn_does(method):
 )
 def test_accuracy_uses_the_best_one_to_one_matching(table):
     table = np.array(table)
-    true, predicted = (np.repeat(index.ravel(), table.ravel()) for index in np.indices(table.shape))
+    true, predicted = labels_of(table)
     wide = table if table.shape[0] <= table.shape[1] else table.T
     best = max(wide[range(len(wide)), columns].sum() for columns in permutations(range(wide.shape[1]), len(wide)))
     assert metrics.clustering_accuracy(true, predicted) == pytest.approx(best / table.sum(), rel=1e-12)
@@ -137,3 +142,21 @@ def test_products_of_pair_counts_do_not_overflow(fast_backend):
 
 def test_64_bit_hashes_stay_distinct_beside_noise():
     assert metrics.adjusted_rand_score([2**63, 2**63 + 1, -1], [0, 1, 2]) == 1
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_accuracy_matches_the_dense_solver_on_sparse_tied_and_skewed_tables(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.integers(1, 40, 2)
+    table = rng.integers(1, rng.choice([2, 4, 50]), shape) * (rng.random(shape) < rng.choice([0.05, 0.2, 1]))
+    table[0, 0] += 1
+    best = table[linear_sum_assignment(table, maximize=True)].sum()
+    assert metrics.clustering_accuracy(*labels_of(table)) == best / table.sum()
+
+
+def test_accuracy_of_very_many_small_classes():
+    """Classes and clusters of two rows form cycles. A cycle of m classes matches m rows, and both rows if m is 1."""
+    true = np.arange(100_000) // 2
+    predicted = np.random.default_rng(0).permutation(true)
+    n_whole = np.count_nonzero(predicted[::2] == predicted[1::2])
+    assert metrics.clustering_accuracy(true, predicted) == (50_000 + n_whole) / 100_000

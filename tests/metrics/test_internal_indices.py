@@ -180,6 +180,26 @@ def test_ratios_survive_squares_beyond_double_precision(backend, name, scale):
     assert_allclose(RATIOS[name](backend.asarray(PAIRS * scale), PAIR_LABELS), PAIR_SCORES[name], rtol=1e-10)
 
 
+@pytest.mark.parametrize("far", [1e20, -1e100])
+@pytest.mark.parametrize("n_far", [1, 9], ids=["one row", "the largest cluster"])
+@pytest.mark.parametrize("far_label", [0, 9])
+def test_a_distant_cluster_costs_the_others_no_accuracy(backend, far, n_far, far_label):
+    X = np.r_[np.full((n_far, 1), far), PAIRS]
+    labels = [far_label] * n_far + [label + 1 for label in PAIR_LABELS]
+    found = metrics.evaluate(backend.asarray(X), labels)
+    assert found["davies_bouldin"] == pytest.approx(PAIR_SCORES["davies_bouldin"] * 3 / 4, rel=1e-12)
+    for name in "dunn", "dunn_average", "dunn_centroid", "inertia":
+        assert found[name] == pytest.approx(PAIR_SCORES[name], rel=1e-12), name
+    assert found["silhouette"] == pytest.approx((6 * PAIR_SCORES["silhouette"] + n_far * (n_far > 1)) / len(X))
+
+
+def test_a_distant_row_of_almost_no_weight_costs_its_cluster_no_accuracy(backend):
+    X = backend.asarray(np.r_[[[1e20]], PAIRS])
+    weighted = {"labels": [0, *PAIR_LABELS], "sample_weight": [1e-60] + [1] * 6}
+    assert metrics.inertia(X, **weighted) == pytest.approx(PAIR_SCORES["inertia"], rel=1e-12)
+    assert metrics.davies_bouldin_score(X, **weighted) == pytest.approx(PAIR_SCORES["davies_bouldin"], rel=1e-12)
+
+
 # Metrics
 
 
