@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
-from gpuclust._input import arrays_for, on_host, read_labels
+from gpuclust._models import fitted_attributes as fitted  # noqa: F401
+from gpuclust._models import read_named_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,17 +25,17 @@ INK = "#333333"
 GUIDE: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1, "zorder": 3}
 
 MAX_SHAPES = 5000
-"""More than this are embedded as an image in a PDF or SVG file, which would otherwise take minutes to open."""
+"""More shapes than this are embedded as an image in a PDF or SVG file, which would otherwise take minutes to open."""
 MAX_NAMES = 40
-"""More than this cannot be read along an axis."""
+"""More names than this cannot be read along an axis."""
 
 
 class Groups(NamedTuple):
-    """Labels, on the host."""
+    """Labels and their colours, on the host."""
 
-    codes: np.ndarray  # per row: from 0, without gaps
-    shades: np.ndarray  # per code: its place in COLOURS
-    names: np.ndarray  # per code: its label
+    codes: np.ndarray  # The cluster of each row, counted from 0.
+    shades: np.ndarray  # The place in COLOURS of each cluster.
+    names: np.ndarray  # The label of each cluster.
 
     @property
     def row_shades(self) -> np.ndarray:
@@ -45,28 +46,17 @@ class Groups(NamedTuple):
 
 
 def read_groups(labels: Any, length: int | None = None) -> Groups:
-    """A small whole number has the same colour in every plot, whichever other labels occur."""
-    labels = on_host(labels)
-    with arrays_for() as arrays:
-        codes, count, noise = read_labels(arrays, labels, "labels", length)
-    members = np.empty(count, np.int64)
-    members[codes] = np.arange(len(codes))
-    names = np.asarray(labels, dtype=object if isinstance(labels, list | tuple) else None)[members].astype(object)
-    numbered = count <= NOISE + 1 and all(name in range(-1, NOISE) for name in names)
-    ranks = np.arange(count) if noise is None else np.arange(count) - (np.arange(count) > noise)
-    shades = names.astype(np.int8) if numbered else (ranks % NOISE).astype(np.int8)
+    """Gives each label a colour. A small whole number has the same one in every plot, whichever other labels occur."""
+    codes, names, noise = read_named_labels(labels, length)
+    count = len(names)
+    if count <= NOISE + 1 and all(name in range(-1, NOISE) for name in names):
+        shades = names.astype(np.int8)
+    else:
+        ranks = np.arange(count) if noise is None else np.arange(count) - (np.arange(count) > noise)
+        shades = (ranks % NOISE).astype(np.int8)
     if noise is not None:
         shades[noise] = NOISE
     return Groups(codes, shades, names)
-
-
-def fitted(model: Any, kind: str, *attributes: str) -> list[Any]:
-    """These attributes of a model, on the host. ``kind`` says which models have them."""
-    if hasattr(model, "fit") and not isinstance(model, type) and not hasattr(model, attributes[0]):
-        check_is_fitted(model)
-    if missing := [name for name in attributes if not hasattr(model, name)]:
-        raise ValueError(f"This plot needs a fitted {kind}; got {type(model).__name__}, which has no {missing[0]}.")
-    return [on_host(getattr(model, name)) for name in attributes]
 
 
 def check_axes(ax: Any) -> None:
@@ -90,15 +80,20 @@ def axes(ax: Axes | None, x_label: str, y_label: str) -> Axes:
 
 
 def legend(ax: Axes, handles: list[Any]) -> None:
-    """Beside the Axes, where it hides no row and needs no search for an empty corner."""
+    """Puts the legend beside the Axes, where it hides no row and needs no search for an empty corner."""
     if handles:
         box = ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
         for text in box.get_texts():
             text.set_parse_math(False)
 
 
+def named_ticks(count: int) -> slice:
+    """Selects evenly spaced ones among ``count`` ticks, few enough for their names to be read."""
+    return slice(None, None, math.ceil(count / MAX_NAMES))
+
+
 def colour_key(groups: Groups) -> list[Any]:
-    """Legend entries: every cluster if no two share a colour, and the noise."""
+    """Returns legend entries for the noise, and for every cluster if no two share a colour."""
     from matplotlib.lines import Line2D
 
     codes = np.flatnonzero(groups.shades == NOISE)
@@ -113,22 +108,34 @@ def draw_points(ax: Axes, points: np.ndarray, groups: Groups, **style: Any) -> N
     The colours take turns, in layers that thin out towards the top. So a small cluster lies above a large one, and
     large ones that overlap show as a mixture. Noise lies beneath them all.
     """
-    turns = np.random.default_rng(0).random(len(points), np.float32) * np.bincount(groups.codes)[groups.codes]
-    order = np.argsort(turns)
-    order = order[_stable_order(groups.row_shades[order])]
-    shades = groups.row_shades[order]
-    depths = np.frexp((np.arange(len(order)) - np.searchsorted(shades, shades)) // 2)[1] // 2  # each 4 times as full
-    layers = np.where(shades == NOISE, 0, depths.max() + 1 - depths) * len(COLOURS) + shades
-    size = float(np.interp(np.log10(len(points)), [2, 5], [6, 3.5]))  # a lone outlier stays visible
+    layers, order = _layers(groups)
+    size = float(np.interp(np.log10(len(points)), [2, 5], [6, 3.5]))  # Even among many, a lone outlier stays visible.
     style = {"marker": "o", "markersize": size, "markeredgewidth": 0, "rasterized": len(points) > MAX_SHAPES, **style}
-    counts = np.bincount(layers)
-    for layer, rows in enumerate(np.split(order[_stable_order(layers)], np.cumsum(counts)[:-1])):
+    rows_by_layer = np.split(order[_stable_order(layers)], np.cumsum(np.bincount(layers))[:-1])
+    for layer, rows in enumerate(rows_by_layer):
         if len(rows):
             ax.plot(*points[rows].T, linestyle="", color=COLOURS[layer % len(COLOURS)], **style)
 
 
+def _layers(groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a layer for each row, counted from the bottom, and the order in which it lists the rows.
+
+    A layer has one colour, which is its number modulo the number of colours.
+    """
+    n = len(groups.codes)
+    cluster_sizes = np.bincount(groups.codes)[groups.codes]
+    order = np.argsort(np.random.default_rng(0).random(n, np.float32) * cluster_sizes)
+    order = order[_stable_order(groups.row_shades[order])]
+    shades = groups.row_shades[order]
+    rank_in_colour = np.arange(n) - np.searchsorted(shades, shades)
+    depths = np.frexp(rank_in_colour // 2)[1] // 2  # Each depth holds four times as many rows as the one above.
+    heights = np.where(shades == NOISE, 0, depths.max() + 1 - depths)
+    return heights * len(COLOURS) + shades, order
+
+
 def _stable_order(keys: np.ndarray) -> np.ndarray:
-    return np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")  # a radix sort, for short keys
+    """NumPy sorts short keys by radix, in linear time."""
+    return np.argsort(keys.astype(np.min_scalar_type(keys.max())), kind="stable")
 
 
 def mark_centres(ax: Axes, points: np.ndarray, label: str) -> Any:

@@ -6,20 +6,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._input import arrays_for, on_host
+from gpuclust import _models
+from gpuclust._input import arrays_holding, on_host
 from gpuclust._input.chunked import gathered
 from gpuclust._input.columns import column_names
 from gpuclust._input.devices import is_sparse
 from gpuclust.plot import _canvas as canvas
+from gpuclust.plot._limits import frame_the_bulk
 from gpuclust.plot._mixed import gower_options, principal_coordinates
 from gpuclust.plot._view import View
-from gpuclust.uncertain import UncertainObjects
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MAX_MEANS = 100  # more marks than this would cover the rows
-_CENTRES = {"center_indices_": "centre", "medoid_indices_": "medoid"}  # row numbers hold in any view of X
+MAX_MEANS = 100
+"""The marks of more means than this would cover the rows."""
+
+_CENTRE_ATTRIBUTES = {"center_indices_": "centre", "medoid_indices_": "medoid"}
+"""These hold row numbers, which unlike coordinates are right in any view of X."""
 
 
 def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None) -> Axes:
@@ -29,12 +33,14 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     the picture may still lie apart. Of a large table, a fixed sample of the rows chooses those directions. A table
     with text, dates or gaps, or that of a model with ``metric="gower"``, is drawn by Gower's distance instead.
 
+    A few far outliers do not set the axes. They are marked on the edge, and counted in the legend.
+
     Parameters
     ----------
     X : array, data frame or sparse matrix of shape (n, d), UncertainObjects, or array of shape (n, s, d)
         An uncertain object is drawn as its mean, above its samples.
     labels : array of shape (n,), or a model that was fitted on these rows
-        Any numbers or strings; -1 is noise.
+        Any numbers or strings; -1 is noise. A Pipeline transforms X first.
     centers : bool, or array or sparse matrix of shape (k, d), or k row numbers
         By default the rows that a model took as centres or medoids, or else the means of up to 100 clusters. False
         marks none.
@@ -52,47 +58,76 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     >>> plot.clusters(X, KMedoids(2).fit(X)).figure.savefig("clusters.png")
     """
     canvas.check_axes(ax)
-    X, model, centre_name, titles = gathered(X, "X"), None, "centre", None
-    if hasattr(labels, "fit"):
-        model, (labels,) = labels, canvas.fitted(labels, "clusterer", "labels_")
-        if centers is True and (kept := [name for name in _CENTRES if getattr(model, name, None) is not None]):
-            centers, centre_name = getattr(model, kept[0]), _CENTRES[kept[0]]
-    if (options := gower_options(X, model)) is not None:
+    labels, model = _models.labels_and_model(labels)
+    X = _models.transformed(model, gathered(X, "X"))
+    clusterer = _models.final_step(model)
+    centers, centre_name = _centres_of(clusterer) if centers is True else (centers, "centre")
+    titles = None
+    if (options := gower_options(X, clusterer)) is not None:
         X, titles = principal_coordinates(X, options)
-    objects = _objects(X)
-    table, columns = (X, column_names(X)) if objects is None else (objects.samples, objects.feature_names)
-    with arrays_for(table) as arrays:
-        view = View(arrays, table, columns)
-        points = view.points if objects is None else view.places(objects.means, "X")
+    objects = _models.as_objects(X) if _models.reads_objects(clusterer) else _models.objects_in(X)
+    with arrays_holding(X if objects is None else objects.samples) as arrays:
+        if objects is None:
+            view = View(arrays, X, column_names(X) or _names_from_pipeline(model))
+            points = view.points
+        else:
+            # Directions along which the samples scatter most need not be those that tell the objects apart.
+            view = View(arrays, objects.samples, objects.feature_names, guide=objects.means)
+            points = view.places(objects.means, "X")
         groups = canvas.read_groups(labels, len(points))
-        marks = None if isinstance(centers, bool | np.bool_) else _given_centres(view, centers, points)
-    if marks is None and centers and len(groups.shades) <= MAX_MEANS:
-        totals = np.column_stack([np.bincount(groups.codes, column) for column in points.T])
-        marks, centre_name = (totals / np.bincount(groups.codes)[:, None])[groups.shades != canvas.NOISE], "mean"
+        if isinstance(centers, bool | np.bool_):
+            marks = _cluster_means(points, groups) if centers else points[:0]
+            centre_name = "mean"
+        else:
+            marks = _given_centres(view, centers, points)
 
     ax = canvas.axes(ax, *(titles or view.titles))
+    if points.shape[1] == 1:
+        strips = range(len(groups.shades))[canvas.named_ticks(len(groups.shades))]
+        ax.set_yticks(strips, map(groups.name, strips), parse_math=False)
+    points = _in_plane(points, groups.codes)
+    samples = None
     if objects is None:
-        canvas.draw_points(ax, _in_plane(points, groups.codes), groups)
+        canvas.draw_points(ax, points, groups)
     else:
         owners = groups._replace(codes=np.repeat(groups.codes, objects.counts))
-        canvas.draw_points(ax, _in_plane(view.points, owners.codes), owners, alpha=0.35, markersize=2.5)
-        outline = {"markeredgecolor": canvas.INK, "markeredgewidth": 0.6 if len(points) <= canvas.MAX_SHAPES else 0.3}
-        canvas.draw_points(ax, _in_plane(points, groups.codes), groups, **outline)
+        samples = _in_plane(view.points, owners.codes)
+        _draw_samples(ax, samples, owners)
+        outline_width = 0.6 if len(points) <= canvas.MAX_SHAPES else 0.3
+        canvas.draw_points(ax, points, groups, markeredgecolor=canvas.INK, markeredgewidth=outline_width, zorder=3)
     handles = canvas.colour_key(groups)
-    if points.shape[1] == 1:
-        named = range(0, len(groups.shades), -(-len(groups.shades) // canvas.MAX_NAMES))
-        ax.set_yticks(named, map(groups.name, named), parse_math=False)
-    if marks is not None and len(marks):
+    if len(marks):
         handles.append(canvas.mark_centres(ax, _in_plane(marks, np.full(len(marks), -1)), centre_name))
-    canvas.legend(ax, handles)
+    canvas.legend(ax, handles + frame_the_bulk(ax, points, groups, samples))
     return ax
 
 
-def _objects(X: Any) -> UncertainObjects | None:
-    if isinstance(X, UncertainObjects):
-        return X
-    is_list = isinstance(X, list | tuple) and len(X) > 0
-    return UncertainObjects(X) if (np.ndim(X[0]) + 1 if is_list else getattr(X, "ndim", 2)) == 3 else None
+def _centres_of(clusterer: Any) -> tuple[Any, str]:
+    """Returns the rows that a model took as centres and their name, or True if it took none."""
+    for attribute, name in _CENTRE_ATTRIBUTES.items():
+        if getattr(clusterer, attribute, None) is not None:
+            return getattr(clusterer, attribute), name
+    return True, "mean"
+
+
+def _names_from_pipeline(model: Any) -> list[str] | None:
+    """Returns the names of the clusterer's features, if the Pipeline was fitted on a frame and its steps keep names."""
+    steps = _models.transformers(model)
+    if not (steps and hasattr(steps[0], "feature_names_in_")):
+        return None
+    names = None
+    for step in steps:
+        if not hasattr(step, "get_feature_names_out"):
+            return None
+        names = list(step.get_feature_names_out(names))
+    return names
+
+
+def _cluster_means(points: np.ndarray, groups: canvas.Groups) -> np.ndarray:
+    if len(groups.shades) > MAX_MEANS:
+        return points[:0]
+    totals = np.column_stack([np.bincount(groups.codes, column) for column in points.T])
+    return (totals / np.bincount(groups.codes)[:, None])[groups.shades != canvas.NOISE]
 
 
 def _given_centres(view: View, centers: Any, points: np.ndarray) -> np.ndarray:
@@ -106,6 +141,12 @@ def _given_centres(view: View, centers: Any, points: np.ndarray) -> np.ndarray:
             f"features; got {given.dtype} values of shape {given.shape}."
         )
     return view.places(given, "centers")
+
+
+def _draw_samples(ax: Axes, samples: np.ndarray, owners: canvas.Groups) -> None:
+    """The more samples there are, the fainter each is, so that the means stand out from them."""
+    alpha = float(np.interp(np.log10(len(samples)), [3.5, 5.5], [0.35, 0.02]))
+    canvas.draw_points(ax, samples, owners, alpha=alpha, markersize=2.5)
 
 
 def _in_plane(points: np.ndarray, strips: np.ndarray) -> np.ndarray:

@@ -14,35 +14,47 @@ LANDMARKS = 256
 
 
 def gower_options(X: Any, model: Any) -> dict[str, Any] | None:
-    """The options of the distance by which to draw X; None if it is drawn by its features."""
+    """Returns the options of the distance by which to draw X, or None if it is drawn by its features."""
     shape: tuple[int, ...] = getattr(X, "shape", ())
-    as_fitted = getattr(model, "metric", None) == "gower" and tuple(shape[1:]) == (model.n_features_in_,)
-    if as_fitted and shape[1] > 2:
-        return model.metric_params or {}
+    is_fitted_table = getattr(model, "metric", None) == "gower" and tuple(shape[1:]) == (model.n_features_in_,)
+    options = (model.metric_params or {}) if is_fitted_table else {}
+    if is_fitted_table and shape[1] > 2:
+        return options
     columns = frame_columns(X, "X") if is_frame(sparse_columns_joined(X)) else []
     has_gaps = len(columns) > 2 and any(np.isnan(column.values).any() for column in columns)
-    if has_gaps or any(column.holds not in (NUMBERS, "") for column in columns):
-        return (as_fitted and model.metric_params) or {}
-    return None
+    return options if has_gaps or any(column.holds not in (NUMBERS, "") for column in columns) else None
 
 
 def principal_coordinates(X: Any, options: dict[str, Any]) -> tuple[np.ndarray, list[str]]:
-    """Two for each row, and their titles. Gower's distance is a squared Euclidean one, if there are no gaps."""
+    """Returns two coordinates for each row, and their titles. This is landmark MDS (de Silva and Tenenbaum 2004).
+
+    The distances are not squared first, because without gaps Gower's distance is itself a squared Euclidean one.
+    """
     with arrays_for(X) as arrays:
         space = Source(arrays, X, "gower", options).space()
         n = len(space)
-        marks = space.take(arrays.asarray(np.random.default_rng(0).choice(n, min(n, LANDMARKS), replace=False)))
-        among = arrays.to_host(marks.distances()).astype(np.float64)
-        means = among.mean(axis=0)
-        variances, directions = np.linalg.eigh((means + means[:, None] - among - means.mean()) / 2)
-        variances = np.where(variances > 1e-6 * variances.max(), variances, 0)[::-1]
-        top = np.flatnonzero(variances[:2])
-        axes, points = directions[:, ::-1][:, top] / np.sqrt(variances[top]), np.zeros((n, 2))
-        step = arrays.backend.block_length(8 * len(marks))
+        chosen = np.random.default_rng(0).choice(n, min(n, LANDMARKS), replace=False)
+        landmarks = space.take(arrays.asarray(chosen))
+        among_landmarks = arrays.to_host(landmarks.distances()).astype(np.float64)
+        means = among_landmarks.mean(axis=0)
+        projection, shares = _leading_directions((means + means[:, None] - among_landmarks - means.mean()) / 2)
+        points = np.empty((n, 2))
+        step = arrays.backend.block_length(8 * len(landmarks))
         for begin in range(0, n, step):
-            block = space.take(arrays.arange(begin, min(begin + step, n))).distances(marks)
-            points[begin : begin + step, top] = (means - arrays.to_host(block)) @ axes / 2
-    shares = np.append(variances, 0)[:2] / (variances.sum() or 1)
-    return points, [
-        f"Gower coordinate {number} ({share:.0%} of the variance)" for number, share in enumerate(shares, 1)
-    ]
+            block = space.take(arrays.arange(begin, min(begin + step, n))).distances(landmarks)
+            points[begin : begin + step] = (means - arrays.to_host(block)) @ projection / 2
+    titles = [f"Gower coordinate {number} ({share:.0%} of the variance)" for number, share in enumerate(shares, 1)]
+    return points, titles
+
+
+def _leading_directions(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From centred dot products, returns the map to two coordinates and their shares of the variance.
+
+    A direction without variance maps to 0.
+    """
+    variances, directions = np.linalg.eigh(products)
+    variances = np.where(variances > 1e-6 * variances.max(), variances, 0)[::-1]
+    used = np.flatnonzero(variances[:2])
+    projection = np.zeros((len(products), 2))
+    projection[:, used] = directions[:, ::-1][:, used] / np.sqrt(variances[used])
+    return projection, np.append(variances, 0)[:2] / (variances.sum() or 1)

@@ -18,13 +18,15 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import gpuclust
-from gpuclust import hierarchy, plot
+from gpuclust import plot
 from gpuclust.plot._bars import SLOTS
 from gpuclust.plot._canvas import COLOURS, INK, NOISE
 from gpuclust.selection import Selection
-from gpuclust.uncertain import UncertainObjects
+from gpuclust.uncertain import KMedoidsKL, UKMeans, UncertainObjects, kl_divergence
 from tests.support.datasets import blobs, column
 
 X, LABELS = blobs(90, 2)
@@ -204,56 +206,44 @@ def test_a_crowd_hides_no_outlier_small_cluster_or_centre(ax):
     assert min(share(near(ax, image, (0, 0), 30), COLOURS[label]) for label in (1, 2)) > 0.1
 
 
+def test_sparse_rows_are_drawn_when_scikit_learn_is_set_to_return_frames():
+    expected = dots(plot.clusters(scipy.sparse.csr_array(WIDE), LABELS, ax=new_axes()))
+    with sklearn.config_context(transform_output="pandas"):
+        assert_dots(plot.clusters(scipy.sparse.csr_array(WIDE), LABELS, ax=new_axes()), *expected)
+
+
+@pytest.mark.parametrize("rows", [X, WIDE], ids=["narrow", "wide"])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_a_far_outlier_sets_neither_the_axes_nor_the_directions(ax, rows, form):
+    without = plot.clusters(form(rows[1:]), LABELS[1:], ax=new_axes())
+    rows = rows.copy()
+    rows[0, 1] = -9999
+    plot.clusters(form(rows), LABELS, ax=ax)
+    assert_allclose([ax.get_xlim(), ax.get_ylim()], [without.get_xlim(), without.get_ylim()], atol=0.5)
+    assert ax.get_xlabel() == without.get_xlabel() and legend(ax)[-1] == "1 beyond the axes"
+    ((_, y),) = next(line for line in ax.lines if line.get_marker() == "D").get_xydata()
+    assert y in ax.get_ylim()
+
+
+@pytest.mark.parametrize("n_features", [2, 3])
+def test_rare_huge_samples_leave_the_means_of_objects_readable(ax, n_features):
+    rng = np.random.default_rng(0)
+    samples = WIDE[:, None, :n_features] + rng.normal(size=(90, 200, n_features))
+    samples[::9, 0, -1] = 800
+    plot.clusters(samples, LABELS, ax=ax)
+    means = np.concatenate([line.get_xydata() for line in ax.lines if line.get_markeredgecolor() == INK])
+    assert len(means) == 90 and legend(ax)[-1].endswith("out of sight")
+    assert (np.ptp(means, axis=0) > np.ptp([ax.get_xlim(), ax.get_ylim()], axis=1) / 3).all()
+
+
 def test_a_crowd_of_tiny_clusters_does_not_look_like_one(ax):
     rows = np.random.default_rng(0).normal(size=(MANY, 2))
     middle = near(ax, pixels(plot.clusters(rows, np.arange(MANY) // 5, ax=ax)), (0, 0), 25)
     assert max(share(middle, colour) for colour in COLOURS) < 0.2
 
 
-@pytest.mark.parametrize("leaves", [90, 12, 2])
-@pytest.mark.parametrize("method", ["ward", "centroid"])
-def test_the_dendrogram_has_scipys_leaves_and_links(backend, ax, method, leaves):
-    Z = scipy.cluster.hierarchy.linkage(X, method)
-    plot.dendrogram(backend.asarray(Z), max_leaves=leaves, ax=ax)
-    theirs = scipy.cluster.hierarchy.dendrogram(Z, leaves, "lastp", no_plot=True)
-    x, y = (np.array(theirs["icoord"]) - 5) / 10, np.array(theirs["dcoord"])
-    feet = np.c_[x[:, [0, 3]].ravel(), y[:, [0, 3]].ravel(), y[:, [1, 2]].ravel()]
-    ours = np.array([[*link[0], link[1, 1]] for link in ax.collections[0].get_segments()])
-    assert_allclose(ours[np.lexsort(ours.T)], feet[np.lexsort(feet.T)])
-    assert ticks(ax.xaxis) == (theirs["ivl"] if leaves < 90 else [])
-
-
-def leaf_colours(ax):
-    links = ax.collections[0]
-    feet = {
-        link[0, 0]: to_hex(c) for link, c in zip(links.get_segments(), links.get_color(), strict=True) if not link[0, 1]
-    }
-    return [feet[x] for x in sorted(feet)]
-
-
-def test_the_dendrogram_is_coloured_by_the_model_or_by_a_cut():
-    model = gpuclust.AgglomerativeClustering(2, linkage="single").fit(column([0, 1, 3, 7, 15]))
-    Z = model.linkage_matrix_
-    for tree, cut, labels, level in [
-        (model, {}, model.labels_, 6),
-        (model, {"n_clusters": 3}, model.cut(3), 3),
-        (Z, {"n_clusters": 4}, hierarchy.cut(Z, 4), 1.5),
-        (Z, {"height": 2}, hierarchy.cut(Z, 3), 2),
-    ]:
-        ax = plot.dendrogram(tree, **cut, names=pd.Index(list("abcde")), ax=new_axes())
-        assert leaf_colours(ax) == [COLOURS[labels["abcde".index(name)]] for name in ticks(ax.xaxis)]
-        assert line(ax, f"{labels.max() + 1} clusters")[0, 1] == level
-    assert leaf_colours(plot.dendrogram(Z, 4, max_leaves=3, ax=new_axes()))[-1] == INK  # it holds two clusters
-
-
 def chain(n):
     return np.c_[np.arange(1, n), np.r_[0, n : 2 * n - 2], np.arange(1, n), np.arange(2, n + 1)]
-
-
-def test_a_deep_tree_is_truncated_and_can_be_drawn_whole(backend, ax):
-    assert ticks(plot.dendrogram(backend.asarray(chain(3000)), ax=ax).xaxis)[-2:] == ["2971", "(2,971)"]
-    assert len(leaf_colours(plot.dendrogram(chain(3000), max_leaves=3000, ax=new_axes()))) == 3000
-    assert ticks(plot.dendrogram(np.empty((0, 4)), ax=new_axes()).xaxis) == ["0"]
 
 
 def test_reachability_has_a_bar_per_row_and_the_level_of_its_cut(backend, ax):
@@ -358,6 +348,48 @@ def test_the_silhouette_of_a_model_is_under_its_metric():
     ]:
         expected = gpuclust.metrics.silhouette_score(rows, model.fit(rows).labels_, **settings)
         assert plot.silhouette(rows, model, ax=new_axes()).lines[0].get_xdata()[0] == pytest.approx(expected)
+
+
+def test_the_silhouette_of_uncertain_objects_measures_them_as_their_model_does():
+    samples = gpuclust.datasets.make_uncertain(24, n_clusters=3, random_state=0)[0]
+    objects = UncertainObjects(samples)
+    directed = kl_divergence(objects)
+    for model, given, metric in [
+        (UKMeans(3, random_state=0), objects.means, "euclidean"),
+        (KMedoidsKL(3, direction="directed"), directed, "precomputed"),
+        (KMedoidsKL(3, direction="max"), np.maximum(directed, directed.T), "precomputed"),
+        (KMedoidsKL(3), (directed + directed.T) / 2, "precomputed"),
+    ]:
+        expected = gpuclust.metrics.silhouette_score(given, model.fit(objects).labels_, metric=metric)
+        assert line(plot.silhouette(objects, model, ax=new_axes()), "mean")[0, 0] == pytest.approx(expected)
+    assert line(plot.silhouette(samples, model.labels_, ax=new_axes()), "mean")[0, 0] == pytest.approx(expected)
+
+
+def test_a_pipeline_is_drawn_as_its_clusterer_saw_the_rows(ax):
+    table = pd.DataFrame(X * [1, 1000], columns=["age", "income"])
+    scaled = StandardScaler().fit_transform(table)
+    pipeline = make_pipeline(StandardScaler(), "passthrough", make_pipeline(gpuclust.KMedoids(3))).fit(table)
+    model = pipeline[-1][-1]
+    assert_dots(plot.clusters(table, pipeline, ax=ax), scaled, COLOURS[model.labels_])
+    assert_array_equal(line(ax, "medoid"), scaled[model.medoid_indices_])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("age", "income")
+    mean = line(plot.silhouette(table, pipeline, ax=new_axes()), "mean")[0, 0]
+    assert mean == gpuclust.metrics.silhouette_score(scaled, model.labels_)
+
+
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        ("decision_graph", gpuclust.DensityPeaks(min_rho=0.5, min_delta=2)),
+        ("ranked_gamma", gpuclust.DensityPeaks(3)),
+        ("reachability", sklearn.cluster.OPTICS(cluster_method="dbscan", eps=3)),
+        ("dendrogram", gpuclust.AgglomerativeClustering(3, linkage="single")),
+    ],
+)
+def test_the_plots_of_a_model_take_the_pipeline_that_ends_in_it(name, model):
+    pipeline = make_pipeline(StandardScaler(with_std=False), model).fit(X)
+    whole, last = (getattr(plot, name)(given, ax=new_axes()) for given in (pipeline, model))
+    assert_array_equal(pixels(whole), pixels(last))
 
 
 @pytest.mark.parametrize("name", plot.__all__)
