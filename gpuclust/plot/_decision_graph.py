@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpuclust._input import check_integer
+from gpuclust._models import final_step, fitted_attributes
 from gpuclust.plot import _canvas as canvas
 
 if TYPE_CHECKING:
@@ -38,14 +39,16 @@ def decision_graph(model: Any, *, ax: Axes | None = None) -> Axes:
     >>> plot.decision_graph(model).figure.savefig("decision.png")
     """
     canvas.check_axes(ax)
-    rho, delta, labels, centres = canvas.fitted(model, "DensityPeaks", "rho_", "delta_", "labels_", "center_indices_")
+    rho, delta, labels, centres = fitted_attributes(
+        model, "DensityPeaks", "rho_", "delta_", "labels_", "center_indices_"
+    )
     points, groups = np.column_stack([rho, delta]), canvas.read_groups(labels)
 
     ax = canvas.axes(ax, "density, rho", "distance to a denser row, delta")
     canvas.draw_points(ax, points, groups)
     handles = [canvas.mark_centres(ax, points[centres], _counted(centres))]
     for name, draw in ("min_rho", ax.axvline), ("min_delta", ax.axhline):
-        if (threshold := getattr(model, name, None)) is not None:
+        if (threshold := getattr(final_step(model), name, None)) is not None:
             handles.append(draw(threshold, label=f"{name} {threshold:g}", **canvas.GUIDE))
     canvas.legend(ax, handles)
     return ax
@@ -76,7 +79,7 @@ def ranked_gamma(model: Any, *, n_ranks: int | None = None, ax: Axes | None = No
     >>> plot.ranked_gamma(model).figure.savefig("gamma.png")
     """
     canvas.check_axes(ax)
-    gamma, centres = canvas.fitted(model, "DensityPeaks", "gamma_", "center_indices_")
+    gamma, centres = fitted_attributes(model, "DensityPeaks", "gamma_", "center_indices_")
     falling, marked = -np.sort(-gamma), -np.sort(-gamma[centres])
     # Centres come first among the rows of their value.
     ranks = np.searchsorted(-falling, -marked) + np.arange(1, len(marked) + 1) - np.searchsorted(-marked, -marked)
