@@ -46,7 +46,7 @@ class Clusterer(ClusterMixin, Stored, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "gower"
+        tags.input_tags.allow_nan = self.metric in ("gower", "nan_euclidean")
         tags.input_tags.sparse = takes_sparse(self.metric, self.metric_params, getattr(self, "p", 2))
         return tags
 

@@ -22,11 +22,11 @@ def mend_bad_rows(arrays: Arrays, X: Any) -> tuple[Any, np.ndarray]:
     if is_sparse(X):
         return _mend_sparse(X)
     backend = arrays.backend
-    xp, data = backend.np, arrays.native(X, "X")
-    has_nan, has_inf = xp.isnan(data).any(axis=1), xp.isinf(data).any(axis=1)
+    native, data = backend.np, arrays.native(X, "X")
+    has_nan, has_inf = native.isnan(data).any(axis=1), native.isinf(data).any(axis=1)
     is_bad = has_nan | has_inf
-    stand_in = xp.ones_like(data[0]) if bool(is_bad.all()) else data[int(is_bad.argmin())]
-    mended = xp.where(is_bad[:, None], stand_in, data)
+    stand_in = native.ones_like(data[0]) if bool(is_bad.all()) else data[int(is_bad.argmin())]
+    mended = native.where(is_bad[:, None], stand_in, data)
     return backend.leave(mended), _codes(backend.to_host(has_nan), backend.to_host(has_inf))
 
 

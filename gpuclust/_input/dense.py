@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend, Extent
+from gpuclust._engine.device.structs import Array
 from gpuclust._engine.device.vectors import distinct_rows
 from gpuclust._engine.sweep.contract import MAX_FEATURES, MAX_ROWS
 from gpuclust._input.arrays import Arrays
@@ -65,16 +66,21 @@ def finite_extent(backend: Backend, data: Any, name: str, given: Any = None) -> 
     column, names = int(is_finite.argmin()), column_names(given)
     kind = "NaN" if bool(backend.np.isnan(data[:, column]).any()) else "inf"
     place = "it" if names is None else f"column {names[column]!r}"
-    hint = " Only metric='gower' takes gaps." if names and kind == "NaN" else ""
+    hint = " Only metric='gower' and 'nan_euclidean' take gaps." if kind == "NaN" else ""
     raise NotFiniteError(f"{name} must be finite, but {place} contains {kind}. Drop those rows or fill them in.{hint}")
 
 
-def read_rows(arrays: Arrays, X: Any, name: str) -> Rows:
+def dense_table(arrays: Arrays, X: Any, name: str) -> Array:
+    """Returns X as a native, C-contiguous table of floats, whose values are not yet checked."""
     data = arrays.native(X, name)
     check_table(data, name)
     if data.shape[1] > MAX_FEATURES:
         raise ValueError(f"{name} has {data.shape[1]:,} features, and the limit is {MAX_FEATURES:,}.")
-    data = arrays.backend.converted(data, precision_of(data))
+    return arrays.backend.converted(data, precision_of(data))
+
+
+def read_rows(arrays: Arrays, X: Any, name: str) -> Rows:
+    data = dense_table(arrays, X, name)
     return Rows(data, finite_extent(arrays.backend, data, name, X))
 
 
@@ -117,7 +123,9 @@ def euclidean_scale(backend: Backend, tables: Sequence[Any], extent: Extent, dty
 
 def _determine(backend: Backend, tables: Sequence[Any], features: np.ndarray, others: np.ndarray) -> bool:
     """Whether rows that agree in these features also agree in the others."""
-    xp = backend.np
-    keys, rest = (xp.concatenate([t.take(xp.asarray(some), axis=1) for t in tables]) for some in (features, others))
+    native = backend.np
+    keys, rest = (
+        native.concatenate([t.take(native.asarray(some), axis=1) for t in tables]) for some in (features, others)
+    )
     found = distinct_rows(backend, keys)
     return found is None or bool((rest == rest[found[0][found[1]]]).all())

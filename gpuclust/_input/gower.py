@@ -95,16 +95,16 @@ def _columns(X: Any, name: str, names: list[Any], skipped: list[int]) -> list[Co
 
 
 def _checked(backend: Backend, matrix: Any, name: str, names: list[Any], types: list[str], skipped: list[int]) -> Rows:
-    xp = backend.np
-    data = xp.ascontiguousarray(xp.asarray(matrix), precision_of(matrix))
+    native = backend.np
+    data = native.ascontiguousarray(native.asarray(matrix), precision_of(matrix))
     if skipped:  # A model keeps these rows, and must not keep what it does not need.
         data = data.copy()
-        data[:, xp.asarray(skipped)] = np.nan
+        data[:, native.asarray(skipped)] = np.nan
     rows = gaps.read_with_gaps(backend, data, name, names)
     asymmetric = np.flatnonzero(np.array(types) == "asymmetric")
     if len(asymmetric):
-        flags = data.take(xp.asarray(asymmetric), axis=1)
-        is_wrong = backend.to_host(((flags != 0) & (flags != 1) & ~xp.isnan(flags)).any(axis=0))
+        flags = data.take(native.asarray(asymmetric), axis=1)
+        is_wrong = backend.to_host(((flags != 0) & (flags != 1) & ~native.isnan(flags)).any(axis=0))
         if is_wrong.any():
             column = names[asymmetric[is_wrong][0]]
             raise ValueError(f"Column {column!r} of {name} is 'asymmetric', so it must hold booleans or 0 and 1.")
@@ -115,7 +115,7 @@ def build(
     backend: Backend, options: dict[str, Any], tables: Sequence[Array], weights: Array | None, ranges: Affine | None
 ) -> tuple[list[Items], Affine]:
     """Returns items in which a pair without a usable column is at 0, and the lows and highs that set the ranges."""
-    xp = backend.np
+    native = backend.np
     dtype = np.result_type(*(table.dtype for table in tables))
     low, high, has_gap = gaps.observed_ranges(backend, tables)
     if ranges is None and weights is not None:
@@ -142,9 +142,9 @@ def build(
     scales = np.where(varies, w / np.where(varies, 2 * mantissas, 1), 0).astype(dtype)
     top = _largest_term((high / 2 - low / 2)[order][varies], half_ranges[varies], order[varies])
 
-    metric = Gower(xp.asarray(w), xp.asarray(scales), total, top, 0.0, *run_starts)
-    columns = (table.take(xp.asarray(order), axis=1).astype(dtype, copy=False) for table in tables)
-    data = [xp.ascontiguousarray(xp.ldexp(table, xp.asarray(-exponents))) for table in columns]
+    metric = Gower(native.asarray(w), native.asarray(scales), total, top, 0.0, *run_starts)
+    columns = (table.take(native.asarray(order), axis=1).astype(dtype, copy=False) for table in tables)
+    data = [native.ascontiguousarray(native.ldexp(table, native.asarray(-exponents))) for table in columns]
     return [Items(backend, metric, table, dtype, ceiling=top) for table in data], ranges
 
 

@@ -60,17 +60,17 @@ def build(backend: Backend, options: dict[str, Any], tables: Sequence[Any]) -> l
 
 def _unit_vectors(backend: Backend, table: Any, half_turn: float) -> Any:
     """Every way to write a pole, or a point on the antimeridian, gives the same vector."""
-    xp, unit, step = backend.np, math.pi / half_turn, backend.block_length(128)
-    vectors = xp.empty((len(table), 3))
+    native, unit, step = backend.np, math.pi / half_turn, backend.block_length(128)
+    vectors = native.empty((len(table), 3))
 
     def fill(begin: int) -> None:
         latitudes, longitudes = (table[begin : begin + step, k].astype(np.float64) for k in range(2))
         longitudes -= 2 * half_turn * ((longitudes > half_turn).astype(np.float64) - (longitudes <= -half_turn))
         longitudes *= unit
-        rings = xp.sin(xp.maximum(half_turn / 2 - abs(latitudes), 0) * unit)
+        rings = native.sin(native.maximum(half_turn / 2 - abs(latitudes), 0) * unit)
         block = vectors[begin : begin + step]
-        block[:, 0], block[:, 1] = rings * xp.cos(longitudes), rings * xp.sin(longitudes)
-        block[:, 2] = xp.where(rings > 0, xp.sin(latitudes * unit), xp.sign(latitudes))
+        block[:, 0], block[:, 1] = rings * native.cos(longitudes), rings * native.sin(longitudes)
+        block[:, 2] = native.where(rings > 0, native.sin(latitudes * unit), native.sign(latitudes))
 
     backend.map(fill, range(0, len(table), step))
     return vectors
@@ -78,6 +78,6 @@ def _unit_vectors(backend: Backend, table: Any, half_turn: float) -> Any:
 
 def positions(backend: Backend, vectors: Any, options: dict[str, Any]) -> Any:
     """The latitudes and longitudes that vectors of any length point at."""
-    xp, (x, y, z) = backend.np, vectors.T
-    radians = xp.stack([xp.arctan2(z, xp.hypot(x, y)), xp.arctan2(y, x)], axis=1)
-    return xp.degrees(radians) if options["degrees"] else radians
+    native, (x, y, z) = backend.np, vectors.T
+    radians = native.stack([native.arctan2(z, native.hypot(x, y)), native.arctan2(y, x)], axis=1)
+    return native.degrees(radians) if options["degrees"] else radians

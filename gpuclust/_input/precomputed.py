@@ -99,14 +99,14 @@ def _finite_range(backend: Backend, matrix: Array) -> tuple[float, float, bool]:
     low, top = float(extent.low.min()), float(extent.high.max())
     if math.isfinite(low) and math.isfinite(top):
         return low, top, False
-    xp, flat = backend.np, matrix.reshape(-1)
+    native, flat = backend.np, matrix.reshape(-1)
     step = backend.block_length(4 * matrix.itemsize)
     top = 0.0
     for begin in range(0, len(flat), step):
         block = flat[begin : begin + step]
-        if bool(xp.isnan(block).any()):
+        if bool(native.isnan(block).any()):
             raise ValueError("X must be finite, but it contains NaN. Drop those rows or fill them in.")
-        top = max(top, float(xp.where(block < np.inf, block, 0).max()))
+        top = max(top, float(native.where(block < np.inf, block, 0).max()))
     return low, top, True
 
 

@@ -11,7 +11,18 @@ import numpy as np
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
 from gpuclust._input import coding as codings
-from gpuclust._input import gaps, gower, haversine, metrics, precomputed, sparse_rows, sparse_space
+from gpuclust._input import (
+    dense_items,
+    gaps,
+    gower,
+    haversine,
+    metrics,
+    nan_euclidean,
+    periodic,
+    precomputed,
+    sparse_rows,
+    sparse_space,
+)
 from gpuclust._input.arrays import Arrays, refuse_uncertain_objects
 from gpuclust._input.bad_rows import mend_bad_rows
 from gpuclust._input.checks import warn
@@ -27,7 +38,16 @@ from gpuclust._input.transforms import Affine
 from gpuclust._input.vectors import read_weights
 from gpuclust._space.space import Space
 
-EUCLIDEAN_AFTER_A_MAP = ("correlation", "cosine", "euclidean", "haversine", "mahalanobis", "seuclidean", "sqeuclidean")
+EUCLIDEAN_AFTER_A_MAP = (
+    "correlation",
+    "cosine",
+    "euclidean",
+    "haversine",
+    "mahalanobis",
+    "seuclidean",
+    "spearman",
+    "sqeuclidean",
+)
 
 
 class Source:
@@ -110,6 +130,9 @@ class Source:
             self._tables = [sparse_rows.read_sparse(arrays, table, name, metric) for name, table in given.items()]
         elif metric == "gower":
             self._tables, self.coding, options = gower.read(arrays, given, options, self.coding)
+        elif metric == "nan_euclidean":
+            self._tables = [nan_euclidean.read(arrays, table, name) for name, table in given.items()]
+            options = {"min_present": gaps.read_min_present(options)}
         else:
             self._tables = [read_rows(arrays, table, name) for name, table in given.items()]
         if metric == "haversine":
@@ -167,12 +190,19 @@ class Source:
         return codings.for_kept_rows(self.coding, every_row, self.arrays.to_host(kept_rows))
 
     def means(self, space: Space, rows: Any, average: Callable[[Any], Any]) -> Any:
-        """Returns ``average(rows)`` for the rows of one of these spaces, but averages places as directions."""
-        if self.metric != "haversine":
-            return average(rows)
-        backend = self.arrays.backend
-        directions = backend.enter(average(space.coordinates))
-        return backend.leave(haversine.positions(backend, directions, self._named.options))
+        """Returns ``average(rows)`` for the rows of one of these spaces, as far as a plain mean suits the metric."""
+        backend, options = self.arrays.backend, self._named.options
+
+        def native_average(values: Array) -> Array:
+            return backend.enter(average(backend.leave(values)))
+
+        if self.metric == "haversine":
+            return backend.leave(haversine.positions(backend, backend.enter(average(space.coordinates)), options))
+        if self.metric == "periodic":
+            return backend.leave(periodic.means(backend, options["period"], backend.enter(rows), native_average))
+        if self.metric == "nan_euclidean":
+            return backend.leave(nan_euclidean.means(backend, backend.enter(rows), native_average))
+        return average(rows)
 
     def rows(self, subset: Any = None) -> Any:
         """Returns a copy of the validated X, or of some of its rows, for a model to keep; None for a matrix."""
@@ -223,6 +253,14 @@ class Source:
             items = gaps.settle_undefined_pairs(items, rows_of_gaps, subset, as_nan=undefined)
         elif self.metric == "haversine":
             items = haversine.build(backend, options, data)
+        elif self.metric == "periodic":
+            items = periodic.build(backend, options["period"], tables)
+        elif self.metric == "nan_euclidean" and any(map(gaps.has_gaps, tables)):
+            items = gaps.settle_undefined_pairs(
+                nan_euclidean.build(backend, data), rows_of_gaps, subset, as_nan=undefined
+            )
+        elif self.metric == "nan_euclidean":  # Without gaps it is the Euclidean distance, which prunes.
+            items, _ = dense_items.build(backend, metrics.Named("euclidean", {}), tables, None, None)
         elif tables:
-            items, self.affine = metrics.build(backend, self._named, tables, weights, self.affine)
+            items, self.affine = dense_items.build(backend, self._named, tables, weights, self.affine)
         return [Space(self.arrays, part, self.dtype) for part in items]

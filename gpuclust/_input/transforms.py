@@ -2,46 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.indexing import cut_runs
+from gpuclust._engine.device.indexing import ceil_div, cut_runs
+from gpuclust._engine.device.structs import Array
 
 Affine = tuple[np.ndarray, np.ndarray, np.ndarray | None]
-"""Origin, scale per feature and an optional matrix, on the host. A model keeps them, to treat new rows alike.
+"""An origin, a scale per feature and an optional matrix, on the host. A model keeps them, to treat new rows alike.
 
-Under Gower, the lowest and highest value per feature and None.
+Under Gower, they are the lowest and highest value per feature and None.
 """
+RowMap = Callable[[Any, Array], Array]
+"""Takes NumPy or CuPy and some rows of that library, and returns new rows in float64."""
+
+CLOSE_DIRECTIONS = 1e-2
+"""Rounding unit rows to float32 moves them by about 4e-8, which is 1e-5 of the square of this distance between two."""
+CLOSE_POINTS = 1e-3
+"""The same limit after an affine map. It is lower, because ordinary rows of few features come that much closer."""
+SAMPLED_ROWS = 128
 
 
-def apply_affine(backend: Backend, data: Any, affine: Affine) -> Any:
-    origin, scales, matrix = (None if part is None else backend.np.asarray(part) for part in affine)
-    moved = (data - origin) * scales
-    return moved if matrix is None else moved @ matrix
+def precision_after(
+    backend: Backend, dtype: np.dtype, tables: Sequence[Array], row_map: RowMap, closeness: float
+) -> np.dtype:
+    """Returns float64 if the map brings different rows so close that rounding to float32 would blur their distance.
+
+    That happens to rows far from the origin, such as times or map coordinates. ``closeness`` is the limit, as a share
+    of the mapped rows' length, and an evenly spaced sample is looked at.
+    """
+    if dtype == np.float64:
+        return dtype
+    sample = np.concatenate([backend.to_host(table[:: ceil_div(len(table), SAMPLED_ROWS)]) for table in tables])
+    different_rows = np.array(list({row.tobytes(): row for row in sample}.values()))
+    mapped = row_map(np, different_rows)
+    mapped = mapped / (abs(mapped).max() or 1)
+    products = mapped @ mapped.T
+    sq_lengths = products.diagonal()[:, None]
+    is_close = sq_lengths + sq_lengths.T - 2 * products < closeness**2 * sq_lengths
+    np.fill_diagonal(is_close, False)
+    return np.dtype(np.float64) if is_close.any() else dtype
 
 
-def central_row(backend: Backend, data: Any) -> np.ndarray:
-    """Values from the middle of the data, to subtract before scaling so that an offset costs no accuracy."""
+def apply_affine(native: Any, data: Array, affine: Affine) -> Array:
+    origin, scales, matrix = affine
+    moved = (data - native.asarray(origin)) * native.asarray(scales)
+    return moved if matrix is None else moved @ native.asarray(matrix)
+
+
+def central_row(backend: Backend, data: Array) -> np.ndarray:
+    """Returns values from the middle of the data, to subtract before scaling so that an offset costs no accuracy."""
     sample = np.sort(backend.to_host(data[:: max(1, len(data) // 255)]).astype(np.float64), axis=0)
     return sample[len(sample) // 2]
 
 
 def whitening(backend: Backend, tables: Sequence[Any], weights: Any, *, full: bool) -> Affine:
     """The map to unit sample variances, or to a unit sample covariance if ``full``."""
-    xp, name = backend.np, "mahalanobis" if full else "seuclidean"
-    data = xp.concatenate(tables)
+    native, name = backend.np, "mahalanobis" if full else "seuclidean"
+    data = native.concatenate(tables)
     if weights is not None and not bool(weights.all()):
         data, weights = data[weights > 0], weights[weights > 0]
     origin = central_row(backend, tables[-1] if weights is None else data)
-    data = data - xp.asarray(origin)
-    spans = backend.to_host(xp.abs(data).max(axis=0))
+    data = data - native.asarray(origin)
+    spans = backend.to_host(native.abs(data).max(axis=0))
     if not spans.all():
         raise ValueError(f"Column {spans.argmin()} of X is constant, and metric={name!r} divides by its variance.")
-    data /= xp.asarray(spans)
-    weights = xp.ones(len(data)) if weights is None else weights
+    data /= native.asarray(spans)
+    weights = native.ones(len(data)) if weights is None else weights
     total = float(weights.sum())
     data -= (data * weights[:, None]).sum(axis=0) / total
     one_row = total / len(data) if bool((weights % 1).any()) else 1  # fractions do not count rows
@@ -72,37 +102,68 @@ def square_root(VI: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scales, vectors * np.sqrt(np.maximum(values, 0))
 
 
-def unit_rows(
-    backend: Backend, tables: Sequence[Any], w: np.ndarray | None, dtype: np.dtype, *, centred: bool
-) -> list[Any]:
-    """Half their squared distance is the cosine distance. A zero row gets a unit coordinate of its own."""
-    xp = backend.np
+def directions(native: Any, rows: Array, *, w: np.ndarray | None, centred: bool) -> Array:
+    """Returns the rows scaled to length 1, after their mean is taken off if ``centred``. A zero row stays zero."""
+    data = rows.astype(np.float64)
+    if centred:
+        data -= data[:, :1].copy()  # This makes a constant row exactly zero.
+        means = data.mean(axis=1) if w is None else (data * native.asarray(w / w.sum())).sum(axis=1)
+        data -= means[:, None]
+    if w is not None:
+        data *= native.asarray(np.sqrt(w))
+    largest = abs(data).max(axis=1, keepdims=True)
+    is_zero = largest == 0
+    data /= largest + is_zero  # The squares can then neither overflow nor vanish.
+    data /= native.sqrt((data * data).sum(axis=1, keepdims=True)) + is_zero
+    return data
+
+
+def unit_rows(backend: Backend, tables: Sequence[Array], direction: RowMap, dtype: np.dtype) -> list[Array]:
+    """Half the squared distance of two results is their cosine distance. A zero row gets a coordinate of its own."""
     backend.require_copy(sum(table.size for table in tables) * dtype.itemsize)
-    results, zeros = [xp.empty(t.shape, dtype) for t in tables], [xp.empty((len(t), 1), bool) for t in tables]
 
-    def fill(piece: tuple[int, slice]) -> None:
-        number, rows = piece
-        data = tables[number][rows].astype(np.float64)
-        if centred:
-            data -= data[:, :1].copy()  # which makes a constant row exactly zero
-            data -= data.mean(axis=1, keepdims=True) if w is None else (data * xp.asarray(w / w.sum())).sum(1)[:, None]
-        if w is not None:
-            data *= xp.asarray(np.sqrt(w))
-        largest = xp.abs(data).max(axis=1, keepdims=True)
-        zeros[number][rows] = zero = largest == 0
-        data /= largest + zero
-        data /= xp.sqrt((data * data).sum(axis=1, keepdims=True)) + zero
-        if tables[number].dtype == np.float32:  # lest the dead features of embeddings force float64 on all the rest
-            data *= xp.abs(data) >= 2.0**-64
-        results[number][rows] = data
+    def unit_block(rows: Array) -> Array:
+        units = direction(backend.np, rows)
+        if rows.dtype == np.float32:  # Otherwise the dead features of embeddings would force float64 on all the rest.
+            units *= abs(units) >= 2.0**-64
+        return units
 
-    step = backend.block_length(64 * tables[0].shape[1])
-    backend.map(
-        fill, [(i, slice(at, at + step)) for i, table in enumerate(tables) for at in range(0, len(table), step)]
-    )
-    if any(bool(zero.any()) for zero in zeros):
-        return [xp.concatenate([data, zero], axis=1) for data, zero in zip(results, zeros, strict=True)]
-    return results
+    results = [_map_blocks(backend, unit_block, table, dtype) for table in tables]
+    zeros = [~table.any(axis=1, keepdims=True) for table in results]
+    if not any(bool(zero.any()) for zero in zeros):
+        return results
+    return [backend.np.concatenate([table, zero], axis=1) for table, zero in zip(results, zeros, strict=True)]
+
+
+def ranks(backend: Backend, table: Array, dtype: np.dtype) -> Array:
+    """Replaces each value by its rank within its row. Equal values share the mean of their ranks."""
+    native, width = backend.np, table.shape[1]
+
+    def rank_block(rows: Array) -> Array:
+        order = (rows.argsort(axis=1) + width * native.arange(len(rows))[:, None]).ravel()
+        in_order = rows.take(order).reshape(rows.shape)
+        starts_a_tie = native.ones(rows.shape, bool)
+        starts_a_tie[:, 1:] = in_order[:, 1:] != in_order[:, :-1]
+        starts = native.flatnonzero(starts_a_tie)
+        lengths = native.diff(starts, append=rows.size)
+        result = native.empty(rows.size)
+        result[order] = (starts % width + (lengths - 1) / 2).take(starts_a_tie.cumsum() - 1)
+        return result.reshape(rows.shape)
+
+    backend.require_copy(table.size * dtype.itemsize)
+    return _map_blocks(backend, rank_block, table, dtype)
+
+
+def _map_blocks(backend: Backend, function: Callable[[Array], Array], table: Array, dtype: np.dtype) -> Array:
+    """Maps the rows a block at a time, on all threads, so that the float64 work space stays within the budget."""
+    result = backend.np.empty(table.shape, dtype)
+    step = backend.block_length(64 * table.shape[1])
+
+    def fill(begin: int) -> None:
+        result[begin : begin + step] = function(table[begin : begin + step])
+
+    backend.map(fill, range(0, len(table), step))
+    return result
 
 
 def distributions(table: Any, name: str) -> Any:
@@ -119,16 +180,16 @@ def packed_bits(
     backend: Backend, tables: Sequence[Any], w: np.ndarray | None, dtype: np.dtype
 ) -> tuple[list[Any], np.ndarray, float]:
     """Whether each value is non-zero, in int32 words of equally weighted features; each word's weight; the total."""
-    xp, w = backend.np, np.ones(tables[0].shape[1]) if w is None else w
+    native, w = backend.np, np.ones(tables[0].shape[1]) if w is None else w
     features = np.argsort(w, kind="stable")
     values, starts = np.unique(w[features], return_index=True)
     bounds, classes = cut_runs(np.append(starts, len(w)), 32)
     lengths, packed = np.diff(bounds), []
     for table in tables:
-        words = xp.zeros((len(table), len(lengths)), np.int32)
+        words = native.zeros((len(table), len(lengths)), np.int32)
         for bit in range(lengths.max()):
-            column = xp.asarray(features[np.minimum(bounds[:-1] + bit, len(w) - 1)])
-            words |= ((table.take(column, axis=1) != 0) & xp.asarray(bit < lengths)).astype(np.int32) << bit
+            column = native.asarray(features[np.minimum(bounds[:-1] + bit, len(w) - 1)])
+            words |= ((table.take(column, axis=1) != 0) & native.asarray(bit < lengths)).astype(np.int32) << bit
         packed.append(words)
     weights, total = values[classes].astype(dtype), dtype.type(0)
     for weight, length in zip(weights.tolist(), lengths.tolist(), strict=True):  # in the order that the kernels use

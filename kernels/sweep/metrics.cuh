@@ -71,6 +71,42 @@ struct Bounds<Arc> : SquaredEuclidean {
   INLINE T at_most(T far) const { return Arc{}.finish({far, fmax(T(4 - 0x1p-46) - far, T(0))}); }
 };
 
+// A box's nearest and farthest value in one feature, as distances from the value `a` of a row.
+struct Reach {
+  T nearest, farthest;
+  INLINE Reach(T a, T low, T high) : nearest(fabs(a - fmin(fmax(a, low), high))), farthest(fmax(a - low, high - a)) {}
+};
+
+// These add one feature to the lowest and to the highest distance that a row can have from the rows in a box.
+template <class Metric>
+INLINE void add_nearest(const Metric&, T& bound, Reach reach, int k) {
+  Bounds<Metric>{}.add(bound, reach.nearest, T(0), k);
+}
+template <class Metric>
+INLINE void add_farthest(const Metric&, T& bound, Reach reach, int k) {
+  Bounds<Metric>{}.add(bound, reach.farthest, T(0), k);
+}
+
+// Each difference is taken the short way round. No feature spans more than its period, which may be infinite.
+struct Periodic {
+  const STORED* periods;
+  using State = T;
+  INLINE void add_shorter_way(T& sum, T direct, T to_subtract, int k) const {
+    const T gap = fmin(direct, T(periods[k]) - to_subtract);
+    sum = fma(gap, gap, sum);
+  }
+  INLINE void add(T& sum, T a, T b, int k) const { add_shorter_way(sum, fabs(a - b), fabs(a - b), k); }
+  INLINE T finish(T sum) const { return sum; }
+};
+
+// The direct way is shortest to a box's nearest value, and the way round to its farthest.
+INLINE void add_nearest(const Periodic& metric, T& bound, Reach reach, int k) {
+  metric.add_shorter_way(bound, reach.nearest, reach.farthest, k);
+}
+INLINE void add_farthest(const Periodic& metric, T& bound, Reach reach, int k) {
+  metric.add_shorter_way(bound, reach.farthest, reach.nearest, k);
+}
+
 // 0 / 0 is 0. The cap stands in for infinity, and can still be summed.
 INLINE T ratio(T above, T below) { return above > 0 ? fmin(above / below, T(0x1p60)) : T(0); }
 
@@ -133,6 +169,21 @@ struct JensenShannon {
     sum = fma(both, term, sum);
   }
   INLINE T finish(T sum) const { return sum / 4; }
+};
+
+// The mean square over the features that both rows have, times their full number. A gap is NaN, which fails the test.
+struct NanEuclidean {
+  T n_features;
+  T undefined;
+  struct State {
+    T squares, count;
+  };
+  INLINE void add(State& s, T a, T b, int) const {
+    const T gap = fabs(a - b);
+    s.squares = gap >= 0 ? fma(gap, gap, s.squares) : s.squares;
+    s.count += gap >= 0 ? T(1) : T(0);
+  }
+  INLINE T finish(State s) const { return s.count > 0 ? s.squares * (n_features / s.count) : undefined; }
 };
 
 // NaN is a gap, and fails every comparison here.

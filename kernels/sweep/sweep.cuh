@@ -162,8 +162,9 @@ struct Sweep {
     each_feature([&](int k, const Pack<R, T>& a) {
       const Pack<2, T> side = load<2>(box + 2 * k);
       EACH (r, R) {
-        norm.add(near[r], a.at[r], fmin(fmax(a.at[r], side.at[0]), side.at[1]), k);
-        if constexpr (Fold::swallows) norm.add(far[r], fmax(a.at[r] - side.at[0], side.at[1] - a.at[r]), T(0), k);
+        const Reach reach(a.at[r], side.at[0], side.at[1]);
+        add_nearest(metric, near[r], reach, k);
+        if constexpr (Fold::swallows) add_farthest(metric, far[r], reach, k);
       }
     });
     EACH (r, R) near[r] = norm.at_least(near[r]), far[r] = norm.at_most(far[r]);

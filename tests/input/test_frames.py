@@ -15,7 +15,7 @@ from scipy.spatial.distance import squareform
 import gpuclust
 from gpuclust import HDBSCAN, KMeans, KMedoids, hierarchy, metrics
 from gpuclust.distance import pairwise_distances
-from tests.input.test_gower import plain
+from tests.support.dense_gower import plain_gower
 
 NAN = np.nan
 SIZES = ["S", "M", "L", "XL"]
@@ -80,13 +80,13 @@ def medoids(X, k=2, **options):
 
 @each_mixed
 def test_the_types_are_read_from_the_columns(make):
-    assert_allclose(gower(make()), plain(CODES, TYPES), rtol=1e-14)
+    assert_allclose(gower(make()), plain_gower(CODES, TYPES), rtol=1e-14)
 
 
 @each_mixed
 def test_a_model_predicts_from_any_kind_of_frame_and_from_single_rows(make):
     model = pickle.loads(pickle.dumps(medoids(in_pandas())))
-    expected, frame = plain(CODES, TYPES)[:, model.medoid_indices_], make()
+    expected, frame = plain_gower(CODES, TYPES)[:, model.medoid_indices_], make()
     assert model.feature_names_in_.tolist() == list(CELLS)
     assert_allclose(np.vstack([model.transform(frame[i : i + 1]) for i in range(6)]), expected, rtol=1e-14)
 
@@ -94,7 +94,7 @@ def test_a_model_predicts_from_any_kind_of_frame_and_from_single_rows(make):
 def test_types_and_weights_may_name_columns():
     found = gower(in_polars(), types={"member": "asymmetric", "age": "nominal"}, weights={"town": 3, "wait": 0})
     types = ["nominal", *TYPES[1:4], "asymmetric", *TYPES[5:]]
-    assert_allclose(found, plain(CODES, types, [1, 1, 3, 1, 1, 1, 0]), rtol=1e-14)
+    assert_allclose(found, plain_gower(CODES, types, [1, 1, 3, 1, 1, 1, 0]), rtol=1e-14)
 
 
 @pytest.mark.parametrize("convert", [list, lambda rows: np.array(rows, object), pd.DataFrame])
@@ -118,7 +118,7 @@ def test_time_zones_and_units_do_not_matter_and_large_identifiers_stay_apart():
 
 
 def test_two_tables_share_their_levels_and_ranges():
-    assert_allclose(gower(in_pandas()[3:], in_polars()[:3]), plain(CODES, TYPES)[3:, :3], rtol=1e-14)
+    assert_allclose(gower(in_pandas()[3:], in_polars()[:3]), plain_gower(CODES, TYPES)[3:, :3], rtol=1e-14)
     with pytest.raises(ValueError, match="level 'XXL'"):
         gower(in_pandas(), in_pandas().assign(size="XXL"))
 
@@ -126,7 +126,9 @@ def test_two_tables_share_their_levels_and_ranges():
 def test_an_unseen_category_differs_from_all_and_an_unseen_level_is_a_gap():
     model, new, codes = medoids(in_pandas()), in_pandas().assign(town="Kyiv", size="XXL", age=100), CODES.copy()
     codes[:, [0, 2, 3]] = 100, 9, NAN
-    assert_allclose(model.transform(new), plain(codes, TYPES, Y=CODES[model.medoid_indices_], fitted=CODES), rtol=1e-14)
+    assert_allclose(
+        model.transform(new), plain_gower(codes, TYPES, Y=CODES[model.medoid_indices_], fitted=CODES), rtol=1e-14
+    )
 
 
 def test_after_a_fit_on_numbers_a_category_counts_by_its_values():
@@ -169,7 +171,6 @@ def test_other_methods_take_a_mixed_table():
     ("X", "types", "message"),
     [
         (pd.DataFrame({"a": [1, "n/a", 3]}), None, "Column 'a' of X has no clear type"),
-        (pd.DataFrame({"a": pd.period_range("2024", periods=3)}), None, "Column 'a' of X has no clear type"),
         (np.array([[20, "red"], [30, "blue"]]), None, "Column 0 of X has no clear type"),
         (pl.DataFrame({"a": [[1], [2]]}), None, "Column 'a' of X must hold single values"),
         (pl.DataFrame({"a": ["low", "high"]}), ["ordinal"], "Column 'a' .* ordered category"),

@@ -9,24 +9,10 @@ from scipy.spatial.distance import squareform
 from gpuclust import AgglomerativeClustering, DivisiveClustering, KMedoids, hierarchy, metrics
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests.support import datasets
+from tests.support.dense_gower import plain_gower
 
 NAN = np.nan
 TYPES = ["asymmetric", "nominal", "numeric", "ordinal", "nominal", "numeric", "asymmetric"]
-
-
-def plain(X, types, weights=None, Y=None, fitted=None):
-    """The definition. The ranges are those of ``fitted``, by default X and Y."""
-    among_themselves, Y = Y is None, X if Y is None else Y
-    fitted = np.vstack([X, Y]) if fitted is None else fitted
-    above, below = np.zeros((2, len(X), len(Y)))
-    for k, (kind, w) in enumerate(zip(types, np.ones(len(types)) if weights is None else weights, strict=True)):
-        a, b, seen = X[:, k, None].astype(float), Y[:, k].astype(float), fitted[:, k][~np.isnan(fitted[:, k])]
-        usable = ~np.isnan(a + b) & ((a + b > 0) | (kind != "asymmetric"))
-        span = np.ptp(seen.astype(float)) if len(seen) else 0
-        term = a != b if kind in ("nominal", "asymmetric") else abs(a - b) / (span or np.inf)
-        above, below = above + w * np.where(usable, term, 0), below + w * usable
-    D = above / np.where(below > 0, below, NAN)
-    return np.where(np.eye(len(X), dtype=bool), 0, D) if among_themselves else D
 
 
 def table(n, seed=0, gappy=(0, 1, 3), share=0.3):
@@ -63,16 +49,16 @@ def test_a_constant_column_counts_and_an_empty_one_does_not(backend):
 def test_the_matrix_follows_the_definition(backend, n, gappy):
     X, Y, weights = table(n, 0, gappy), table(5, 1), [1, 2, 0.3, 1, 0, 4, 1.5]
     found = gower(backend, X, types=TYPES, weights=weights)
-    assert_allclose(found, plain(X, TYPES, weights), rtol=1e-13)
+    assert_allclose(found, plain_gower(X, TYPES, weights), rtol=1e-13)
     assert_array_equal(found, found.T)
-    assert_allclose(gower(backend, X, Y, types=TYPES), plain(X, TYPES, Y=Y), rtol=1e-13)
+    assert_allclose(gower(backend, X, Y, types=TYPES), plain_gower(X, TYPES, Y=Y), rtol=1e-13)
 
 
 def test_single_precision_stays_and_survives_an_offset(engine_backend):
     X = (table(40) + np.array([0, 0, 1e6, 0, 0, 0, 0])).astype(np.float32)
     found = gower(engine_backend, X, types=TYPES)
     assert found.dtype == np.float32
-    assert_allclose(found, plain(X, TYPES), rtol=1e-6)
+    assert_allclose(found, plain_gower(X, TYPES), rtol=1e-6)
 
 
 @pytest.mark.parametrize("scale", [2.0**-1060, 2.0**1022])
@@ -93,11 +79,11 @@ def test_equal_differences_tie_and_no_distance_exceeds_one():
 def test_a_pair_without_a_usable_column_is_nan_in_a_matrix_and_an_error_elsewhere(backend):
     X = np.array([[1, 1], [0, NAN], [2, 3], [NAN, 2]])
     with pytest.warns(RuntimeWarning, match="Rows 1 and 3 of X have no column"):
-        assert_allclose(gower(backend, X), plain(X, ["numeric"] * 2))
+        assert_allclose(gower(backend, X), plain_gower(X, ["numeric"] * 2))
     with pytest.raises(ValueError, match="Rows 1 and 3 of X"):
-        KMedoids(2, metric="gower").fit(backend.asarray(X))
+        KMedoids(2, metric="gower", metric_params={"min_present": 0}).fit(backend.asarray(X))
     with pytest.raises(ValueError, match="Rows 1 and 3 of X"):
-        metrics.silhouette_score(backend.asarray(X), [-1, 0, 1, 1], metric="gower", noise="drop")
+        metrics.silhouette_score(backend.asarray(X), [-1, 0, 1, 1], metric="gower", noise="drop", min_present=0)
 
 
 @pytest.mark.parametrize("two_tables", [False, True])
@@ -107,7 +93,7 @@ def test_undefined_pairs_are_found_exactly_when_there_are_some(two_tables):
         columns = rng.permutation(7)[: rng.integers(1, 6)]
         X, Y = (table(n, seed + n, range(7), rng.choice([0, 0.2, 0.5]))[:, columns] for n in (4, 3))
         Y, types = Y if two_tables else None, [TYPES[k] for k in columns]
-        outcomes.add(undefined := bool(np.isnan(expected := plain(X, types, Y=Y)).any()))
+        outcomes.add(undefined := bool(np.isnan(expected := plain_gower(X, types, Y=Y)).any()))
         if undefined:
             with pytest.warns(RuntimeWarning, match="no column"):
                 found = pairwise_distances(X, Y, "gower", types=types)
@@ -125,8 +111,8 @@ def test_a_single_row_of_zeros_can_be_clustered_under_asymmetric_columns():
 
 def test_predict_uses_the_ranges_of_the_fit(backend):
     X, new = table(60), table(20, 1) * [1, 1, 5, 1, 2, 1, 1]
-    model = KMedoids(4, metric="gower", metric_params={"types": TYPES}).fit(backend.asarray(X))
-    expected = plain(new, TYPES, Y=X[backend.to_host(model.medoid_indices_)], fitted=X)
+    model = KMedoids(4, metric="gower", metric_params={"types": TYPES, "min_present": 0}).fit(backend.asarray(X))
+    expected = plain_gower(new, TYPES, Y=X[backend.to_host(model.medoid_indices_)], fitted=X)
     assert_allclose(backend.to_host(model.transform(backend.asarray(new))), expected, rtol=1e-13)
     assert_array_equal(backend.to_host(model.predict(backend.asarray(new))), expected.argmin(axis=1))
     with pytest.raises(ValueError, match=r"Column 2 .* too far outside"):
@@ -166,7 +152,7 @@ def from_r(algorithm):
 
 
 def read(case):
-    return datasets.reference_data(case)[0], {"types": datasets.reference_types(case)}
+    return datasets.reference_data(case)[0], {"types": datasets.reference_types(case), "min_present": 0}
 
 
 def assert_agrees(found, case):

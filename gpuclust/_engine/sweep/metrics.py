@@ -52,7 +52,13 @@ class Arc(NamedTuple):
     """The squared angle between unit vectors in three dimensions."""
 
 
-BOXED = (*NORMS, Arc)
+class Periodic(NamedTuple):
+    """The squared Euclidean distance, each difference taken the short way round. No feature spans over its period."""
+
+    periods: Array  # inf for an ordinary feature
+
+
+BOXED = (*NORMS, Arc, Periodic)
 """The metrics for which a box bounds the distance, so that sweeps can prune."""
 
 
@@ -75,6 +81,13 @@ class Hamming(NamedTuple):
 
 class JensenShannon(NamedTuple):
     """The divergence, of rows that sum to one."""
+
+
+class NanEuclidean(NamedTuple):
+    """The mean squared difference over the features that both rows have, times their full number. NaN is a gap."""
+
+    n_features: Real
+    undefined: Real  # the distance of a pair that has no feature in common
 
 
 class Gower(NamedTuple):

@@ -44,9 +44,15 @@ def finish(metric: Any, state: Any) -> Any:
 
 
 @method
-def add_to_bound(metric: Any, bound: Any, a: Any, b: Any, k: int) -> Any:
-    """The same as ``add``, in the norm that measures the way to a box."""
-    return add(metric, bound, a, b, k)
+def add_nearest(metric: Any, bound: Any, a: Any, low: Any, high: Any, k: int) -> Any:
+    """As ``add``, for the value between ``low`` and ``high`` that adds least, in the norm that measures boxes."""
+    return add(metric, bound, a, minimum(maximum(a, low), high), k)
+
+
+@method
+def add_farthest(metric: Any, bound: Any, a: Any, low: Any, high: Any, k: int) -> Any:
+    """The same for the value that adds most."""
+    return add(metric, bound, maximum(a - low, high - a), splat(a, 0), k)
 
 
 @method
@@ -99,18 +105,18 @@ def nearest_in_box(metric: Any, plan: Plan, at: int, node: int) -> Any:
     for k in range(plan.n_features):
         a = load(plan.rows, at + k * LANES)
         side = 2 * (node * plan.n_features + k)
-        bound = add_to_bound(metric, bound, a, minimum(maximum(a, plan.boxes[side]), plan.boxes[side + 1]), k)
+        bound = add_nearest(metric, bound, a, plan.boxes[side], plan.boxes[side + 1], k)
     return at_least(metric, bound)
 
 
 @inline
 def farthest_in_box(metric: Any, plan: Plan, at: int, node: int) -> Any:
     """No column under the node has a higher raw distance from the packed rows at ``at``."""
-    bound = zero = splat(plan.boxes, 0)
+    bound = splat(plan.boxes, 0)
     for k in range(plan.n_features):
         a = load(plan.rows, at + k * LANES)
         side = 2 * (node * plan.n_features + k)
-        bound = add_to_bound(metric, bound, maximum(a - plan.boxes[side], plan.boxes[side + 1] - a), zero, k)
+        bound = add_farthest(metric, bound, a, plan.boxes[side], plan.boxes[side + 1], k)
     return at_most(metric, bound)
 
 
@@ -135,7 +141,7 @@ def _add_chebyshev(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
     return maximum(state, absolute(a - b))
 
 
-@start.of(m.Minkowski, m.BrayCurtis, m.Arc, m.Gower)
+@start.of(m.Minkowski, m.BrayCurtis, m.Arc, m.NanEuclidean, m.Gower)
 def _start_two_sums(metric: Any, zero: Any) -> Any:
     return zero, zero
 
@@ -209,9 +215,16 @@ def _finish_arc(metric: Any, state: Any) -> Any:
     return squared_angle(state[0], state[1])
 
 
-@add_to_bound.of(m.Arc)
-def _add_to_bound_arc(metric: Any, bound: Any, a: Any, b: Any, k: int) -> Any:
-    return fma(a - b, a - b, bound)
+@add_nearest.of(m.Arc)
+def _add_nearest_chord(metric: Any, bound: Any, a: Any, low: Any, high: Any, k: int) -> Any:
+    gap = a - minimum(maximum(a, low), high)
+    return fma(gap, gap, bound)
+
+
+@add_farthest.of(m.Arc)
+def _add_farthest_chord(metric: Any, bound: Any, a: Any, low: Any, high: Any, k: int) -> Any:
+    gap = maximum(a - low, high - a)
+    return fma(gap, gap, bound)
 
 
 @at_least.of(m.Arc)
@@ -222,6 +235,45 @@ def _at_least_arc(metric: Any, near: Any) -> Any:
 @at_most.of(m.Arc)
 def _at_most_arc(metric: Any, far: Any) -> Any:
     return squared_angle(far, maximum((4 - 2.0**-46) - far, 0.0))
+
+
+@inline
+def _add_shorter_way(state: Any, direct: Any, to_subtract: Any, period: Any) -> Any:
+    gap = minimum(direct, period - to_subtract)
+    return fma(gap, gap, state)
+
+
+@add.of(m.Periodic)
+def _add_periodic(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    gap = absolute(a - b)
+    return _add_shorter_way(state, gap, gap, metric.periods[k])
+
+
+@add_nearest.of(m.Periodic)
+def _add_nearest_periodic(metric: Any, bound: Any, a: Any, low: Any, high: Any, k: int) -> Any:
+    """The direct way is shortest to the nearest value, and the way round to the farthest."""
+    nearest = absolute(a - minimum(maximum(a, low), high))
+    return _add_shorter_way(bound, nearest, maximum(a - low, high - a), metric.periods[k])
+
+
+@add_farthest.of(m.Periodic)
+def _add_farthest_periodic(metric: Any, bound: Any, a: Any, low: Any, high: Any, k: int) -> Any:
+    nearest = absolute(a - minimum(maximum(a, low), high))
+    return _add_shorter_way(bound, maximum(a - low, high - a), nearest, metric.periods[k])
+
+
+@add.of(m.NanEuclidean)
+def _add_nan_euclidean(metric: Any, state: Any, a: Any, b: Any, k: int) -> Any:
+    """The state is the sum of the squares and their count. Every comparison with a gap is false."""
+    squares, count = state
+    gap = absolute(a - b)
+    return select(gap >= 0, fma(gap, gap, squares), squares), select(gap >= 0, count + 1, count)
+
+
+@finish.of(m.NanEuclidean)
+def _finish_nan_euclidean(metric: Any, state: Any) -> Any:
+    squares, count = state
+    return select(count > 0, squares * (metric.n_features / count), metric.undefined)
 
 
 @add.of(m.Gower)
