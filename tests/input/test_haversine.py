@@ -90,7 +90,7 @@ def test_pruning_changes_no_answer(engine_backend, monkeypatch, X):
     for radius in np.quantile(D, [0.01, 0.2, 0.5, 0.8, 0.99], method="lower"):
         counts = fetch(rows.count_within(radius, None, inclusive=True))
         assert_array_equal(counts, (D[:500, :500] <= radius).sum(axis=1) - 1)
-    assert "_tree" in vars(space.items)
+    assert "tree" in vars(space.items)
 
 
 def test_dbscan_equals_scikit_learn():

@@ -76,7 +76,7 @@ def test_pruning_changes_no_periodic_answer(engine_backend, monkeypatch):
     assert_array_equal(fetch(space.k_nearest(3)[1]), dense.neighbors(D, 3, skip_self=True)[1])
     for radius in np.quantile(D, [0.01, 0.5, 0.95], method="lower"):
         assert_array_equal(fetch(space.count_within(radius, None, inclusive=True)), (radius >= D).sum(axis=1) - 1)
-    assert "_tree" in vars(space.items)
+    assert "tree" in vars(space.items)
 
 
 def test_periodic_neighbours_equal_those_of_scipys_box():
