@@ -16,6 +16,8 @@ from gpuclust._engine.kmeans.lloyd import Means
 from gpuclust._engine.kmeans.sparse import SparsePoints
 from gpuclust._engine.linkage.clusters import METHODS, WARD
 from gpuclust._engine.linkage.forest import Forest
+from gpuclust._engine.reductions import mean_sums
+from gpuclust._engine.reductions.grouping import Route
 from gpuclust._engine.sparse import table as sparse
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import SquaredEuclidean
@@ -170,6 +172,17 @@ class SparseSpace(Space):
             start = rows.narrowed(start, columns)
             run = self._points.lloyd(self._in(weights), start, max_iter, tolerance, narrow=narrow)
             yield self._means_out(run._replace(centres=rows.widened(run.centres, columns)))
+
+    def _route_to_sums(self, n_groups: int) -> Route | None:
+        """Squared and cosine distances come from the groups' means, if some eight dense tables of those fit."""
+        table = self._points.table
+        is_squared = table.term == sparse.SQUARES and table.counting.formula < 0 and not self.items.root
+        if not is_squared or 64 * n_groups * table.n_features > self.arrays.backend.budget():
+            return None
+        n_values = 8 * (len(table.values) + table.n_features) + 16 * len(self)  # An entry meets a vector of centres.
+        return mean_sums.route_through(
+            self._points, table.n_features, mean_sums.seconds_for(self.items, n_groups, n_values)
+        )
 
     def forest(self, method: str, weights: Any) -> Forest:
         """A method of centres needs either a table of all pairs or a dense centre for every row."""

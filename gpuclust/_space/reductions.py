@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust._engine.kmeans.dense import assign
 from gpuclust._engine.reductions import density, groups, nearest, spanning
 from gpuclust._engine.reductions.distances import distances, tabulated
+from gpuclust._engine.reductions.grouping import Route
 from gpuclust._engine.sweep.metrics import SquaredEuclidean
 from gpuclust._space.base import BaseSpace
 
@@ -55,8 +56,13 @@ class Reductions(BaseSpace):
 
     def group_sums(self, labels: Any, n_groups: int, weights: Any) -> Iterator[tuple[int, Any]]:
         """Batches ``(first, sums)``: ``sums[g, i]`` totals weight times distance from i to group first + g."""
-        for first, sums in groups.group_sums(self.items, self._in(labels), n_groups, self._in(weights)):
+        route = self._route_to_sums(n_groups)
+        for first, sums in groups.group_sums(self.items, self._in(labels), n_groups, self._in(weights), route):
             yield first, self._out(sums)
+
+    def _route_to_sums(self, n_groups: int) -> Route | None:
+        """A kind of space may know a route that the reductions do not."""
+        return None
 
     def largest_diameter(self, labels: Any, n_groups: int) -> float:
         """The largest distance between two items of one group, or 0."""

@@ -1,0 +1,1 @@
+"""The kernel launches of the reductions that are not sweeps."""
