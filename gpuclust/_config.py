@@ -33,7 +33,7 @@ _overrides: ContextVar[tuple[tuple[str, Any], ...]] = ContextVar("gpuclust_overr
 
 
 def current() -> Config:
-    """The settings in force in this thread."""
+    """Returns the settings in force in this thread."""
     overrides = _overrides.get()
     return dataclasses.replace(_defaults, **dict(overrides)) if overrides else _defaults
 
@@ -50,7 +50,7 @@ if sys.platform != "win32":
 
 @cache
 def n_cores() -> int:
-    """The cores that affinity and container limits leave to this process."""
+    """Counts the cores that affinity and container limits leave to this process."""
     return joblib.cpu_count()
 
 

@@ -24,12 +24,12 @@ def pairwise_distances(
         By default X itself, and then the diagonal is exactly zero.
     metric : str or callable
         Any metric of ``scipy.spatial.distance``, one of scikit-learn's aliases, ``"gower"``, ``"haversine"``,
-        ``"precomputed"``, or a symmetric function of two rows.
+        ``"nan_euclidean"``, ``"periodic"``, ``"spearman"``, ``"precomputed"``, or a symmetric function of two rows.
     n_jobs : int, optional
         CPU threads; by default all.
     **options
         The metric's own: ``w``, ``p``, ``V`` or ``VI``; Gower's ``types`` and ``weights``; haversine's ``degrees``
-        and ``radius``; or those of a callable.
+        and ``radius``; ``period``; or those of a callable.
 
     Returns
     -------

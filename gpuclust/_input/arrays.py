@@ -16,6 +16,7 @@ from gpuclust._engine.dask.session import workers_of_client
 from gpuclust._engine.device import backend as backends
 from gpuclust._engine.device import vectors
 from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.structs import Array
 from gpuclust._input.chunked import gathered, like_a_chunk
 from gpuclust._input.columns import NotNumericError, as_cells, frame_as_numbers, has_masked_rows, is_frame, is_records
 from gpuclust._input.devices import common_backend, configured_backend, is_cupy_sparse, is_sparse
@@ -27,8 +28,9 @@ _WAYS_TO_NUMBERS = (
 
 
 def on_host(value: Any) -> Any:
-    """A device array or a tensor as a NumPy array; anything else as it is."""
-    if is_cupy_sparse(value := imported(value)):
+    """Returns a device array or a tensor as a NumPy array or SciPy matrix. Anything else stays as it is."""
+    value = imported(value)
+    if is_cupy_sparse(value):
         return value.get()
     backend = backends.device_backend(value)
     return value if backend is None else backend.to_host(backend.enter(value))
@@ -77,10 +79,10 @@ class Arrays:
         """Returns the array on the device of the caller's data, which is what a user's own function expects."""
         return on_host(array) if self.was_moved else array
 
-    def native(self, value: Any, name: str) -> Any:
-        """Any input as a native array of real numbers or booleans on this device, copied only if need be."""
-        value = gathered(value, name)
-        if backends.device_backend(value := imported(value)) is self.backend:
+    def native(self, value: Any, name: str) -> Array:
+        """Returns any input as a native array of real numbers or booleans on this device, copied only if need be."""
+        value = imported(gathered(value, name))
+        if backends.device_backend(value) is self.backend:
             array = self.backend.enter(value)
         else:
             array = _numeric(on_host(value), name)
@@ -94,7 +96,7 @@ class Arrays:
             common_backend([value], self.backend)
 
     def asarray(self, value: Any) -> Any:
-        """A copy or view, on this device, of an array from any."""
+        """Returns a copy or view, on this device, of an array from any device."""
         return self.backend.leave(self.native(value, "the array"))
 
     def to_host(self, array: Any) -> np.ndarray:
@@ -104,46 +106,46 @@ class Arrays:
         return self.xp.arange(begin, end, dtype=self.xp.int64, device=self.device)
 
     def full(self, length: int, value: float | bool) -> Any:
-        """A vector of float64, int64 or bool, after the type of the value."""
+        """Returns a vector of float64, int64 or bool, after the type of the value."""
         return self.xp.full((length,), value, device=self.device)
 
     def put(self, array: Any, indices: Any, values: Any) -> Any:
-        """A copy of the array with ``values`` at ``indices``, which are all different."""
+        """Returns a copy of the array with ``values`` at ``indices``, which are all different."""
         result = self.backend.enter(array).copy()
         result[self.backend.enter(indices)] = self.backend.enter(values)
         return self.backend.leave(result)
 
     def take(self, array: Any, indices: Any) -> Any:
-        """The rows of the array at ``indices``, which may have any shape."""
+        """Returns the rows of the array at ``indices``, which may have any shape."""
         return self.backend.leave(self.backend.enter(array).take(self.backend.enter(indices), axis=0))
 
     def encode(self, values: Any) -> tuple[Any, Any]:
-        """The distinct values, sorted, and each entry's position among them."""
+        """Returns the distinct values, sorted, and each entry's position among them."""
         distinct, codes = vectors.encode(self.backend, self.backend.enter(values))
         return self.backend.leave(distinct), self.backend.leave(codes)
 
     def group_sizes(self, groups: Any, n_groups: int, weights: Any = None) -> Any:
-        """The count or total weight of each group, in float64."""
+        """Returns the count or total weight of each group, in float64."""
         if weights is not None:
             return self.group_totals(weights[:, None], groups, n_groups)[:, 0]
         return self.backend.leave(self.backend.group_counts(self.backend.enter(groups), n_groups))
 
     def group_totals(self, values: Any, groups: Any, n_groups: int, weights: Any = None, origins: Any = None) -> Any:
-        """(groups, columns): repeatable float64 totals of ``weight * (row - origin of its group)``."""
+        """Returns, per group and column, the repeatable float64 total of ``weight * (row - the group's origin)``."""
         values, groups, weights, origins = self._contiguous(values, groups, weights, origins)
         return self.backend.leave(self.backend.group_totals(values, groups, n_groups, weights, origins))
 
     def group_minima(self, values: Any, groups: Any, n_groups: int) -> Any:
-        """The lowest of the float64 values of each group, or inf."""
+        """Returns the lowest of the float64 values of each group, or inf."""
         values, groups = self._contiguous(values, groups)
         return self.backend.leave(vectors.group_minima(self.backend, values, groups, n_groups))
 
     def sq_residuals(self, values: Any, groups: Any, origins: Any, shifts: Any) -> Any:
-        """Per row, in float64, the squared length of ``row - origin - shift`` of its group."""
+        """Returns for each row, in float64, the squared length of ``row - origin - shift`` of its group."""
         return self.backend.leave(self.backend.sq_residuals(*self._contiguous(values, groups, origins, shifts)))
 
     def map_blocks(self, function: Callable[[int, int], Any], count: int, bytes_each: int) -> list[Any]:
-        """``function(begin, end)`` over blocks of ``range(count)`` that fit the budget, on all of the threads."""
+        """Calls ``function(begin, end)`` on blocks of ``range(count)`` that fit the budget, on all of the threads."""
         step = self.backend.block_length(bytes_each)
         return self.backend.map(lambda begin: function(begin, min(begin + step, count)), range(0, count, step))
 
@@ -164,11 +166,12 @@ def refuse_uncertain_objects(value: Any, name: str) -> None:
         )
 
 
-def _is_bfloat16(array: Any) -> bool:
+def _is_bfloat16(array: Array) -> bool:
     return array.dtype.kind == "V" and array.dtype.name == "bfloat16"
 
 
 def _numeric(value: Any, name: str) -> np.ndarray:
+    """Returns host input as an array of numbers, or raises an error that says what it is instead."""
     if isinstance(value, str | os.PathLike):
         raise NotNumericError(
             f"{name} must hold the values themselves, not a path or a name such as {str(value)[:80]!r}. "

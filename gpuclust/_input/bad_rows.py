@@ -22,7 +22,8 @@ def mend_bad_rows(arrays: Arrays, X: Any) -> tuple[Any, np.ndarray]:
     if is_sparse(X):
         return _mend_sparse(X)
     backend = arrays.backend
-    native, data = backend.np, arrays.native(X, "X")
+    native = backend.np
+    data = arrays.native(X, "X")
     has_nan, has_inf = native.isnan(data).any(axis=1), native.isinf(data).any(axis=1)
     is_bad = has_nan | has_inf
     stand_in = native.ones_like(data[0]) if bool(is_bad.all()) else data[int(is_bad.argmin())]

@@ -19,7 +19,7 @@ def check_choice(name: str, value: Any, choices: Collection[str | None]) -> None
 
 
 def check_integer(name: str, value: Any, low: int, high: float = math.inf, limit: str = "") -> int:
-    """``limit`` says what ``high`` is."""
+    """Returns the value as an ``int``. ``limit`` tells the user where the bound ``high`` comes from."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high} ({limit})"
         raise ValueError(f"{name} must be an integer {bounds}; got {value!r}.")
@@ -38,7 +38,7 @@ def check_number(
 
 
 def check_flag(name: str, value: Any) -> bool:
-    """0 and 1 also serve."""
+    """Returns the value as a ``bool``. The numbers 0 and 1 also serve."""
     if not (isinstance(value, Real | np.bool_) and value in (0, 1)):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
     return bool(value)
@@ -51,7 +51,7 @@ def read_metric_params(value: Any) -> dict[str, Any]:
 
 
 def check_radius(name: str, value: Any) -> float:
-    """Unlike other numbers, it may be inf."""
+    """Returns a length as a ``float``. Unlike other numbers, it may be inf."""
     if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
         raise ValueError(f"{name} must be a number of at least 0, or inf; got {value!r}.")
     return float(value)
@@ -64,7 +64,10 @@ def read_random_state(random_state: Any) -> np.random.RandomState:
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    frame, level = inspect.currentframe(), 1
+    """Warns at the line of the user's program, however deep in the library the cause lies."""
+    frame = inspect.currentframe()
+    level = 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith(("gpuclust.", "contextlib")):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)

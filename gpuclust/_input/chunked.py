@@ -27,7 +27,7 @@ def is_chunked(value: Any) -> bool:
 
 
 def like_a_chunk(value: Any) -> Any:
-    """For a Dask array, an empty array on the device of its chunks; anything else as it is."""
+    """Returns, for a Dask array, an empty array on the device of its chunks. Anything else stays as it is."""
     return value._meta if is_dask_array(value) else value
 
 
@@ -36,10 +36,11 @@ def _backend_of(value: Any) -> backends.Backend:
 
 
 def gathered(value: Any, name: str) -> Any:
-    """A Dask array or data frame in one piece, if it fits; anything else as it is."""
+    """Returns a Dask array or data frame in one piece, if it fits. Anything else stays as it is."""
     if not is_chunked(value):
         return value
-    client, kind = _config.current().client, "array" if is_dask_array(value) else "data frame"
+    client = _config.current().client
+    kind = "array" if is_dask_array(value) else "data frame"
     n_bytes = _n_bytes(value, client)
     what = f"{name} is a Dask {kind} of {n_bytes / 2**30:,.1f} GiB. Gathering its chunks and joining them"
     way_out = f"Fit on a sample of the rows; predict takes a Dask {kind} of any size."

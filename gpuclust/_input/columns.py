@@ -12,8 +12,12 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-NUMBERS, TEXT = "numbers", "text"
-DATES, INSTANTS, DURATIONS = "dates", "dates with a time zone", "durations"
+# The units of cells, as messages name them.
+NUMBERS = "numbers"
+TEXT = "text"
+DATES = "dates"
+INSTANTS = "dates with a time zone"
+DURATIONS = "durations"
 _ORIGINS: dict[str, Any] = {
     DATES: dt.datetime(1970, 1, 1),
     INSTANTS: dt.datetime(1970, 1, 1, tzinfo=dt.UTC),
@@ -23,16 +27,18 @@ _TICK = dt.timedelta(microseconds=1)
 
 
 class NotNumericError(ValueError, TypeError):
-    """scikit-learn expects a TypeError for some of these."""
+    """Input that should be numbers is not. scikit-learn expects a TypeError for some such input."""
 
 
 class Column(NamedTuple):
-    title: str  # for messages
-    kind: str | None  # what Gower takes it for unless told; None if the cells do not say
-    units: tuple[str, ...]  # what the cells are; none if all are gaps
-    values: np.ndarray  # floats, with NaN for a gap: numbers, microseconds, or positions among the levels
-    levels: list[Any] | None = None  # of types from the standard library
-    is_category: bool = False  # whether the table itself declares the cells to be categories
+    """One column of a table, whichever library held it."""
+
+    title: str  # How messages name it.
+    kind: str | None  # What Gower takes it for unless told, or None if the cells do not say.
+    units: tuple[str, ...]  # What the cells are. It is empty if all are gaps.
+    values: np.ndarray  # Numbers, microseconds or positions among the levels, as floats with NaN for a gap.
+    levels: list[Any] | None = None  # The distinct cells, in types of the standard library.
+    is_category: bool = False  # Whether the table itself declares the cells to be categories.
 
     @property
     def holds(self) -> str:
@@ -43,31 +49,35 @@ class Column(NamedTuple):
         return len(self.units) <= 1 and TEXT not in self.units
 
     def measures(self) -> np.ndarray:
-        """The values of a measurable column as numbers or microseconds."""
+        """Returns the values of a measurable column as numbers or microseconds."""
         if self.levels is None or not self.units:
             return self.values
         origin = _ORIGINS.get(self.holds)
         return looked_up([float(v) if origin is None else (v - origin) / _TICK for v in self.levels], self.values)
 
     def listed(self) -> Column:
-        """The same column, with levels."""
+        """Returns the same column, with levels."""
         return self if self.levels is not None else _from_cells(self.title, cells(self.values, self.holds).tolist())
 
 
 def looked_up(table: list[Any], positions: np.ndarray, gap: Any = math.nan, dtype: type = float) -> np.ndarray:
+    """Returns the table's entry at each position, and ``gap`` where the position is NaN."""
     return np.array([*table, gap], dtype).take(np.where(np.isnan(positions), -1, positions).astype(np.intp))
 
 
 def cells(measures: np.ndarray, unit: str) -> np.ndarray:
-    """The objects that some measures stand for, and None for a gap."""
+    """Returns the objects that some measures stand for, and None for a gap."""
     values = measures.tolist()
-    if (origin := _ORIGINS.get(unit)) is not None:
+    origin = _ORIGINS.get(unit)
+    if origin is not None:
         values = [value if math.isnan(value) else origin + round(value) * _TICK for value in values]
     return np.where(np.isnan(measures), np.array(None), np.array(values, object))
 
 
 def is_missing(cell: Any) -> bool:
-    return cell is None or not isinstance(same := cell == cell, bool | np.bool_) or not same  # NaN, NaT and NA
+    """Recognises None, NaN and NaT, which differ from themselves, and pandas' NA, which refuses to say."""
+    equals_itself = cell == cell
+    return cell is None or not isinstance(equals_itself, bool | np.bool_) or not equals_itself
 
 
 def is_frame(X: Any) -> bool:
@@ -107,7 +117,7 @@ def as_cells(rows: Sequence[Any]) -> np.ndarray:
 
 
 def sparse_columns_joined(X: Any) -> Any:
-    """A pandas frame whose columns are all sparse numbers around zeros, as a sparse matrix; anything else as it is."""
+    """Returns a pandas frame of sparse numbers around zeros as a sparse matrix. Anything else stays as it is."""
     if not nw.dependencies.is_pandas_dataframe(X) or X.empty:
         return X
     sparse = nw.dependencies.get_pandas().SparseDtype
@@ -123,11 +133,11 @@ def precision_of_columns(dtypes: Iterable[Any]) -> type:
 
 
 def frame_as_numbers(X: Any, name: str) -> np.ndarray:
-    """A matrix with NaN for the gaps."""
+    """Returns a matrix with NaN for the gaps."""
     if nw.dependencies.is_pandas_dataframe(X):
         sparse = nw.dependencies.get_pandas().SparseDtype
         dtypes = {dtype.subtype if isinstance(dtype, sparse) else dtype for dtype in X.dtypes}
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):  # often without a copy
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):  # This often needs no copy.
             return X.to_numpy(precision_of_columns(dtypes))
     columns = frame_columns(X, name)
     for column in columns:
@@ -188,7 +198,7 @@ def _from_series(title: str, series: Any) -> Column:
         column = _from_numbers(title, series.cast(nw.Float64).to_numpy())
         if dtype == nw.Boolean:
             return column._replace(kind="nominal", levels=[False, True])
-        if not (abs(column.values) >= 2**53).any():  # beyond that, floats would confuse identifiers
+        if not (abs(column.values) >= 2**53).any():  # Beyond that, floats would confuse identifiers.
             return column
     if dtype.is_temporal() and (times := series.to_numpy()).dtype.kind in "Mm":
         return _from_times(title, times, zoned=getattr(dtype, "time_zone", None) is not None)
@@ -200,7 +210,7 @@ def _from_series(title: str, series: Any) -> Column:
 
 
 def _order(series: Any) -> list[Any] | None:
-    """The levels of an ordered category."""
+    """Returns the levels of an ordered category, or None."""
     if series.dtype == nw.Enum:
         return list(series.dtype.categories)
     if series.implementation.is_pandas_like() and hasattr(series.to_native().dtype, "pyarrow_dtype"):
@@ -214,31 +224,37 @@ def _from_numbers(title: str, values: np.ndarray, unit: str = NUMBERS) -> Column
 
 
 def _from_times(title: str, times: np.ndarray, *, zoned: bool) -> Column:
-    times = times - np.datetime64(0, "s") if (dated := times.dtype.kind == "M") else times
-    return _from_numbers(title, times / np.timedelta64(1, "us"), INSTANTS if zoned else DATES if dated else DURATIONS)
+    unit = DURATIONS
+    if times.dtype.kind == "M":
+        unit = INSTANTS if zoned else DATES
+        times = times - np.datetime64(0, "s")
+    return _from_numbers(title, times / np.timedelta64(1, "us"), unit)
 
 
 def _from_cells(title: str, found: list[Any], order: Iterable[Any] = ()) -> Column:
-    """Looks at each distinct cell once."""
+    """Reads Python objects, each distinct one only once. The levels in ``order`` come first."""
     try:
         positions = dict.fromkeys([*order, *found], math.nan)
     except TypeError as error:
         raise NotNumericError(f"{title} must hold single values, but has an {error}.") from error
     levels: dict[Any, int] = {}
-    units, kinds = set(), set()
+    units = set()
+    kinds = set()
     for cell in positions:
         if not is_missing(cell):
             level, unit, kind = _level(cell)
             positions[cell] = levels.setdefault(level, len(levels))
             units.add(unit)
             kinds.add(kind)
-    kind = None if len(units) > 1 or None in kinds else "nominal" if kinds == {"nominal"} else "numeric"
+    kind = None
+    if len(units) <= 1 and None not in kinds:
+        kind = "nominal" if kinds == {"nominal"} else "numeric"
     values = np.fromiter(map(positions.__getitem__, found), float, len(found))
     return Column(title, kind, tuple(sorted(units)), values, list(levels))
 
 
 def _level(cell: Any) -> tuple[Any, str, str | None]:
-    """The cell in a type of the standard library, its unit, and what Gower takes it for."""
+    """Returns the cell in a type of the standard library, its unit, and what Gower takes it for."""
     if isinstance(cell, str):
         return str(cell), TEXT, "nominal"
     if isinstance(cell, np.generic):

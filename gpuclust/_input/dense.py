@@ -15,12 +15,17 @@ from gpuclust._engine.sweep.contract import MAX_FEATURES, MAX_ROWS
 from gpuclust._input.arrays import Arrays
 from gpuclust._input.columns import column_names
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
 
 # Binary exponents between which a difference can be squared, weighted and summed without leaving the normal range.
 SAFE_EXPONENTS = {FLOAT32: (-62, 40), FLOAT64: (-510, 450)}
 VANISHING = -77
 """The squared difference of two float32 values below this binary exponent rounds to zero."""
+DEAD_SHARE = 2.0**-64
+"""A feature this far below the largest is *dead*. Sentence embeddings have such features, near 1e-33."""
+TELLING_FEATURES = 16
+"""How many of the widest features are compared to tell rows apart. It is a guess; too few would only cost float64."""
 
 
 class NotFiniteError(ValueError):
@@ -28,7 +33,7 @@ class NotFiniteError(ValueError):
 
 
 class Rows(NamedTuple):
-    data: Any  # native, C-contiguous, finite
+    data: Any  # A native, C-contiguous array of floats, or a ``SparseTable``.
     extent: Extent
 
 
@@ -51,14 +56,14 @@ def check_table(array: Any, name: str) -> None:
 
 
 def check_widths(widths: Sequence[int]) -> int:
-    """The number of features of X, which Y must share."""
+    """Returns the number of features of X, which Y must share."""
     if widths[0] != widths[-1]:
         raise ValueError(f"X has {widths[0]} features, but Y has {widths[-1]}.")
     return widths[0]
 
 
-def finite_extent(backend: Backend, data: Any, name: str, given: Any = None) -> Extent:
-    """If the data were ``given`` as a frame, an error names the column."""
+def finite_extent(backend: Backend, data: Array, name: str, given: Any = None) -> Extent:
+    """Refuses NaN and inf. If the data were ``given`` as a frame, the error names the column."""
     extent = backend.extent(data)
     is_finite = np.isfinite(extent.low) & np.isfinite(extent.high)
     if is_finite.all():
@@ -92,40 +97,59 @@ def merged(extents: Sequence[Extent]) -> Extent:
 
 
 def choose_scale(extent: Extent, dtype: np.dtype) -> tuple[float, np.dtype]:
-    """A power of two to multiply by, and the precision to work in: float64 if float32 cannot span the data."""
+    """Returns a power of two to multiply by, and the precision to work in: float64 if float32 cannot span the data."""
     largest = max(-extent.low.min(), extent.high.max())
     if largest == 0:
         return 1.0, dtype
+    # These are the binary exponents of the longest possible distance and of the smallest possible difference.
     top = math.frexp(largest)[1] + 1 + len(extent.low).bit_length() // 2
-    bottom = math.frexp(extent.tiny.min())[1] - np.finfo(dtype).nmant - 1  # of the smallest possible difference
+    bottom = math.frexp(extent.tiny.min())[1] - np.finfo(dtype).nmant - 1
     floor, ceiling = SAFE_EXPONENTS[dtype]
     if dtype == FLOAT32 and top - bottom > ceiling - floor:
         return choose_scale(extent, FLOAT64)
     return 2.0 ** min(max(floor - bottom, 0), ceiling - top), dtype
 
 
-def euclidean_scale(backend: Backend, tables: Sequence[Any], extent: Extent, dtype: np.dtype) -> tuple[float, np.dtype]:
-    """As ``choose_scale``, but *dead* features, such as those near 1e-33 in embeddings, need not force float64.
+def scaled(table: Array, scale: float, dtype: np.dtype) -> Array:
+    """Returns the table times a power of two, in this precision. It copies only if it must."""
+    if scale != 1:
+        table = table.astype(np.result_type(table, dtype)) * scale
+    return table.astype(dtype, copy=False)
+
+
+def euclidean_scale(
+    backend: Backend, tables: Sequence[Array], extent: Extent, dtype: np.dtype
+) -> tuple[float, np.dtype]:
+    """As ``choose_scale``, but dead features need not force float64.
 
     Their squares may round to zero, on any device, if rows that differ in them also differ in another feature.
     """
-    usual, sizes = choose_scale(extent, dtype), np.maximum(-extent.low, extent.high)
-    dead = (sizes > 0) & (sizes < sizes.max() * 2.0**-64)
-    if usual[1] == dtype or not dead.any():
+    usual = choose_scale(extent, dtype)
+    sizes = np.maximum(-extent.low, extent.high)
+    is_dead = (sizes > 0) & (sizes < sizes.max() * DEAD_SHARE)
+    if usual[1] == dtype or not is_dead.any():
         return usual
-    live = extent._replace(tiny=np.where(dead, np.inf, extent.tiny))
+    live = extent._replace(tiny=np.where(is_dead, np.inf, extent.tiny))
     scale, precision = choose_scale(live, dtype)
-    scale = min(scale, 2.0 ** (VANISHING - math.frexp(sizes[dead].max())[1]))
-    in_range = precision == dtype and live.tiny.min() * scale * 2.0**-24 >= 2.0 ** SAFE_EXPONENTS[dtype][0]
-    widest = np.flatnonzero(~dead)[np.argsort((extent.low - extent.high)[~dead], kind="stable")[:16]]
-    return (scale, dtype) if in_range and _determine(backend, tables, widest, np.flatnonzero(dead)) else usual
+    scale = min(scale, 2.0 ** (VANISHING - math.frexp(sizes[is_dead].max())[1]))
+    smallest_difference = live.tiny.min() * scale * 2.0**-24
+    if precision != dtype or smallest_difference < 2.0 ** SAFE_EXPONENTS[dtype][0]:
+        return usual
+    widest_first = np.argsort((extent.low - extent.high)[~is_dead], kind="stable")
+    telling = np.flatnonzero(~is_dead)[widest_first[:TELLING_FEATURES]]
+    return (scale, dtype) if _agreement_implies(backend, tables, telling, np.flatnonzero(is_dead)) else usual
 
 
-def _determine(backend: Backend, tables: Sequence[Any], features: np.ndarray, others: np.ndarray) -> bool:
-    """Whether rows that agree in these features also agree in the others."""
+def _agreement_implies(backend: Backend, tables: Sequence[Array], features: np.ndarray, others: np.ndarray) -> bool:
+    """Tells whether rows that agree in these features also agree in the others."""
     native = backend.np
-    keys, rest = (
-        native.concatenate([t.take(native.asarray(some), axis=1) for t in tables]) for some in (features, others)
-    )
-    found = distinct_rows(backend, keys)
-    return found is None or bool((rest == rest[found[0][found[1]]]).all())
+
+    def columns(chosen: np.ndarray) -> Array:
+        return native.concatenate([table.take(native.asarray(chosen), axis=1) for table in tables])
+
+    found = distinct_rows(backend, columns(features))
+    if found is None:
+        return True
+    firsts, positions = found
+    rest = columns(others)
+    return bool((rest == rest[firsts[positions]]).all())

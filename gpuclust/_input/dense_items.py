@@ -14,7 +14,7 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep import metrics as compiled
 from gpuclust._engine.sweep.items import Items
 from gpuclust._input import transforms
-from gpuclust._input.dense import SAFE_EXPONENTS, Rows, choose_scale, euclidean_scale, merged
+from gpuclust._input.dense import SAFE_EXPONENTS, Rows, choose_scale, euclidean_scale, merged, scaled
 from gpuclust._input.metrics import BOOLEAN_FORMULAS, NORMS, Named
 from gpuclust._input.transforms import Affine
 
@@ -106,13 +106,6 @@ def _scaled_items(
         if items.data is rows.data:
             items.know_extent(rows.extent)
     return built
-
-
-def scaled(table: Array, scale: float, dtype: np.dtype) -> Array:
-    """Returns the table times a power of two, in this precision. It copies only if it must."""
-    if scale != 1:
-        table = table.astype(np.result_type(table, dtype)) * scale
-    return table.astype(dtype, copy=False)
 
 
 def _scale_for(backend: Backend, mapped: _Mapped, data: list[Array], extent: Extent) -> tuple[float, np.dtype]:

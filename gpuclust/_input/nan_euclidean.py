@@ -14,8 +14,7 @@ from gpuclust._engine.sweep.metrics import NanEuclidean
 from gpuclust._input import gaps
 from gpuclust._input.arrays import Arrays
 from gpuclust._input.columns import as_cells, column_names, has_masked_rows
-from gpuclust._input.dense import Rows, choose_scale, dense_table, merged
-from gpuclust._input.dense_items import scaled
+from gpuclust._input.dense import Rows, choose_scale, dense_table, merged, scaled
 
 
 def read(arrays: Arrays, X: Any, name: str) -> Rows:

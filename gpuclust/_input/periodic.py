@@ -10,8 +10,7 @@ from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Periodic
-from gpuclust._input.dense import FLOAT64, Rows, choose_scale, merged
-from gpuclust._input.dense_items import scaled
+from gpuclust._input.dense import FLOAT64, Rows, choose_scale, merged, scaled
 
 
 def build(backend: Backend, periods: np.ndarray, tables: Sequence[Rows]) -> list[Items]:

@@ -99,7 +99,8 @@ def _finite_range(backend: Backend, matrix: Array) -> tuple[float, float, bool]:
     low, top = float(extent.low.min()), float(extent.high.max())
     if math.isfinite(low) and math.isfinite(top):
         return low, top, False
-    native, flat = backend.np, matrix.reshape(-1)
+    native = backend.np
+    flat = matrix.reshape(-1)
     step = backend.block_length(4 * matrix.itemsize)
     top = 0.0
     for begin in range(0, len(flat), step):
@@ -141,24 +142,26 @@ def _is_symmetric_but_for_rounding(backend: Backend, matrix: Array, rounding: Ro
     return True
 
 
-def _items(backend: Backend, matrix: Any, n: int, strides: tuple[int, int], layout: int, top: float) -> Items:
-    exponent, limit = math.frexp(top)[1], SAFE_EXPONENTS[matrix.dtype][1]
-    scale = 2.0 ** (min(max(exponent, -limit), limit) - exponent)  # so that sums and squares stay in range
+def _items(backend: Backend, matrix: Array, n: int, strides: tuple[int, int], layout: int, top: float) -> Items:
+    exponent = math.frexp(top)[1]
+    limit = SAFE_EXPONENTS[matrix.dtype][1]
+    scale = 2.0 ** (min(max(exponent, -limit), limit) - exponent)  # Sums and squares then stay in range.
     lookup = Lookup(matrix.ravel(), 0, *strides, scale, layout)
     positions = backend.np.arange(n, dtype=np.int32)[:, None]
     return MatrixItems(backend, lookup, positions, matrix.dtype, factors=(1 / scale, 1.0), ceiling=top * scale)
 
 
-def called(arrays: Arrays, function: Callable[[Any, Any], Any], tables: list[Any]) -> list[Items]:
-    """Items under a callable. Within one table, each pair is asked for once if the answers fit the budget."""
+def called(arrays: Arrays, function: Callable[[Any, Any], Any], tables: list[Array]) -> list[Items]:
+    """Returns the items under a callable. Within one table, a pair is asked for once if the answers fit the budget."""
     backend = arrays.backend
     dtype = np.result_type(*(table.dtype for table in tables))
     was_moved = arrays.was_moved  # The function expects rows as the caller holds them.
 
-    def listed(table: Any) -> list[Any]:
+    def listed(table: Array) -> list[Any]:
         return list(backend.to_host(table)) if was_moved else [backend.leave(row) for row in table.copy()]
 
-    def ask(rows: Any, columns: Any, *, upper: bool = False) -> Any:
+    def ask(rows: Array, columns: Array, *, upper: bool = False) -> Array:
+        """Returns a block of distances, or with ``upper`` only those above its diagonal, in a row."""
         first, second = listed(rows), listed(columns)
         answers = (float(function(u, v)) for i, u in enumerate(first) for v in second[(i + 1) * upper :])
         values = np.fromiter(answers, dtype)
@@ -169,10 +172,12 @@ def called(arrays: Arrays, function: Callable[[Any, Any], Any], tables: list[Any
 
     n = len(tables[0])
     if len(tables) == 1 and n * n * dtype.itemsize <= backend.budget():
-        table, condensed = tables[0], backend.np.empty(n * (n - 1) // 2, dtype)
+        table = tables[0]
+        condensed = backend.np.empty(n * (n - 1) // 2, dtype)
+        # A block of the condensed matrix is known by its first entry, and this gives the row that it starts with.
         first_rows = {row * (2 * n - row - 1) // 2: row for row in even_bounds(n - 1, CALLED_ROWS)}
 
-        def fill(begin: int, end: int, entries: Any) -> None:
+        def fill(begin: int, end: int, entries: Array) -> None:
             entries[:] = ask(table[first_rows[begin] : first_rows[end]], table[first_rows[begin] :], upper=True)
 
         fill_lines(backend, fill, list(first_rows), condensed, seconds=CALL_SECONDS * len(condensed), what="distances")

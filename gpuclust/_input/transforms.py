@@ -10,6 +10,7 @@ import numpy as np
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.indexing import ceil_div, cut_runs
 from gpuclust._engine.device.structs import Array
+from gpuclust._input.dense import DEAD_SHARE
 
 Affine = tuple[np.ndarray, np.ndarray, np.ndarray | None]
 """An origin, a scale per feature and an optional matrix, on the host. A model keeps them, to treat new rows alike.
@@ -59,23 +60,26 @@ def central_row(backend: Backend, data: Array) -> np.ndarray:
     return sample[len(sample) // 2]
 
 
-def whitening(backend: Backend, tables: Sequence[Any], weights: Any, *, full: bool) -> Affine:
-    """The map to unit sample variances, or to a unit sample covariance if ``full``."""
-    native, name = backend.np, "mahalanobis" if full else "seuclidean"
+def whitening(backend: Backend, tables: Sequence[Array], weights: Array | None, *, full: bool) -> Affine:
+    """Returns the map to unit sample variances, or to a unit sample covariance if ``full``."""
+    native = backend.np
     data = native.concatenate(tables)
     if weights is not None and not bool(weights.all()):
-        data, weights = data[weights > 0], weights[weights > 0]
+        data = data[weights > 0]
+        weights = weights[weights > 0]
     origin = central_row(backend, tables[-1] if weights is None else data)
     data = data - native.asarray(origin)
-    spans = backend.to_host(native.abs(data).max(axis=0))
+    spans = backend.to_host(abs(data).max(axis=0))
     if not spans.all():
+        name = "mahalanobis" if full else "seuclidean"
         raise ValueError(f"Column {spans.argmin()} of X is constant, and metric={name!r} divides by its variance.")
-    data /= native.asarray(spans)
-    weights = native.ones(len(data)) if weights is None else weights
-    total = float(weights.sum())
-    data -= (data * weights[:, None]).sum(axis=0) / total
-    one_row = total / len(data) if bool((weights % 1).any()) else 1  # fractions do not count rows
-    weighted = data * (weights / (total - one_row))[:, None]
+    data /= native.asarray(spans)  # The squares can then neither overflow nor vanish.
+
+    counts = native.ones(len(data)) if weights is None else weights
+    total = float(counts.sum())
+    data -= (data * counts[:, None]).sum(axis=0) / total
+    one_row = total / len(data) if bool((counts % 1).any()) else 1  # Fractions do not count rows.
+    weighted = data * (counts / (total - one_row))[:, None]
     if not full:
         return origin, 1 / (spans * np.sqrt(backend.to_host((weighted * data).sum(axis=0)))), None
     problem = "The covariance of X is singular, so metric='mahalanobis' needs VI=, or fewer columns."
@@ -84,7 +88,7 @@ def whitening(backend: Backend, tables: Sequence[Any], weights: Any, *, full: bo
 
 
 def inverse_root(covariance: np.ndarray, problem: str) -> tuple[np.ndarray, np.ndarray]:
-    """Scales and a matrix whose map makes this covariance the identity."""
+    """Returns scales and a matrix whose map makes this covariance the identity."""
     deviations = np.sqrt(np.diag(covariance))
     values, vectors = np.linalg.eigh((covariance + covariance.T) / 2 / np.outer(deviations, deviations))
     if values[0] <= 1e-13 * values[-1]:
@@ -93,7 +97,7 @@ def inverse_root(covariance: np.ndarray, problem: str) -> tuple[np.ndarray, np.n
 
 
 def square_root(VI: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Scales and a matrix whose map has the quadratic form VI. Scaling first keeps unlike units accurate."""
+    """Returns scales and a matrix whose map has the quadratic form VI. Scaling first keeps unlike units accurate."""
     scales = np.sqrt(np.abs(np.diag(VI)))
     scales[scales == 0] = 1
     values, vectors = np.linalg.eigh((VI + VI.T) / 2 / np.outer(scales, scales))
@@ -125,7 +129,7 @@ def unit_rows(backend: Backend, tables: Sequence[Array], direction: RowMap, dtyp
     def unit_block(rows: Array) -> Array:
         units = direction(backend.np, rows)
         if rows.dtype == np.float32:  # Otherwise the dead features of embeddings would force float64 on all the rest.
-            units *= abs(units) >= 2.0**-64
+            units *= abs(units) >= DEAD_SHARE
         return units
 
     results = [_map_blocks(backend, unit_block, table, dtype) for table in tables]
@@ -137,7 +141,8 @@ def unit_rows(backend: Backend, tables: Sequence[Array], direction: RowMap, dtyp
 
 def ranks(backend: Backend, table: Array, dtype: np.dtype) -> Array:
     """Replaces each value by its rank within its row. Equal values share the mean of their ranks."""
-    native, width = backend.np, table.shape[1]
+    native = backend.np
+    width = table.shape[1]
 
     def rank_block(rows: Array) -> Array:
         order = (rows.argsort(axis=1) + width * native.arange(len(rows))[:, None]).ravel()
@@ -166,7 +171,8 @@ def _map_blocks(backend: Backend, function: Callable[[Array], Array], table: Arr
     return result
 
 
-def distributions(table: Any, name: str) -> Any:
+def distributions(table: Array, name: str) -> Array:
+    """Returns the rows divided by their sums."""
     data = table.astype(np.float64)
     totals = data.sum(axis=1, keepdims=True)
     if float(data.min()) < 0 or float(totals.min()) == 0:
@@ -177,21 +183,28 @@ def distributions(table: Any, name: str) -> Any:
 
 
 def packed_bits(
-    backend: Backend, tables: Sequence[Any], w: np.ndarray | None, dtype: np.dtype
-) -> tuple[list[Any], np.ndarray, float]:
-    """Whether each value is non-zero, in int32 words of equally weighted features; each word's weight; the total."""
-    native, w = backend.np, np.ones(tables[0].shape[1]) if w is None else w
+    backend: Backend, tables: Sequence[Array], w: np.ndarray | None, dtype: np.dtype
+) -> tuple[list[Array], np.ndarray, float]:
+    """Packs whether each value is non-zero into int32 words, each of which holds features of one weight.
+
+    It returns the packed tables, the weight of each word, and the total weight of the features.
+    """
+    native = backend.np
+    w = np.ones(tables[0].shape[1]) if w is None else w
     features = np.argsort(w, kind="stable")
-    values, starts = np.unique(w[features], return_index=True)
-    bounds, classes = cut_runs(np.append(starts, len(w)), 32)
-    lengths, packed = np.diff(bounds), []
+    distinct_weights, starts = np.unique(w[features], return_index=True)
+    bounds, word_classes = cut_runs(np.append(starts, len(w)), 32)
+    lengths = np.diff(bounds)
+    packed = []
     for table in tables:
         words = native.zeros((len(table), len(lengths)), np.int32)
         for bit in range(lengths.max()):
-            column = native.asarray(features[np.minimum(bounds[:-1] + bit, len(w) - 1)])
-            words |= ((table.take(column, axis=1) != 0) & native.asarray(bit < lengths)).astype(np.int32) << bit
+            columns = native.asarray(features[np.minimum(bounds[:-1] + bit, len(w) - 1)])
+            is_set = (table.take(columns, axis=1) != 0) & native.asarray(bit < lengths)
+            words |= is_set.astype(np.int32) << bit
         packed.append(words)
-    weights, total = values[classes].astype(dtype), dtype.type(0)
-    for weight, length in zip(weights.tolist(), lengths.tolist(), strict=True):  # in the order that the kernels use
+    word_weights = distinct_weights[word_classes].astype(dtype)
+    total = dtype.type(0)
+    for weight, length in zip(word_weights.tolist(), lengths.tolist(), strict=True):  # It adds up as the kernels do.
         total = dtype.type(weight * length + float(total))
-    return packed, weights, float(total)
+    return packed, word_weights, float(total)

@@ -20,9 +20,9 @@ MOST_FRACTIONAL_LABELS = 20
 
 
 class Labels(NamedTuple):
-    codes: Any  # int64, from 0, without gaps
+    codes: Any  # They are int64, count from 0, and leave no number out.
     n_clusters: int
-    noise: int | None  # the code of label -1
+    noise: int | None  # The code of the label -1, if there is one.
 
 
 def read_labels(arrays: Arrays, labels: Any, name: str, length: int | None = None) -> Labels:
@@ -45,7 +45,7 @@ def read_labels(arrays: Arrays, labels: Any, name: str, length: int | None = Non
 
 
 def _as_numbers(given: Any, name: str, length: int | None) -> np.ndarray:
-    """Returns host labels as numbers. Others than numbers are counted in order of appearance, and noise stays -1."""
+    """Returns host labels as numbers. Text and objects are numbered as they appear, and noise stays -1."""
     if np.ma.is_masked(given) or (has_masked_rows(given) and any(map(np.ma.is_masked, given))):
         raise _missing_label(name)
     labels = np.asarray(given)
@@ -89,7 +89,7 @@ def _missing_label(name: str) -> ValueError:
 
 
 def read_weights(arrays: Arrays, sample_weight: Any, length: int, *, whole: bool, signed: bool = False) -> Any:
-    """Float64 weights, or None if there are none or all are 1. A method that counts rows needs ``whole`` ones."""
+    """Returns float64 weights, or None if there are none or all are 1. A method that counts needs ``whole`` ones."""
     if sample_weight is None:
         return None
     arrays.check_beside(sample_weight)
