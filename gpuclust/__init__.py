@@ -1,6 +1,6 @@
 """Exact clustering and cluster validation on NumPy and CuPy arrays, without a distance matrix."""
 
-from gpuclust import datasets, distance, hierarchy, metrics, plot, selection, uncertain
+from gpuclust import datasets, distance, hierarchy, metrics, plot, selection, topics, uncertain
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
@@ -29,5 +29,6 @@ __all__ = [
     "selection",
     "set_config",
     "show_versions",
+    "topics",
     "uncertain",
 ]

@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 
-from gpuclust._input import Source, arrays_for, check_integer, check_number, read_weights
-from gpuclust._input.chunked import over_chunks
-from gpuclust._input.graph import Graph, is_graph
-from gpuclust.density._dbscan import Clustering, dbscan, dbscan_on_graph
+from gpuclust._input import Source, arrays_for, check_integer, check_number, public_call
+from gpuclust._input.graph import GraphSource
+from gpuclust._space import Space
+from gpuclust.density._dbscan import Clustering, dbscan, nearest_core_labels
 from gpuclust.density._neighbor_clusterer import NeighborClusterer
 
 
@@ -27,8 +26,8 @@ class DBSCAN(NeighborClusterer):
     min_samples : int
         A core row has at least this many neighbours, or this much weight among them. It counts itself.
     metric : str or callable
-        Any metric of :func:`gpuclust.distance.pairwise_distances`. With ``"precomputed"``, X is a symmetric matrix, a
-        condensed one, or a sparse neighbour graph whose absent entries are infinitely far.
+        Any metric of :func:`gpuclust.distance.pairwise_distances`. With ``"precomputed"``, X is a symmetric matrix or a
+        condensed one, which may hold inf, or a sparse neighbour graph whose absent entries are infinitely far.
     metric_params : dict, optional
         The metric's options.
     algorithm, leaf_size
@@ -83,66 +82,75 @@ class DBSCAN(NeighborClusterer):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
+    @public_call
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Clusters the rows of X.
 
         A row counts towards ``min_samples`` with its ``sample_weight``, which may be fractional or negative. A row of
         weight 0 adds nothing, but can still be a core row. ``y`` is ignored.
         """
-        eps, min_samples = check_number("eps", self.eps, above=0), check_integer("min_samples", self.min_samples, 1)
+        eps = self._eps = check_number("eps", self.eps, above=0)
+        min_samples = check_integer("min_samples", self.min_samples, 1)
         with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            source = self._read_rows_or_graph(arrays, X)
-            n_rows = source.n_rows if isinstance(source, Graph) else len(source)
-            weights = read_weights(arrays, sample_weight, n_rows, whole=False, signed=True)
-            if isinstance(source, Graph):
-                found = dbscan_on_graph(arrays, source, eps, min_samples, weights)
-                kind = scipy.sparse.csr_array if isinstance(X, scipy.sparse.sparray) else scipy.sparse.csr_matrix
-                rows = kind((source.distances, source.indices, source.indptr), shape=X.shape)
-                self._remember(rows, source)
-                self.components_ = rows[arrays.to_host(found.core)]
+            xp = arrays.xp
+            source = self._read(arrays, X)
+            weights = source.fit_weights(sample_weight, whole=False, signed=True)
+            stand_for_repeats = weights is not None and float(xp.min(weights)) >= 0 and float(xp.sum(weights)) > 1
+            space = source.space(None, weights if stand_for_repeats else None)
+            if source.rows_of_gaps is None:
+                found = dbscan(space, eps, min_samples, weights)
             else:
-                found = self._fit_dense(X, source, eps, min_samples, weights)
+                found = _without_rows_of_gaps(space, source.rows_of_gaps, eps, min_samples, weights)
             self.labels_, self.core_sample_indices_ = found
-            self.n_clusters_, self._eps = int(arrays.xp.max(self.labels_)) + 1, eps
+            self.n_clusters_ = int(xp.max(found.labels)) + 1
+
+            n_core = found.core.shape[0]
+            self._remember(X, source, found.core if n_core else arrays.arange(0, 1))  # New rows are checked against it.
+            if self._rows is None:
+                self.components_ = _precomputed_rows(X, source, space, found.core)
+            else:
+                self.components_ = source.as_given(self._rows[:n_core, :])
         return self
 
-    def _fit_dense(self, X: Any, source: Source, eps: float, min_samples: int, weights: Any) -> Clustering:
-        arrays, xp = source.arrays, source.arrays.xp
-        repeats = weights is not None and float(xp.min(weights)) >= 0 and float(xp.sum(weights)) > 1
-        space = source.space(None, weights if repeats else None)
-        found = dbscan(space, eps, min_samples, weights)
-        n_core = found.core.shape[0]
-        if source.metric != "precomputed":
-            self._remember(X, source, found.core if n_core else arrays.arange(0, 1))  # new rows are checked against it
-            self.components_ = source.as_given(self._rows[:n_core, :])
-            return found
-        if (matrix := arrays.asarray(X)).ndim == 2:
-            self.components_ = arrays.take(matrix, found.core)
-        elif n_core:
-            self.components_ = space.take(found.core).distances(space)
-        else:
-            self.components_ = arrays.asarray(np.empty((0, len(space)), space.dtype))
-        self._remember(X, source)
-        return found
-
+    @public_call
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Clusters the rows of X as ``fit`` does, and returns ``labels_``."""
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    @over_chunks
+    @public_call(lazy=True)
     def predict(self, X: Any) -> Any:
-        """The label of the nearest core row if that is within ``eps``, and -1 otherwise.
+        """Returns the label of the nearest core row if that is within ``eps``, and -1 otherwise.
 
         With ``metric="precomputed"``, X holds the distances to all fitted rows, dense or as a sparse graph.
         """
         self._check_fitted()
         with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            if is_graph(X, self._metric):
-                return self._nearest_in_graph(arrays, X, self.core_sample_indices_, self._eps)
-            rows, columns = self._beside_fitted(arrays, X)
+            rows, fitted = self._beside_fitted(arrays, X)
             core = arrays.asarray(self.core_sample_indices_)
-            if core.shape[0] == 0:
-                return arrays.full(len(rows), -1)
-            nearest = rows.nearest_within(columns.take(core) if self._rows is None else columns, self._eps)
-            labels = arrays.take(arrays.asarray(self.labels_), core)
-            return arrays.xp.where(nearest < 0, -1, arrays.take(labels, nearest))
+            cores = fitted.take(core) if self._rows is None or core.shape[0] == 0 else fitted
+            return nearest_core_labels(rows, cores, arrays.take(arrays.asarray(self.labels_), core), self._eps)
+
+
+def _without_rows_of_gaps(space: Space, is_gappy: Any, eps: float, min_samples: int, weights: Any) -> Clustering:
+    """A row of gaps is near everything, so it may not be a core row. It is labelled afterwards, as a new row is."""
+    arrays, xp = space.arrays, space.xp
+    (gappy,) = xp.nonzero(is_gappy)
+    (others,) = xp.nonzero(~is_gappy)
+    found = dbscan(space.take(others), eps, min_samples, arrays.take(weights, others))
+    core = arrays.take(others, found.core)
+    late = nearest_core_labels(space.take(gappy), space.take(core), arrays.take(found.labels, found.core), eps)
+    labels = arrays.put(arrays.full(len(space), -1), xp.concat([others, gappy]), xp.concat([found.labels, late]))
+    return Clustering(labels, core)
+
+
+def _precomputed_rows(X: Any, source: Source | GraphSource, space: Space, core: Any) -> Any:
+    """Returns the core rows of a graph, of a square matrix, or of the one that a condensed matrix stands for."""
+    arrays = source.arrays
+    if isinstance(source, GraphSource):
+        return source.stored_rows(core)
+    matrix = arrays.asarray(X)
+    if matrix.ndim == 2:
+        return arrays.take(matrix, core)
+    if core.shape[0] == 0:
+        return arrays.asarray(np.empty((0, len(space)), space.dtype))
+    return space.take(core).distances(space)

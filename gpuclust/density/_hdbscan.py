@@ -1,211 +1,144 @@
-"""The ``HDBSCAN`` estimator."""
+"""HDBSCAN (Campello, Moulavi and Sander, 2013): single linkage under mutual reachability, and its stablest clusters.
+
+The device finds the spanning tree, in linear memory. All vectors here are on the host.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._input import (
-    Arrays,
-    Source,
-    arrays_for,
-    check_choice,
-    check_flag,
-    check_integer,
-    check_number,
-    check_radius,
-)
+from gpuclust._input import on_host
+from gpuclust._input.weighted_rows import DistinctRows
 from gpuclust._space import Space
-from gpuclust.density._hdbscan_tree import Hierarchy, Selection, clusters_below, hierarchy_of, stable_clusters
-from gpuclust.density._optics_input import ReachabilityClusterer, spread
-
-MAX_COUNT = 2**62
-"""Above any total weight."""
-
-
-class HDBSCAN(ReachabilityClusterer):
-    """Density clustering without a radius: the clusters that last longest as the radius of DBSCAN shrinks.
-
-    The result is exact, and memory is linear in the number of rows. Parameters and attributes are those of
-    :class:`sklearn.cluster.HDBSCAN`.
-
-    Parameters
-    ----------
-    min_cluster_size : int
-        Smaller groups are rows that leave a cluster, and not clusters of their own.
-    min_samples : int, optional
-        A row's core distance is the radius that holds this many rows, itself included. By default ``min_cluster_size``.
-    cluster_selection_epsilon : float
-        Clusters that split below this distance stay together.
-    max_cluster_size : int, optional
-        ``"eom"`` selects no larger cluster, though ``cluster_selection_epsilon`` may then join some.
-    metric : str or callable
-        Any metric of :func:`gpuclust.distance.pairwise_distances`. With ``"precomputed"``, X is a symmetric matrix or
-        a sparse neighbour graph.
-    metric_params : dict, optional
-        The metric's options. With a sparse graph, ``max_distance`` is the length of the edges of a row that has too
-        few neighbours for a core distance.
-    alpha : float
-        The mutual reachability of two rows is the largest of their core distances and their distance over ``alpha``.
-    algorithm, leaf_size, copy
-        Accepted, and not needed. X is never changed.
-    n_jobs : int, optional
-        CPU threads; by default all.
-    cluster_selection_method : {"eom", "leaf"}
-        Select by excess of mass, which favours lasting clusters, or take the finest ones.
-    allow_single_cluster : bool
-        Let all of the data be selected as one cluster.
-    store_centers : {"centroid", "medoid", "both"}, optional
-        Also compute these centres, with the rows weighted by ``probabilities_``.
-    verbose : int
-        If not 0, show a progress bar.
-
-    Attributes
-    ----------
-    labels_ : array of shape (n,)
-        -1 is noise.
-    probabilities_ : float64 array of shape (n,)
-        How long each row stays in its cluster, from 0 for noise to 1 for those that stay to its end.
-    centroids_, medoids_ : float64 arrays of shape (n_clusters, d)
-        If ``store_centers`` asks for them. Medoids are under the metric.
-
-    Examples
-    --------
-    >>> from gpuclust import HDBSCAN
-    >>> model = HDBSCAN(min_cluster_size=3).fit([[0], [1], [2], [10], [11], [12], [40]])
-    >>> model.labels_.tolist(), model.predict([[9]]).tolist()
-    ([0, 0, 0, 1, 1, 1, -1], [1])
-    """
-
-    def __init__(
-        self,
-        min_cluster_size: int = 5,
-        min_samples: int | None = None,
-        cluster_selection_epsilon: float = 0.0,
-        max_cluster_size: int | None = None,
-        metric: str | Callable[..., Any] = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        alpha: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 40,
-        n_jobs: int | None = None,
-        cluster_selection_method: str = "eom",
-        allow_single_cluster: bool = False,
-        store_centers: str | None = None,
-        copy: bool = True,
-        verbose: int = 0,
-    ) -> None:
-        self.min_cluster_size = min_cluster_size
-        self.min_samples = min_samples
-        self.cluster_selection_epsilon = cluster_selection_epsilon
-        self.max_cluster_size = max_cluster_size
-        self.metric = metric
-        self.metric_params = metric_params
-        self.alpha = alpha
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.n_jobs = n_jobs
-        self.cluster_selection_method = cluster_selection_method
-        self.allow_single_cluster = allow_single_cluster
-        self.store_centers = store_centers
-        self.copy = copy
-        self.verbose = verbose
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X. The fitted arrays are on X's device.
-
-        ``sample_weight`` holds whole numbers, which stand for repeated rows. A row of weight 0 takes no part: it has
-        the label of the nearest other row, and probability 0. ``y`` is ignored.
-        """
-        selection, alpha = self._selection(), check_number("alpha", self.alpha, at_least=1e-6, at_most=1e6)
-        check_choice("store_centers", self.store_centers, (None, "centroid", "medoid", "both"))
-        if self.store_centers and self.metric == "precomputed":
-            raise ValueError("store_centers needs the rows, which metric='precomputed' does not give.")
-        if self.store_centers in ("centroid", "both") and str(self.metric).lower() == "gower":
-            raise ValueError("The rows of a mixed table have no mean; with metric='gower' use store_centers='medoid'.")
-        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            given = self._input(arrays, X, sample_weight)
-            name = "min_samples" + ", by default min_cluster_size," * (self.min_samples is None)
-            count = self.min_cluster_size if self.min_samples is None else self.min_samples
-            min_samples = check_integer(name, count, 1, given.total, f"n_samples={given.total}")
-            missing = check_radius("max_distance", (self.metric_params or {}).get("max_distance", 0)) or math.inf
-
-            data = given.data()
-            hierarchy = hierarchy_of(data, min_samples, given.weights, alpha, missing)
-            labels, strengths = (spread(v, hierarchy.items, -1) for v in stable_clusters(hierarchy, selection))
-
-            leaders, probabilities = given.leaders(), strengths
-            if given.kept is not None:
-                probabilities = np.zeros(given.n_rows)
-                probabilities[given.kept] = strengths
-            centers = {}
-            if self.store_centers and isinstance(data, Space) and isinstance(source := given.source, Source):
-                rows = given.rows()
-                shares = strengths if given.weights is None else strengths * given.weights
-                if self.store_centers != "medoid":
-                    centroids = source.means(data, rows, lambda v: _centroids(data.arrays, v, labels, shares))
-                    centers["centroids_"] = centroids
-                if self.store_centers != "centroid":
-                    medoids = data.arrays.take(rows, _medoids(data, labels, shares))
-                    centers["medoids_"] = source.as_given(arrays.xp.astype(medoids, arrays.xp.float64))
-            for stale in ("centroids_", "medoids_"):
-                self.__dict__.pop(stale, None)
-            self.__dict__.update(centers)
-            self.labels_, self.probabilities_ = (
-                arrays.asarray(spread(labels, leaders, -1)),
-                arrays.asarray(probabilities),
-            )
-            self._hierarchy, self._leaders = hierarchy._asdict(), leaders
-            self._keep(X, given)
-        return self
-
-    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Any:
-        """The labels of DBSCAN without border rows, at a radius just below ``cut_distance``, from the fitted tree.
-
-        Groups below ``min_cluster_size`` are noise, and the others are numbered by their first row.
-        """
-        self._check_fitted()
-        height, hierarchy = check_radius("cut_distance", cut_distance), Hierarchy(**self._hierarchy)
-        labels = clusters_below(hierarchy, height, check_integer("min_cluster_size", min_cluster_size, 1))
-        with arrays_for(self.labels_) as arrays:
-            return arrays.asarray(spread(spread(labels, hierarchy.items, -1), self._leaders, -1))
-
-    def _metric_options(self) -> dict[str, Any]:
-        options = super()._metric_options()
-        if self.metric == "precomputed":
-            options.pop("max_distance", None)
-        return options
-
-    def _selection(self) -> Selection:
-        check_choice("cluster_selection_method", self.cluster_selection_method, ("eom", "leaf"))
-        largest = MAX_COUNT if self.max_cluster_size is None else self.max_cluster_size
-        return Selection(
-            min(check_integer("min_cluster_size", self.min_cluster_size, 2), MAX_COUNT),
-            min(check_integer("max_cluster_size", largest, 1), MAX_COUNT),
-            self.cluster_selection_method,
-            check_number("cluster_selection_epsilon", self.cluster_selection_epsilon, at_least=0),
-            check_flag("allow_single_cluster", self.allow_single_cluster),
-        )
+from gpuclust._space.density import (
+    CondensedTree,
+    Hierarchy,
+    by_excess_of_mass,
+    condense,
+    flagged_ancestors,
+    flat_labels,
+    linkage_matrix,
+)
+from gpuclust.density._attachment import Attachment
+from gpuclust.density._reachability_clusterer import take_or
 
 
-def _centroids(arrays: Arrays, rows: Any, labels: np.ndarray, shares: np.ndarray) -> Any:
-    groups = labels + 1
-    totals = np.bincount(groups, shares)
-    totals[0] = 1  # noise
-    return arrays.group_totals(rows, arrays.asarray(groups), len(totals), arrays.asarray(shares / totals[groups]))[
-        1:, :
-    ]
+class Selection(NamedTuple):
+    """The parameters that choose clusters from a hierarchy. Their names are those of the estimator."""
+
+    min_cluster_size: int
+    max_cluster_size: int
+    cluster_selection_method: str
+    cluster_selection_epsilon: float
+    allow_single_cluster: bool
 
 
-def _medoids(space: Space, labels: np.ndarray, shares: np.ndarray) -> Any:
-    """Per cluster, the row with the least weighted sum of distances to its members."""
-    arrays, order = space.arrays, np.argsort(labels, kind="stable")
-    medoids = []
-    for members in np.split(order, np.cumsum(np.bincount(labels + 1))[:-1])[1:]:
-        cluster = space.take(arrays.asarray(members))
-        ((_, sums),) = cluster.group_sums(arrays.full(len(members), 0), 1, arrays.asarray(shares[members]))
-        medoids.append(members[int(arrays.xp.argmin(sums[0, :]))])
-    return arrays.asarray(np.array(medoids, np.int64))
+class Placement(NamedTuple):
+    """Where some rows hang in a condensed tree."""
+
+    items: np.ndarray  # The item of each row's anchor. An unreached row has any item, and a level of 0.
+    levels: np.ndarray  # The level at which the row leaves, which is no higher than its anchor's.
+    follows: np.ndarray  # Whether it stays long enough to share its anchor's label.
+
+
+class FlatClustering(NamedTuple):
+    """A condensed tree, and the clusters that are chosen in it."""
+
+    hierarchy: Hierarchy
+    tree: CondensedTree
+    chosen: np.ndarray  # The cluster of the tree behind each label.
+    entries: np.ndarray  # For each label, the lowest level at which a row belongs to it.
+    holders: np.ndarray  # For each cluster of the tree, the label of the chosen one that holds it, or -1.
+    labels: np.ndarray  # The label of each item.
+
+    def place(self, attachment: Attachment) -> Placement:
+        items = items_of(self.hierarchy, attachment.anchors)
+        anchor_levels = self.tree.levels.take(items)
+        with np.errstate(divide="ignore", over="ignore"):
+            levels = np.minimum(anchor_levels, 1 / attachment.reach)
+        in_time = (levels == anchor_levels) | (levels >= take_or(self.entries, self.labels.take(items), np.inf))
+        return Placement(items, levels, in_time & (attachment.anchors >= 0))
+
+    def labels_of(self, placement: Placement) -> np.ndarray:
+        return np.where(placement.follows, self.labels.take(placement.items), -1)
+
+    def strengths(self, placement: Placement) -> np.ndarray:
+        """Returns each row's level over the peak of its cluster, which is at most 1, and 0 for noise."""
+        labels = self.labels_of(placement)
+        return share_of(placement.levels, take_or(self.tree.peaks.take(self.chosen), labels, 0)) * (labels >= 0)
+
+
+def items_of(hierarchy: Hierarchy, rows: np.ndarray) -> np.ndarray:
+    return rows if hierarchy.items is None else hierarchy.items.take(rows)
+
+
+def share_of(levels: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+    """Returns ``levels / peaks``, but at most 1, and 0 for a level of 0."""
+    return np.divide(levels, peaks, out=(levels > 0).astype(np.float64), where=levels < peaks)
+
+
+def hierarchy_of(space: Space, min_samples: int, weights: Any, alpha: float) -> Hierarchy:
+    """The weights are whole, positive and on the device, or None."""
+    distinct = DistinctRows.of(space, weights)
+    cores, first, second, heights = map(on_host, distinct.space.reachability_tree(min_samples, distinct.weights, alpha))
+    return Hierarchy(
+        children=linkage_matrix(first, second, heights)[:, :2].astype(np.int64),
+        first=first,
+        second=second,
+        heights=heights.astype(np.float64),
+        cores=cores.astype(np.float64),
+        weights=None if distinct.weights is None else on_host(distinct.weights).astype(np.int64),
+        items=on_host(distinct.positions),
+    )
+
+
+def select_clusters(hierarchy: Hierarchy, selection: Selection) -> FlatClustering:
+    tree = condense(hierarchy, selection.min_cluster_size)
+    tops = _selected_ancestors(tree, selection)
+    chosen = np.flatnonzero(tops == np.arange(len(tops)))
+    entries = np.nextafter(tree.births.take(chosen), np.inf)
+    holders = np.where(tops < 0, -1, np.searchsorted(chosen, tops))
+    labels = holders.take(tree.owners)
+    if tops[0] == 0:  # The root has no birth, so every row would belong to it.
+        epsilon = selection.cluster_selection_epsilon
+        entries = np.maximum(entries, 1 / epsilon if epsilon else tree.deaths[0])
+        labels[tree.levels < entries[0]] = -1
+        if labels.max() < 0:
+            return FlatClustering(hierarchy, tree, chosen[:0], entries[:0], np.full_like(holders, -1), labels)
+    return FlatClustering(hierarchy, tree, chosen, entries, holders, labels)
+
+
+def _selected_ancestors(tree: CondensedTree, selection: Selection) -> np.ndarray:
+    """Returns for each cluster the selected one that holds it, or -1."""
+    clusters = np.arange(len(tree.parents))
+    with_root = selection.allow_single_cluster and bool(tree.sizes[0] >= selection.min_cluster_size)
+    if selection.cluster_selection_method == "eom":
+        flags = by_excess_of_mass(tree, selection.max_cluster_size, with_root)
+    else:
+        flags = np.bincount(tree.parents, minlength=len(clusters)) == 0
+    tops = flagged_ancestors(tree, flags, highest=True)
+    epsilon = selection.cluster_selection_epsilon
+    if not epsilon:
+        return tops
+
+    # A cluster that is born below epsilon gives way to its first ancestor that is born above.
+    with np.errstate(divide="ignore"):
+        birth_heights = 1 / tree.births
+    can_inherit = (birth_heights > epsilon) | ((tree.parents == 0) & (not with_root))
+    heirs = np.where(birth_heights < epsilon, flagged_ancestors(tree, can_inherit, highest=False), clusters)
+    flags = np.zeros(len(clusters), bool)
+    flags[heirs[tops == clusters]] = True
+    return flagged_ancestors(tree, flags, highest=True)
+
+
+def clusters_below(hierarchy: Hierarchy, height: float, min_size: int) -> np.ndarray:
+    """Returns each item's label once the merges below the height are made. Smaller groups are noise."""
+    groups = flat_labels(hierarchy.children, hierarchy.heights < height)
+    sizes = np.bincount(groups)
+    if hierarchy.weights is not None:  # Copies meet at their core distance.
+        copies_apart = (sizes.take(groups) == 1) & (hierarchy.cores >= height)
+        sizes = np.bincount(groups, np.where(copies_apart, 1, hierarchy.weights))
+    is_large = sizes >= min_size
+    return np.where(is_large, np.cumsum(is_large) - 1, -1).take(groups)

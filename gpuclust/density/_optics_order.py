@@ -1,79 +1,102 @@
-"""OPTICS (Ankerst, Breunig, Kriegel and Sander, 1999): the order of rows, and the two ways to read clusters from it.
+"""The two ways to read clusters from the order of OPTICS (Ankerst, Breunig, Kriegel and Sander, 1999).
 
-The device finds the few edges that can ever be followed, and a heap on the host walks them. Memory is
-O(n min_samples). All vectors here are on the host.
+``Space.optics_visits`` finds that order: the device lists the few edges that can ever be followed, and a heap on the
+host walks them, in O(n min_samples) memory. All vectors here are on the host.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import sys
 
 import numpy as np
 
-from gpuclust._engine import sequential
-from gpuclust._input.graph import Graph
-from gpuclust._space import Space
-from gpuclust.density._optics_input import on_device, stored_cores
+from gpuclust._space.density import Visits, innermost_labels, valleys
 
-if TYPE_CHECKING:
-    from gpuclust._engine.density.host.optics_order import Visits
-
-
-def optics_order(
-    data: Space | Graph, min_samples: int, max_eps: float, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, Visits]:
-    """The float64 core distances, which are inf beyond ``max_eps``, and the visits. Weights are positive int64."""
-    edges: tuple[np.ndarray, ...]
-    if isinstance(data, Graph):
-        order, cores = np.arange(data.n_rows, dtype=np.int32), stored_cores(data, min_samples, weights)
-        edges = data.indptr, data.indices, data.distances.astype(np.float64, copy=False)
-    else:
-        found = data.reachability_edges(min_samples, on_device(data.arrays, weights, np.float64))
-        order, cores, starts, ends, lengths = map(data.arrays.to_host, found)
-        edges = sequential.ordering.both_ways(cores, starts, ends, lengths)
-    cores = cores.astype(np.float64)
-    cores[cores > max_eps] = np.inf
-    several = np.zeros(len(cores), bool) if weights is None else weights.take(order) > 1
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order))
-    visits = sequential.ordering.visit_all(edges[0], edges[1], edges[2], cores, max_eps, several, order, places)
-    return cores.take(places), visits
+DRAWN_COPIES = 7
+"""Only the ends of a flat stretch of the plot matter, so the copies of a row get at most so many entries."""
 
 
 def dbscan_labels(ordering: np.ndarray, reachability: np.ndarray, cores: np.ndarray, eps: float) -> np.ndarray:
     """A core row that cannot be reached within eps opens a cluster. An undefined distance is beyond even eps = inf."""
-    eps = min(eps, float(np.finfo(np.float64).max))
-    far, is_core = reachability.take(ordering) > eps, cores.take(ordering) <= eps
+    eps = min(eps, sys.float_info.max)
+    is_far = reachability.take(ordering) > eps
+    is_core = cores.take(ordering) <= eps
     labels = np.empty(len(ordering), np.int64)
-    labels[ordering] = np.where(far & ~is_core, -1, np.cumsum(far & is_core) - 1)
+    labels[ordering] = np.where(is_far & ~is_core, -1, np.cumsum(is_far & is_core) - 1)
     return labels
 
 
 def xi_labels(
     visits: Visits, weights: np.ndarray | None, xi: float, min_samples: int, min_size: int, corrected: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The labels, and the first and last position of every cluster. A row goes with its first copy."""
+    """Returns the labels, and the first and last position of every cluster. A row goes with its first copy."""
     totals = np.arange(len(visits.rows) + 1)
     if weights is not None:
         visits, totals = _with_copies(visits, weights)
     firsts = np.flatnonzero(visits.first)
-    positions = np.full(len(firsts) + 1, -1)
+    positions = np.full(len(firsts) + 1, -1)  # A predecessor of -1 reads the spare entry at the end.
     positions[visits.rows.take(firsts)] = firsts
     sources = positions.take(visits.predecessors) if corrected else None
-    clusters = sequential.steep.valleys(visits.reachability, sources, totals, xi, min_samples, min_size)
-    labels = sequential.steep.innermost_labels(clusters, len(visits.rows)).take(positions[:-1])
+    clusters = valleys(visits.reachability, sources, totals, xi, min_samples, min_size)
+    if len(clusters) and (clusters[:, 0] <= clusters[0, 1]).all():  # The first is the only innermost one.
+        clusters = _with_main_body(clusters, visits.reachability, totals, min_size)
+    labels = innermost_labels(clusters, len(visits.rows)).take(positions[:-1])
     if weights is not None:
         clusters = np.searchsorted(firsts, clusters + np.array([0, 1])) - np.array([0, 1])
         clusters = clusters[clusters[:, 0] <= clusters[:, 1]]
-        used = np.unique(np.append(labels, -1))  # a cluster may hold only later copies
+        used = np.unique(np.append(labels, -1))  # A cluster may hold only later copies.
         labels = np.searchsorted(used, labels) - 1
     return labels, clusters
 
 
+def valley_limits(labels: np.ndarray, reachability: np.ndarray) -> np.ndarray:
+    """Returns for each label of the xi method the largest reachability at which a new row lies in its valley.
+
+    Both arguments are in the order of visits. The limit is the lower wall, and for a lone cluster also its length.
+    """
+    n_clusters = labels.max() + 1
+    continues = np.append(False, labels[1:] == labels[:-1])
+    starts = np.flatnonzero((labels >= 0) & ~continues)
+    ends = np.flatnonzero((labels >= 0) & ~np.append(continues[1:], False))
+    walls = np.minimum(reachability.take(starts), np.append(reachability, np.inf).take(ends + 1))
+    inside = continues & (labels >= 0)
+    if n_clusters == 1:
+        walls = np.minimum(walls, reachability[inside].sum())
+    np.maximum.at(walls, labels[inside], reachability[inside])  # A wall may lie among copies, which are not listed.
+    return walls
+
+
+def _with_main_body(clusters: np.ndarray, heights: np.ndarray, totals: np.ndarray, min_size: int) -> np.ndarray:
+    """Parts a lone cluster from its outliers, by listing the rest of it as a cluster within.
+
+    Only a second cluster puts a wall between a first one and an outlier. Without one, a step counts as a wall if it is
+    longer than all the shorter steps together, and those are the majority.
+    """
+    start, end = clusters[0]
+    steps = heights[start + 1 : end + 1]
+    order = np.argsort(steps)
+    counts = np.diff(totals[start + 1 : end + 2]).take(order)
+    rising = steps.take(order)
+    n_shorter = np.cumsum(counts)[:-1]
+    is_wall = (rising[1:] > np.cumsum(rising * counts)[:-1]) & (2 * n_shorter > counts.sum())
+    is_wall &= n_shorter + 1 >= min_size
+    if not is_wall.any():
+        return clusters
+    bounds = np.r_[start, start + 1 + np.flatnonzero(steps >= rising[1:][is_wall][0]), end + 1]
+    sizes = np.diff(totals.take(bounds))
+    body = sizes.argmax()
+    return np.vstack([[bounds[body], bounds[body + 1] - 1], clusters]) if sizes[body] >= min_size else clusters
+
+
 def _with_copies(visits: Visits, weights: np.ndarray) -> tuple[Visits, np.ndarray]:
-    """Entries for copies, and the running count. Only the ends of a flat stretch matter, so its middle is one entry."""
+    """Returns the visits with entries for copies, and the running count of rows. A middle entry stands for many."""
     counts = np.where(visits.first, 1, weights.take(visits.rows) - 1)
-    drawn = np.minimum(counts, 7)
+    drawn = np.minimum(counts, DRAWN_COPIES)
     each = np.ones(drawn.sum(), np.int64)
     each[np.cumsum(drawn) - 1 - drawn // 2] += counts - drawn
-    return sequential.ordering.Visits(*(np.repeat(values, drawn) for values in visits)), np.append(0, np.cumsum(each))
+    return Visits(*(np.repeat(values, drawn) for values in visits)), np.append(0, np.cumsum(each))
+
+
+def optics_order(space, min_samples, max_eps, weights):  # type: ignore[no-untyped-def]
+    """The methods for uncertain objects still call this."""
+    return space.optics_visits(min_samples, max_eps, None if weights is None else space.arrays.asarray(1.0 * weights))

@@ -1,5 +1,6 @@
 """Indices that judge a clustering: internal ones from the data, external ones against known classes."""
 
+from gpuclust.metrics._dbcv import dbcv_score
 from gpuclust.metrics._external import (
     adjusted_rand_score,
     clustering_accuracy,
@@ -21,6 +22,7 @@ __all__ = [
     "calinski_harabasz_score",
     "clustering_accuracy",
     "davies_bouldin_score",
+    "dbcv_score",
     "dunn_score",
     "evaluate",
     "inertia",

@@ -6,5 +6,6 @@ KERNEL find_roots(int* parents, int n, int* roots) {
   if (i >= n) return;
   const int root = parents[i] < 0 ? -1 : root_of(parents, int(i));
   if (root >= 0) parents[i] = root;
-  roots[2 * i] = root < 0 ? NO_KEY : root, roots[2 * i + 1] = root;
+  roots[2 * i] = root < 0 ? NO_KEY : root;
+  roots[2 * i + 1] = root;
 }

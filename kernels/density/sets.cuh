@@ -6,7 +6,8 @@ INLINE int root_of(volatile int* parents, int item) {
   for (int above = parents[item]; above != item;) {
     const int next = parents[above];
     if (next != above) parents[item] = next;
-    item = above, above = next;
+    item = above;
+    above = next;
   }
   return item;
 }
@@ -14,9 +15,11 @@ INLINE int root_of(volatile int* parents, int item) {
 // Returns the root of the union.
 INLINE int unite(int* parents, const int* keys, int a, int b) {
   while (true) {
-    a = root_of(parents, a), b = root_of(parents, b);
+    a = root_of(parents, a);
+    b = root_of(parents, b);
     if (a == b) return a;
-    const int low = keys[a] < keys[b] ? a : b, high = a + b - low;
+    const int low = keys[a] < keys[b] ? a : b;
+    const int high = a + b - low;
     if (atomicCAS(parents + high, high, low) == high) return low;
   }
 }

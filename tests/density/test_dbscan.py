@@ -43,8 +43,8 @@ def assert_same(found, expected):
 
 
 @pytest.fixture(params=[False, True], ids=["dense", "pruned"])
-def device(request, engine_backend, monkeypatch):
-    monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: request.param)
+def device(request, engine_backend, set_pruning):
+    set_pruning(engine_backend, request.param)
     return engine_backend
 
 
@@ -110,8 +110,8 @@ def test_random_inputs_get_the_labels_of_scikit_learn(device, seed):
 
 
 @pytest.mark.parametrize("eps", [1.0, 1.4, 3.0])
-def test_rounds_over_many_features(engine_backend, monkeypatch, eps):
-    monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: True)
+def test_rounds_over_many_features(engine_backend, set_pruning, eps):
+    set_pruning(engine_backend, True)
     X = blobs(4200, 6, 4, dtype=np.float64 if engine_backend.name == "numpy" else np.float32)[0]
     assert_same(fitted(engine_backend, X, eps, 8), from_sklearn(X, eps, 8))
 

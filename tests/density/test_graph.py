@@ -30,7 +30,7 @@ def test_unsorted_rows_are_left_as_they_were():
     [
         (edges([1.0, 1, 1], columns=(1, 1, 0)), None, "more than once"),
         (sp.csr_array(([1.0, 1], [1, 1], [0, 2, 2]), shape=(2, 2)), None, "more than once"),
-        (edges([1, np.nan, 1]), None, "NaN or inf"),
+        (edges([1, np.nan, 1]), None, "NaN"),
         (edges([1, -1, 1]), None, "Negative"),
         (edges([1, 1j, 1]), None, "Complex"),
         (edges([1, 1, 1], shape=(3, 4)), None, "square"),
@@ -53,3 +53,13 @@ def test_a_negative_zero_is_a_plain_zero():
     X = edges([1.0, -0.0, 1.0]).tocsr()
     assert not np.signbit(read_graph(X).distances).any()
     assert np.signbit(X.data).any()
+
+
+def test_a_stored_inf_is_no_edge():
+    graph = read_graph(edges([np.inf, 0, 5]))
+    assert (graph.sources().tolist(), graph.indices.tolist(), graph.distances.tolist()) == ([0, 2], [1, 0], [0, 5])
+
+
+def test_a_part_of_a_graph_keeps_its_zeros():
+    part = read_graph(edges([3, 0, 5])).take(np.array([2, 0]), np.array([2, 1]))
+    assert (part.sources().tolist(), part.indices.tolist(), part.distances.tolist()) == ([1, 1], [0, 1], [3, 0])

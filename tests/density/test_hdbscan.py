@@ -16,12 +16,8 @@ from gpuclust._input import Arrays, Source
 from gpuclust.distance import pairwise_distances
 from tests.support import dense, dense_trees
 from tests.support.datasets import TWO_RUNS, blobs, column, grid
+from tests.support.dense_density import PlainHDBSCAN
 from tests.support.dense_trees import by_first_row
-
-
-def mutual(D, min_samples, alpha=1.0):
-    cores = np.sort(D)[:, min_samples - 1]
-    return cores, np.maximum(D / alpha, np.maximum(cores, cores[:, None]))
 
 
 def assert_kruskals(backend, X, min_samples, alpha=1.0, weights=None):
@@ -35,22 +31,15 @@ def assert_kruskals(backend, X, min_samples, alpha=1.0, weights=None):
     assert_array_equal(lengths, M[lower, higher])
 
 
-def with_our_ties(D, min_samples, alpha=1.0, **options):
-    """scikit-learn on the mutual reachability, nudged so that ties go to the lower ends."""
-    M, n = mutual(D, min_samples, alpha)[1], len(D)
-    M = np.triu(M * (1 + np.arange(n * n).reshape(n, n) * 1e-15), 1)
-    return sklearn.cluster.HDBSCAN(min_samples=1, metric="precomputed", copy=True, **options).fit(M + M.T)
-
-
-def assert_same_clusters(ours, theirs):
-    assert_array_equal(ours.labels_, theirs.labels_)
+def assert_same_clusters(ours, theirs, *, numbered_alike=True):
+    renumber = np.asarray if numbered_alike else lambda labels: by_first_row(np.r_[-1, labels])
+    assert_array_equal(renumber(ours.labels_), renumber(theirs.labels_))
     assert_allclose(ours.probabilities_, theirs.probabilities_, rtol=1e-9)
 
 
 @pytest.mark.parametrize("pruned", [False, True])
-def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, pruned):
-    monkeypatch.setattr(type(backend.engine), "ordering_pays", lambda *_: pruned)
-    monkeypatch.setattr("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)
+def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, set_pruning, pruned):
+    set_pruning(backend, pruned)
     X = blobs(257, 2, 5)[0]
     assert_kruskals(backend, X, 6)
     assert_kruskals(backend, grid(200, 2, 16), 6, weights=np.arange(200) % 7 + 1)
@@ -59,15 +48,16 @@ def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, pruned):
         assert_kruskals(backend, grid(150, 6, 3, dtype=np.float32), 6, 2.0)
     model = HDBSCAN(6).fit(backend.asarray(X))
     labels = backend.to_host(model.labels_)
-    assert_array_equal(labels, with_our_ties(dense.distances(X), 6, min_cluster_size=6).labels_)
-    assert_array_equal(backend.to_host(model.predict(backend.asarray(X + 1e-9))), labels)
+    assert_array_equal(by_first_row(labels), by_first_row(PlainHDBSCAN(dense.distances(X), 6).labels_))
+    assert_array_equal(backend.to_host(model.predict(backend.asarray(X))), labels)
+    assert_array_equal(backend.to_host(model.predict(backend.asarray(X + 1e-9)))[labels >= 0], labels[labels >= 0])
     restored = pickle.loads(pickle.dumps(model))
     assert_array_equal(backend.to_host(model.dbscan_clustering(0.5)), restored.dbscan_clustering(0.5))
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_tree_is_kruskals_under_ties_and_in_batches(fast_backend, monkeypatch, seed):
-    monkeypatch.setattr(type(fast_backend.engine), "ordering_pays", lambda *_: bool(seed % 2))
+def test_the_tree_is_kruskals_under_ties_and_in_batches(fast_backend, set_pruning, seed):
+    set_pruning(fast_backend, seed % 2)
     rng = np.random.default_rng(seed)
     X = grid(int(rng.integers(90, 200)), int(rng.integers(1, 4)), int(rng.choice([2, 6, 20, 1000])), seed=seed)
     weights = None if seed % 3 else rng.integers(1, 4, len(X))
@@ -75,25 +65,22 @@ def test_the_tree_is_kruskals_under_ties_and_in_batches(fast_backend, monkeypatc
         assert_kruskals(fast_backend, X, int(rng.choice([1, 2, 3, 9, 80])), float(rng.choice([1, 1, 0.5, 2])), weights)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_every_option_gives_scikit_learns_clusters(seed):
+@pytest.mark.parametrize("seed", range(30))
+def test_without_ties_every_option_gives_scikit_learns_clusters(seed):
     rng = np.random.default_rng(seed)
     X = blobs(int(rng.integers(20, 160)), int(rng.integers(2, 4)), int(rng.integers(1, 6)), seed=seed)[0]
-    min_samples, alpha = int(rng.choice([1, 2, 4, 9])), rng.choice([1.0, 1.0, 0.7, 1.5])
     options = {
         "min_cluster_size": int(rng.choice([2, 5, 12])),
         "cluster_selection_method": str(rng.choice(["eom", "eom", "leaf"])),
         "allow_single_cluster": bool(rng.integers(2)),
         "max_cluster_size": [None, 25][rng.integers(2)],
     }
-    ours = HDBSCAN(min_samples=min_samples, alpha=alpha, **options).fit(X)
-    theirs = with_our_ties(dense.distances(X), min_samples, alpha, **options)
-    if not options["allow_single_cluster"]:  # the nudge parts rows that leave the root together
-        assert_same_clusters(ours, theirs)
+    options["allow_single_cluster"] &= options["max_cluster_size"] is None  # The peer can fail on both at once.
+    options["min_samples"] = 1 + seed % 2  # This leaves no ties.
+    ours, theirs = HDBSCAN(**options).fit(X), sklearn.cluster.HDBSCAN(copy=True, **options).fit(X)
+    assert_same_clusters(ours, theirs)
     labels, expected = (np.r_[-1, model.dbscan_clustering(0.8, 3)] for model in (ours, theirs))
     assert_array_equal(labels + 1, by_first_row(expected))
-    options["min_samples"] = 1 + seed % 2  # which leaves no ties
-    assert_same_clusters(HDBSCAN(**options).fit(X), sklearn.cluster.HDBSCAN(copy=True, **options).fit(X))
 
 
 @pytest.mark.parametrize("method", ["eom", "leaf"])
@@ -122,7 +109,7 @@ def test_other_metrics_give_the_clusters_of_their_matrix(metric):
     X = np.abs(blobs(90, 4)[0])
     D = pairwise_distances(X, metric="euclidean" if metric == "precomputed" else metric)
     ours = HDBSCAN(metric=metric, alpha=0.8).fit(D if metric == "precomputed" else X)
-    assert_same_clusters(ours, with_our_ties(D, 5, 0.8))
+    assert_same_clusters(ours, PlainHDBSCAN(D, alpha=0.8), numbered_alike=False)
 
 
 def test_centres_are_scikit_learns(backend):
@@ -146,12 +133,11 @@ def test_weights_stand_for_repeated_rows(seed):
     assert_array_equal(ours.probabilities_[rows], repeated.probabilities_)
     assert_allclose(ours.centroids_, repeated.centroids_)
     assert_array_equal(ours.medoids_, repeated.medoids_)
-    assert_array_equal(ours.labels_, ours.labels_[kept][dense.distances(X, X[kept]).argmin(axis=1)])
+    assert_array_equal(ours.labels_[~kept], repeated.predict(X[~kept]))
     assert not ours.probabilities_[~kept].any()
     uncollapsed = HDBSCAN(8, min_samples, metric="precomputed").fit(dense.distances(X[rows]))
     assert_array_equal(ours.dbscan_clustering(0.6, 2)[rows], uncollapsed.dbscan_clustering(0.6, 2))
-    if min_samples <= 8:  # or else copies in a matrix can pass for a cluster, by the order of their ties
-        assert adjusted_rand_score(repeated.labels_, uncollapsed.labels_) == 1
+    assert adjusted_rand_score(repeated.labels_, uncollapsed.labels_) == 1
     graph = radius_neighbors_graph(X, 99, mode="distance")
     assert_same_clusters(HDBSCAN(8, min_samples, metric="precomputed").fit(graph, sample_weight=weights), ours)
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 
 from gpuclust import OPTICS
-from gpuclust._engine import sequential
+from gpuclust._space.density import Visits
 from gpuclust.density._optics_order import xi_labels
 from gpuclust.distance import pairwise_distances
 from tests.support import dense
@@ -55,10 +55,24 @@ def assert_valid(found, D, min_samples, max_eps=np.inf):
     assert (np.argsort(order)[sources[rows]] < np.argsort(order)[rows]).all()
 
 
+def assert_scikit_learns_valleys_without_outliers(found, theirs, plot, sources, min_size):
+    """Its valleys may end in a row above their left wall. ``sources`` has positions, or is None without correction."""
+    expected = []
+    for start, end in theirs.reshape(-1, 2).tolist():
+        while plot[end] > plot[start]:
+            end -= 1
+        while sources is not None and end > start and plot[end] == plot[start] and not start <= sources[end] < end:
+            end -= 1
+        if end - start + 1 >= min_size:
+            expected.append([start, end])
+    is_lone = expected and all(start <= expected[0][1] for start, _ in expected)
+    assert found.tolist() == expected or (is_lone and found[1:].tolist() == expected)
+
+
 @pytest.mark.parametrize("pruned", [False, True])
-def test_the_order_is_that_of_the_plain_walk(backend, monkeypatch, pruned):
-    monkeypatch.setattr(type(backend.engine), "ordering_pays", lambda *_: pruned)
-    monkeypatch.setattr(sequential.ordering, "STEP", 100)
+def test_the_order_is_that_of_the_plain_walk(backend, monkeypatch, set_pruning, pruned):
+    set_pruning(backend, pruned)
+    monkeypatch.setattr("gpuclust._engine.density.host.optics_order.STEP", 100)
     X = blobs(257, 2, 5)[0]
     for max_eps in (np.inf, 0.5):
         model = OPTICS(min_samples=6, max_eps=max_eps).fit(backend.asarray(X))
@@ -68,8 +82,8 @@ def test_the_order_is_that_of_the_plain_walk(backend, monkeypatch, pruned):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_every_step_is_a_shortest_one_under_ties(fast_backend, monkeypatch, seed):
-    monkeypatch.setattr(type(fast_backend.engine), "ordering_pays", lambda *_: bool(seed % 2))
+def test_every_step_is_a_shortest_one_under_ties(fast_backend, set_pruning, seed):
+    set_pruning(fast_backend, seed % 2)
     rng = np.random.default_rng(seed)
     X, min_samples = grid(200, 2, int(rng.integers(2, 25)), seed=seed), int(rng.choice([2, 3, 5, 12, 90]))
     max_eps = np.inf if seed % 3 else 8.0
@@ -86,7 +100,7 @@ def test_other_metrics_give_a_valid_order(metric):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_everything_equals_scikit_learns(seed):
+def test_everything_but_outliers_equals_scikit_learns(seed):
     rng = np.random.default_rng(seed)
     X = blobs(int(rng.integers(30, 130)), int(rng.integers(1, 5)), 4, seed=seed)[0]
     options = {
@@ -101,21 +115,29 @@ def test_everything_equals_scikit_learns(seed):
     theirs = sklearn.cluster.OPTICS(**options).fit(D)
     for ours in (OPTICS(**options).fit(D), OPTICS(**options | {"metric": "minkowski"}).fit(X)):
         assert_same(fitted(ours), fitted(theirs))
-        assert_array_equal(ours.labels_, theirs.labels_)
-        assert_array_equal(ours.cluster_hierarchy_, theirs.cluster_hierarchy_.reshape(-1, 2))
+        order, size = ours.ordering_, options["min_cluster_size"] or options["min_samples"]
+        assert_scikit_learns_valleys_without_outliers(
+            ours.cluster_hierarchy_,
+            theirs.cluster_hierarchy_,
+            ours.reachability_[order],
+            np.append(np.argsort(order), -1)[ours.predecessor_[order]] if seed % 2 else None,
+            size if size > 1 else max(2, int(size * len(X))),
+        )
+        if np.array_equal(ours.cluster_hierarchy_, theirs.cluster_hierarchy_):
+            assert_array_equal(ours.labels_, theirs.labels_)
     graph = {name: getattr(theirs, f"{name}_") for name in ("reachability", "core_distances", "ordering")}
     assert_array_equal(ours.cut(0.9), sklearn.cluster.cluster_optics_dbscan(**graph, eps=0.9))
 
 
 @pytest.mark.filterwarnings("ignore:divide by zero")
-def test_xi_equals_scikit_learns_on_any_plot():
+def test_xi_equals_scikit_learns_but_for_outliers_on_any_plot():
     rng = np.random.default_rng(0)
     for _ in range(300):
         n, patience, corrected = int(rng.integers(6, 80)), int(rng.integers(2, 5)), bool(rng.integers(2))
         plot = np.abs(np.cumsum(rng.integers(-2, 3, n))) + rng.choice([0.0, 9.0])
         plot[rng.random(n) < 0.04], xi, rows = np.inf, rng.choice([0, 0.05, 0.3]), np.arange(n)
         sources = (rng.random(n) ** 0.2 * rows).astype(np.int64) - (rows == 0)
-        visits = sequential.ordering.Visits(rows, plot, sources, rows >= 0)
+        visits = Visits(rows, plot, sources, rows >= 0)
         labels, clusters = xi_labels(visits, None, xi, patience, patience, corrected)
         expected = sklearn.cluster.cluster_optics_xi(
             reachability=plot,
@@ -125,8 +147,20 @@ def test_xi_equals_scikit_learns_on_any_plot():
             xi=xi,
             predecessor_correction=corrected,
         )
-        assert_array_equal(labels, expected[0])
-        assert_array_equal(clusters, expected[1].reshape(-1, 2))
+        assert_scikit_learns_valleys_without_outliers(
+            clusters, expected[1], plot, sources if corrected else None, patience
+        )
+        assert_array_equal(labels, sklearn.cluster._optics._extract_xi_labels(rows, clusters))
+
+
+@pytest.mark.parametrize("n_runs", [1, 2])
+@pytest.mark.parametrize("outliers", [[1e6], [-1e6], [1e6, -1e6], [1e6, 3e6], [1e3, 1e6, 1e9]], ids=str)
+def test_outliers_are_noise_in_any_order(n_runs, outliers):
+    X = on_a_line([*range(6), *range(100, 106 * n_runs - 106), *outliers])
+    is_outlier = np.arange(len(X)) >= 6 * n_runs
+    for seed in range(12):
+        order = np.random.default_rng(seed).permutation(len(X)) if seed else np.arange(len(X))
+        assert_array_equal(OPTICS().fit_predict(X[order]) < 0, is_outlier[order])
 
 
 @pytest.mark.parametrize("case", reference_cases("optics"))
@@ -180,12 +214,13 @@ def test_weights_stand_for_repeated_rows(seed, sparse):
     order, cores, reach, sources = walk(dense.distances(X[rows]), 6, options["max_eps"])
     assert_array_equal(model.ordering_, np.r_[rows[order[np.isin(order, firsts)]], np.flatnonzero(~kept)])
     assert_same([v[kept] for v in fitted(model)[1:]], [cores[firsts], reach[firsts], np.r_[rows, -1][sources[firsts]]])
-    visits = sequential.ordering.Visits(order, reach[order], sources[order], order >= 0)
+    visits = Visits(order, reach[order], sources[order], order >= 0)
     labels = xi_labels(visits, None, 0.05, 6, options["min_cluster_size"] or 6, True)[0][firsts]
     assert_array_equal(by_first_row(np.r_[-1, model.labels_[kept]]), by_first_row(np.r_[-1, labels]))
-    nearest = dense.distances(X, X[kept]).argmin(axis=1)
-    assert_array_equal(model.labels_, model.labels_[kept][nearest])
-    assert_array_equal(model.cut(0.8), model.cut(0.8)[kept][nearest])
+    assert_array_equal(model.labels_[~kept], model.predict(data[np.flatnonzero(~kept)]))
+    reach = np.maximum(dense.distances(X[~kept], X[kept]), cores[firsts])
+    labels = model.cut(0.8)
+    assert_array_equal(labels[~kept], np.where(reach.min(axis=1) <= 0.8, labels[kept][reach.argmin(axis=1)], -1))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.EfficiencyWarning")  # from the peer, in its older versions
@@ -194,7 +229,6 @@ def test_a_sparse_graph_is_followed_as_stored():
     graph = kneighbors_graph(X, 12, mode="distance")
     ours, theirs = (kind(metric="precomputed").fit(graph) for kind in (OPTICS, sklearn.cluster.OPTICS))
     assert_same(fitted(ours), fitted(theirs))
-    assert_array_equal(ours.labels_, theirs.labels_)
     near = radius_neighbors_graph(X, 0.7, mode="distance")  # some rows have too few neighbours
     assert_same(fitted(OPTICS(metric="precomputed").fit(near)), fitted(OPTICS(max_eps=0.7).fit(X)))
     new = scipy.sparse.csr_array(([2.0, 0.0], [3, 8], [0, 2, 2]), (2, 120))

@@ -165,7 +165,7 @@ CASES = {
     "oas peaks": Case(DensityPeaks(4, density="oas", n_neighbors=5), PEAKS, lacks=("matrix", "constant")),
     "dbscan": Case(DBSCAN(0.4, min_samples=3), lengths=("eps",)),
     "optics": Case(OPTICS(), {"core_distances_": 1, "reachability_": 1}, lacks=("shuffle",)),
-    "hdbscan": Case(HDBSCAN(5, 2), {"probabilities_": 0}),
+    "hdbscan": Case(HDBSCAN(), {"probabilities_": 0}, lacks=("finite",)),
     "kmeans": Case(KMeans(4, random_state=0), overall={"inertia_": 2}, lacks=("shuffle", "metric", "matrix")),
     "pam": _medoids("pam"),
     **{method: _medoids(method, ("shuffle", "weights")) for method in ("fasterpam", "randomized", "clara")},

@@ -1,10 +1,11 @@
-"""The reducer that finds connected components."""
+"""The reducers of DBSCAN and DBCV."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from gpuclust._engine.device.structs import Int32s, Real
+from gpuclust._engine.device.structs import Doubles, Flag, Int32s, Real, Reals
+from gpuclust._engine.sweep.merge_rules import OwnRows
 from gpuclust._engine.sweep.traits import GpuTile, GpuTiles, compares_only, reducer
 
 
@@ -26,3 +27,23 @@ class Components(NamedTuple):
     keys: Int32s
     root_ranges: Int32s
     radius: Real
+
+
+@reducer(
+    header="density/inverse_powers.cuh",
+    cpu_module="gpuclust._engine.density.cpu.inverse_powers",
+    subject="core distances",
+)
+class InversePowers(NamedTuple):
+    """For each row, the smallest raw distance above 0, and the sum of ``weight * (smallest / raw) ** power``.
+
+    No term is above its weight, so no power overflows. With ``root``, the root of the ratio is raised to the power. A
+    raw distance of 0, or a ratio of at most ``floor``, adds nothing. A row without any term keeps the largest number.
+    """
+
+    weights: Reals
+    smallest: Annotated[Reals, OwnRows()]
+    sums: Annotated[Doubles, OwnRows()]
+    floor: Real
+    power: int
+    root: Flag

@@ -67,7 +67,8 @@ def find_roots(parents: Any, begin: int, end: int, roots: Any) -> None:
         if root >= 0:
             root = _root_of(parents, root)
             _write(parents, item, root)
-        roots[2 * item], roots[2 * item + 1] = NO_KEY if root < 0 else root, root
+        roots[2 * item] = NO_KEY if root < 0 else root
+        roots[2 * item + 1] = root
 
 
 @inline
@@ -77,12 +78,13 @@ def _join(self: Components, scratch: Scratch, lanes: Any, root: int) -> None:
     while bits(lanes & (mine != root)):
         member = scratch.keys[lowest_bit(bits(lanes & (mine != root)))]
         merged = _unite(self.parents, self.keys, member, root)
-        mine, root = select((mine == member) | (mine == root), merged, mine), merged
+        mine = select((mine == member) | (mine == root), merged, mine)
+        root = merged
         store(scratch.keys, 0, mine)
 
 
 @prepare.of(Components)
-def _(self: Components, task: Task, scratch: Scratch) -> None:
+def prepare_components(self: Components, task: Task, scratch: Scratch) -> None:
     """``scratch.keys`` holds for each row a member of its set that was the root when last seen, or -1."""
     for lane in range(LANES):
         above = _read(self.parents, task.first_row + lane) if task.first_row + lane < task.end_row else -1
@@ -90,14 +92,15 @@ def _(self: Components, task: Task, scratch: Scratch) -> None:
 
 
 @wants.of(Components)
-def _(self: Components, scratch: Scratch, row: int, node: int, near: Any) -> Any:
-    low, high, mine = self.root_ranges[4 * node], self.root_ranges[4 * node + 3], load(scratch.keys, 0)
+def wants_components(self: Components, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    low, high = self.root_ranges[4 * node], self.root_ranges[4 * node + 3]  # A box without members has low > high.
+    mine = load(scratch.keys, 0)
     wanted = (near <= (self.radius if low <= high else -1.0)) & (mine >= 0)
     return wanted & (mine != _root_of(self.parents, low)) if low == high and bits(wanted) else wanted
 
 
 @take.of(Components)
-def _(self: Components, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+def take_components(self: Components, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
     members = load(scratch.keys, 0) >= 0
     for j in range(begin, end):
         above = _read(self.parents, j)
@@ -107,5 +110,5 @@ def _(self: Components, plan: Any, task: Task, scratch: Scratch, row: int, begin
 
 
 @doubts.of(Components)
-def _(self: Components, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+def doubts_components(self: Components, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
     return (low <= self.radius) & (high > self.radius)

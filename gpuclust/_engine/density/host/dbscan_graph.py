@@ -1,73 +1,84 @@
-"""DBSCAN's search on the compressed rows of a stored graph. An edge counts if its length is at most the radius."""
+"""DBSCAN's three steps on a stored graph. An edge counts if its length is at most the radius, and only as directed."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.device.cpu.jit import kernel
+from gpuclust._engine.density.graph import Graph
+from gpuclust._engine.device.cpu.jit import kernel, marshal
+from gpuclust._engine.device.structs import Doubles, Int32s, Int64s, Reals
 
 
-def expand_clusters(
-    indptr: np.ndarray, indices: np.ndarray, lengths: np.ndarray, radius: float, least: float, weights: Any
-) -> tuple[np.ndarray, np.ndarray]:
-    """The labels and the indices of the core rows. A row counts itself, whatever the diagonal holds."""
-    n = len(indptr) - 1
-    weights = np.ones(n) if weights is None else np.ascontiguousarray(weights)
-    labels, (is_core, stack) = np.full(n, -1, np.int64), np.empty((2, n), np.int32)
-    _expand(indptr, indices, lengths, n, radius, least, weights, is_core, stack, labels)
-    return labels, np.flatnonzero(is_core)
+class _ShortEdges(NamedTuple):
+    indptr: Int64s
+    indices: Int32s
+    distances: Reals
+    n_rows: int
+    radius: float
+
+
+def _short_edges(graph: Graph, radius: float) -> _ShortEdges:
+    edges = _ShortEdges(graph.indptr, graph.indices, graph.distances, graph.n_rows, radius)
+    return marshal(edges, graph.distances.dtype)
+
+
+def weight_within(graph: Graph, radius: float, weights: np.ndarray) -> np.ndarray:
+    """Returns the total weight of each row's neighbours. A row counts itself, whatever the diagonal holds."""
+    weights = np.ascontiguousarray(weights)
+    totals = weights.copy()
+    _add_neighbors(_short_edges(graph, radius), weights, totals)
+    return totals
 
 
 @kernel
-def _expand(
-    indptr: Any,
-    indices: Any,
-    lengths: Any,
-    n: int,
-    radius: float,
-    least: float,
-    weights: Any,
-    is_core: Any,
-    stack: Any,
-    labels: Any,
-) -> None:
-    for row in range(n):
-        total = weights[row]
-        for edge in range(indptr[row], indptr[row + 1]):
-            if lengths[edge] <= radius and indices[edge] != row:
-                total += weights[indices[edge]]
-        is_core[row] = total >= least
-    cluster = 0
-    for seed in range(n):
-        if labels[seed] >= 0 or not is_core[seed]:
+def _add_neighbors(edges: _ShortEdges, weights: Doubles, totals: Doubles) -> None:
+    for row in range(edges.n_rows):
+        for edge in range(edges.indptr[row], edges.indptr[row + 1]):
+            if edges.distances[edge] <= edges.radius and edges.indices[edge] != row:
+                totals[row] += weights[edges.indices[edge]]
+
+
+def lowest_seeds(graph: Graph, radius: float, members: np.ndarray) -> np.ndarray:
+    """Returns for each of the ``members``, a mask, the lowest one from which a path among them leads to it; else -1."""
+    seeds = np.where(members, graph.n_rows, -1)
+    _search_from_each_seed(_short_edges(graph, radius), seeds, np.empty(graph.n_rows, np.int32))
+    return seeds
+
+
+@kernel
+def _search_from_each_seed(edges: _ShortEdges, seeds: Int64s, stack: Int32s) -> None:
+    unseen = edges.n_rows
+    for seed in range(edges.n_rows):
+        if seeds[seed] != unseen:
             continue
-        labels[seed], stack[0], height = cluster, seed, 1
+        seeds[seed] = stack[0] = seed
+        height = 1
         while height:
             height -= 1
             row = stack[height]
-            for edge in range(indptr[row], indptr[row + 1]):
-                other = indices[edge]
-                if lengths[edge] <= radius and labels[other] < 0:
-                    labels[other], stack[height] = cluster, other
-                    height += is_core[other]
-        cluster += 1
+            for edge in range(edges.indptr[row], edges.indptr[row + 1]):
+                other = edges.indices[edge]
+                if edges.distances[edge] <= edges.radius and seeds[other] == unseen:
+                    seeds[other] = seed
+                    stack[height] = other
+                    height += 1
 
 
-def nearest_labels(
-    indptr: np.ndarray, indices: np.ndarray, lengths: np.ndarray, radius: float, labels: np.ndarray
-) -> np.ndarray:
-    """Per row, the label of the nearest column that has one, or -1; ties go to the first edge."""
-    found = np.full(len(indptr) - 1, -1, np.int64)
-    _nearest_labels(indptr, indices, lengths, len(found), radius, labels, found)
+def label_borders(graph: Graph, radius: float, labels: np.ndarray) -> np.ndarray:
+    """Replaces each label of -1 by the lowest other one of a row that has an edge to it, if there is any."""
+    found = labels.copy()
+    _offer_labels(_short_edges(graph, radius), labels, found)
     return found
 
 
 @kernel
-def _nearest_labels(indptr: Any, indices: Any, lengths: Any, n: int, radius: float, labels: Any, found: Any) -> None:
-    for row in range(n):
-        best = radius
-        for edge in range(indptr[row + 1] - 1, indptr[row] - 1, -1):
-            if lengths[edge] <= best and labels[indices[edge]] >= 0:
-                best, found[row] = lengths[edge], labels[indices[edge]]
+def _offer_labels(edges: _ShortEdges, labels: Int64s, found: Int64s) -> None:
+    for row in range(edges.n_rows):
+        if labels[row] < 0:
+            continue
+        for edge in range(edges.indptr[row], edges.indptr[row + 1]):
+            other = edges.indices[edge]
+            if edges.distances[edge] <= edges.radius and labels[other] < 0 and not 0 <= found[other] < labels[row]:
+                found[other] = labels[row]

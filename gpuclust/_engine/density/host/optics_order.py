@@ -1,174 +1,227 @@
-"""The OPTICS order over a sparse graph: always visit the row of least reachability, and of those the lowest."""
+"""The OPTICS order over a sparse graph: always visit the row of least reachability, and of those the lowest.
+
+The loops know a row by its *place* in an order that keeps neighbours close in memory. Ties and the results go by the
+row's own *number*.
+"""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import sys
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.device.cpu.jit import inline, kernel
+from gpuclust._engine.density.results import Visits
+from gpuclust._engine.device.cpu.jit import inline, kernel, marshal
+from gpuclust._engine.device.structs import Array, Doubles, Int32s, Int64s, Reals
 
-UNSEEN, DONE = -1, -2
-"""In place of a position in the heap."""
-PLACE = 2**32 - 1
-"""The heap holds a row's own number, which breaks ties, above its place."""
-VISITED, COPIES = 2, 1
 STEP = 2**24
-"""Edges in one compiled call, which Ctrl-C has to wait for."""
+"""A compiled call follows about this many edges, and Ctrl-C has to wait for it. The value is a guess."""
+
+# A row's state is four adjacent int32 values, so that following an edge costs one cache miss.
+SLOT, PREDECESSOR, PROGRESS, NUMBER = range(4)
+N_FIELDS = 4
+UNSEEN, DONE = -1, -2  # These stand in the SLOT of a row that is not in the heap.
+SINGLE, HAS_COPIES, VISITED = range(3)  # These are the values of PROGRESS.
+
+PLACE_BITS = 32
+"""An entry of the heap holds the row's number, which breaks ties, above this many bits for its place."""
 
 
-class Visits(NamedTuple):
-    """In the order of visits. A row that stands for several is visited twice: as its first copy, and as the others."""
+class Edges(NamedTuple):
+    """Compressed rows: the edges of the row at place p are ``bounds[p]`` to ``bounds[p + 1]``."""
 
-    rows: np.ndarray
-    reachability: np.ndarray  # float64
-    predecessors: np.ndarray  # rows, or -1
-    first: np.ndarray  # whether this is the row's first visit
+    bounds: Int64s
+    targets: Int32s
+    lengths: Reals
+    period: int = 0  # If it is not 0, every row has an edge to each of the same so many targets.
 
 
-def both_ways(cores: np.ndarray, starts: np.ndarray, ends: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Compressed rows of these edges and their reverses, where the edges within a row's core distance are all given."""
+class _Walk(NamedTuple):
+    """The state of the walk, which lasts from one compiled call to the next."""
+
+    states: Int32s  # [place][N_FIELDS]
+    places: Int32s  # The place of each row's number.
+    keys: Doubles  # The reachability in each slot of the heap.
+    entries: Int64s  # The row in each slot of the heap.
+    counters: Int64s  # The visits made, the size of the heap, and the lowest number that may be unvisited.
+
+
+def both_ways(cores: np.ndarray, starts: np.ndarray, ends: np.ndarray, lengths: np.ndarray) -> Edges:
+    """Returns these edges and their reverses. Every edge within its start's core distance must be among the given."""
     turned = np.flatnonzero(lengths >= cores.take(ends))
-    count = len(starts) + len(turned)
     parts = [(starts, ends, lengths), (ends.take(turned), starts.take(turned), lengths.take(turned))]
-    bounds = np.zeros(len(cores) + 1, np.int64)
+    counts = np.zeros(len(cores) + 1, np.int64)
+    for part_starts, _, _ in parts:
+        _count_edges(part_starts, len(part_starts), counts)
+    n_edges = len(starts) + len(turned)
+    edges = Edges(np.cumsum(counts), np.empty(n_edges, np.int32), np.empty(n_edges))
     for part in parts:
-        _count(part[0], len(part[0]), bounds)
-    bounds, targets, sorted_lengths = np.cumsum(bounds), np.empty(count, np.int32), np.empty(count)
-    for part in parts:
-        _place(*part, len(part[0]), bounds, targets, sorted_lengths)
-    return bounds, targets, sorted_lengths
+        _place_edges(*part, len(part[0]), marshal(edges, edges.lengths.dtype))
+    return edges
 
 
 @kernel
-def _count(starts: Any, count: int, bounds: Any) -> None:
-    for edge in range(count):
-        bounds[starts[edge]] += 1
+def _count_edges(starts: Array, n_edges: int, counts: Int64s) -> None:
+    for edge in range(n_edges):
+        counts[starts[edge]] += 1
 
 
 @kernel
-def _place(starts: Any, ends: Any, lengths: Any, count: int, bounds: Any, targets: Any, sorted_lengths: Any) -> None:
-    """Fills each row from its end, which leaves ``bounds`` at its start."""
-    for edge in range(count):
-        at = bounds[starts[edge]] - 1
-        bounds[starts[edge]], targets[at], sorted_lengths[at] = at, ends[edge], lengths[edge]
+def _place_edges(starts: Array, ends: Array, lengths: Array, n_edges: int, edges: Edges) -> None:
+    """Fills each row from its end, which leaves its bound at its start."""
+    for edge in range(n_edges):
+        slot = edges.bounds[starts[edge]] - 1
+        edges.bounds[starts[edge]] = slot
+        edges.targets[slot] = ends[edge]
+        edges.lengths[slot] = lengths[edge]
 
 
 def visit_all(
-    bounds: np.ndarray,
-    targets: np.ndarray,
-    lengths: np.ndarray,
-    cores: np.ndarray,
-    max_eps: float,
-    several: np.ndarray,
-    order: np.ndarray,
-    places: np.ndarray,
-    period: int = 0,
-) -> Visits:
-    """The edges are compressed rows: int64, int32, float64. ``several`` says which rows have copies.
+    edges: Edges, cores: np.ndarray, max_eps: float, weights: np.ndarray | None, order: np.ndarray
+) -> tuple[np.ndarray, Visits]:
+    """Returns the float64 core distances by number, which are inf beyond ``max_eps``, and the visits.
 
-    The arguments number rows by their place in the int32 ``order``; ties and the result go by their own numbers.
-    With a ``period``, all rows share that many targets.
+    The int32 ``order`` has the number of the row at each place. Edges and cores go by place, and weights by number.
     """
     n = len(cores)
-    count = n + int(np.count_nonzero(several))
-    state = np.zeros((n, 4), np.int32)
-    state[:, :2], state[:, 2], state[:, 3] = (UNSEEN, -1), several, order
-    heap, clock = (np.empty(n), np.empty(n, np.int64)), np.zeros(3, np.int64)
-    found = Visits(*(np.empty(count, kind) for kind in ("i8", "f8", "i8", "i4")))
-    while clock[0] < count:
-        _visit(bounds, targets, period, lengths, cores, max_eps, places, state, *heap, clock, count, STEP, *found)
-    return found._replace(first=found.first > 0)
+    cores = cores.astype(np.float64)
+    cores[cores > max_eps] = np.inf
+    places = np.empty_like(order)
+    places[order] = np.arange(n)
+    states = np.empty((n, N_FIELDS), np.int32)
+    states[:, SLOT] = UNSEEN
+    states[:, PREDECESSOR] = -1
+    states[:, PROGRESS] = SINGLE if weights is None else np.where(weights.take(order) > 1, HAS_COPIES, SINGLE)
+    states[:, NUMBER] = order
+    walk = _Walk(states, places, np.empty(n), np.empty(n, np.int64), np.zeros(3, np.int64))
 
-
-def visit_matrix(lengths: np.ndarray, cores: np.ndarray, several: np.ndarray) -> Visits:
-    """The same over every edge, for directed lengths, where no sparse graph will do. Entry (i, j) leads from i to j."""
-    n = len(cores)
-    rows = np.arange(n, dtype=np.int32)
-    return visit_all(np.arange(n + 1) * n, rows, lengths, cores, np.inf, several, rows, rows, n)
+    n_visits = n + int(np.count_nonzero(states[:, PROGRESS] == HAS_COPIES))
+    visits = Visits(*(np.empty(n_visits, dtype) for dtype in (np.int64, np.float64, np.int64, np.int32)))
+    structs = [marshal(struct, edges.lengths.dtype) for struct in (edges, walk, visits)]
+    longest_step = min(max_eps, sys.float_info.max)  # An infinite edge reaches nothing.
+    while walk.counters[0] < n_visits:
+        _visit_some(*structs, cores, longest_step, n_visits, STEP)
+    return cores.take(places), visits._replace(first=visits.first > 0)
 
 
 @inline
-def _rise(keys: Any, held: Any, state: Any, at: int, key: float, row: int) -> None:
-    entry = state[4 * row + 3] * 2**32 + row
-    while at > 0:
-        above = (at - 1) >> 1
-        if keys[above] < key or (keys[above] == key and held[above] < entry):
+def _field(place: int, field: int) -> int:
+    return N_FIELDS * place + field
+
+
+@inline
+def _place_of(entry: int) -> int:
+    return entry & ((1 << PLACE_BITS) - 1)
+
+
+@inline
+def _put(walk: _Walk, slot: int, key: float, entry: int) -> None:
+    walk.keys[slot] = key
+    walk.entries[slot] = entry
+    walk.states[_field(_place_of(entry), SLOT)] = slot
+
+
+@inline
+def _precedes(key: float, entry: int, other_key: float, other_entry: int) -> bool:
+    return (key < other_key) | ((key == other_key) & (entry < other_entry))
+
+
+@inline
+def _rise(walk: _Walk, slot: int, key: float, place: int) -> None:
+    """Puts a row in the heap with this key, at the slot or above it."""
+    entry = (np.int64(walk.states[_field(place, NUMBER)]) << PLACE_BITS) + place
+    while slot > 0:
+        above = (slot - 1) >> 1
+        if _precedes(walk.keys[above], walk.entries[above], key, entry):
             break
-        keys[at], held[at], state[4 * (held[above] & PLACE)] = keys[above], held[above], at
-        at = above
-    keys[at], held[at], state[4 * row] = key, entry, at
+        _put(walk, slot, walk.keys[above], walk.entries[above])
+        slot = above
+    _put(walk, slot, key, entry)
 
 
 @inline
-def _drop_top(keys: Any, held: Any, state: Any, size: int) -> None:
+def _drop_top(walk: _Walk, size: int) -> None:
     """The gap sinks to the bottom, and the entry at ``size``, which is the last, rises from there."""
-    at = 0
-    while 2 * at + 2 < size:
-        left = 2 * at + 1
-        below = left + (
-            (keys[left + 1] < keys[left]) | ((keys[left + 1] == keys[left]) & (held[left + 1] < held[left]))
-        )
-        keys[at], held[at], state[4 * (held[below] & PLACE)] = keys[below], held[below], at
-        at = below
-    if 2 * at + 1 < size:
-        keys[at], held[at], state[4 * (held[size - 1] & PLACE)] = keys[size - 1], held[size - 1], at
-        at = size - 1
+    keys, entries = walk.keys, walk.entries
+    gap = 0
+    while 2 * gap + 2 < size:
+        left = 2 * gap + 1
+        below = left + _precedes(keys[left + 1], entries[left + 1], keys[left], entries[left])
+        _put(walk, gap, keys[below], entries[below])
+        gap = below
+    if 2 * gap + 1 < size:
+        _put(walk, gap, keys[size - 1], entries[size - 1])
+        gap = size - 1
     if size:
-        _rise(keys, held, state, at, keys[size], held[size] & PLACE)
+        _rise(walk, gap, keys[size], _place_of(entries[size]))
+
+
+@inline
+def _offer_steps(edges: Edges, walk: _Walk, place: int, core: float, max_eps: float, size: int) -> int:
+    """Lowers the reachability of the row's unvisited neighbours, and returns the new size of the heap."""
+    for edge in range(edges.bounds[place], edges.bounds[place + 1]):
+        other = edges.targets[edge - place * edges.period]
+        step = max(edges.lengths[edge], core)
+        slot = int(walk.states[_field(other, SLOT)])
+        if slot == DONE or step > max_eps or (slot >= 0 and walk.keys[slot] <= step):
+            continue
+        if slot == UNSEEN:
+            slot = size
+            size += 1
+        walk.states[_field(other, PREDECESSOR)] = walk.states[_field(place, NUMBER)]
+        _rise(walk, slot, step, other)
+    return size
+
+
+@inline
+def _queue_copies(walk: _Walk, place: int, core: float, reach: float, size: int) -> int:
+    """A row's other copies are reached as it was, or from it at its core distance. Returns the size of the heap."""
+    walk.states[_field(place, SLOT)] = UNSEEN
+    if core < reach:
+        walk.states[_field(place, PREDECESSOR)] = walk.states[_field(place, NUMBER)]
+    if min(core, reach) == np.inf:
+        return size
+    _rise(walk, size, min(core, reach), place)
+    return size + 1
 
 
 @kernel
-def _visit(
-    bounds: Any,
-    targets: Any,
-    period: int,
-    lengths: Any,
-    cores: Any,
-    max_eps: float,
-    places: Any,
-    state: Any,
-    keys: Any,
-    held: Any,
-    clock: Any,
-    count: int,
-    max_work: int,
-    rows: Any,
-    reachability: Any,
-    predecessors: Any,
-    first: Any,
+def _visit_some(
+    edges: Edges, walk: _Walk, visits: Visits, cores: Doubles, max_eps: float, n_visits: int, max_work: int
 ) -> None:
-    """``state[row]``: its place in the heap, its predecessor, 0 or COPIES (to come) or VISITED, its own number."""
-    turn, size, lowest, work = clock[0], clock[1], clock[2], 0
-    while turn < count and work < max_work:
+    states = walk.states
+    turn, size, lowest = walk.counters[0], walk.counters[1], walk.counters[2]
+    work = 0
+    while turn < n_visits and work < max_work:
         if size:
-            row, reach = held[0] & PLACE, keys[0]
+            place = _place_of(walk.entries[0])
+            reach = walk.keys[0]
             size -= 1
-            _drop_top(keys, held, state, size)
+            _drop_top(walk, size)
         else:
-            while state[4 * places[lowest]] == DONE:
+            while states[_field(walk.places[lowest], SLOT)] == DONE:
                 lowest += 1
-            row, reach = int(places[lowest]), np.inf
-        flags, number = state[4 * row + 2], state[4 * row + 3]
-        rows[turn], reachability[turn], predecessors[turn] = number, reach, state[4 * row + 1]
-        fresh, core = flags != VISITED, cores[row]
-        first[turn], state[4 * row], state[4 * row + 2] = fresh, DONE, VISITED
-        turn, work = turn + 1, work + 8 + bounds[row + 1] - bounds[row]
-        if flags == COPIES:
-            state[4 * row] = UNSEEN
-            if core < reach:
-                state[4 * row + 1] = number
-            if min(core, reach) < np.inf:
-                _rise(keys, held, state, size, min(core, reach), row)
-                size += 1
-        if fresh and core < np.inf:
-            for edge in range(bounds[row], bounds[row + 1]):
-                other, step = targets[edge - row * period], max(lengths[edge], core)
-                at = int(state[4 * other])
-                if at == DONE or step > max_eps or (at >= 0 and keys[at] <= step):
-                    continue
-                if at == UNSEEN:
-                    at, size = size, size + 1
-                state[4 * other + 1] = number
-                _rise(keys, held, state, at, step, other)
-    clock[0], clock[1], clock[2] = turn, size, lowest
+            place = int(walk.places[lowest])
+            reach = np.inf
+        progress = states[_field(place, PROGRESS)]
+        visits.rows[turn] = states[_field(place, NUMBER)]
+        visits.reachability[turn] = reach
+        visits.predecessors[turn] = states[_field(place, PREDECESSOR)]
+        visits.first[turn] = progress != VISITED
+        states[_field(place, SLOT)] = DONE
+        states[_field(place, PROGRESS)] = VISITED
+        if progress == HAS_COPIES:
+            size = _queue_copies(walk, place, cores[place], reach, size)
+        if progress != VISITED and cores[place] < np.inf:
+            size = _offer_steps(edges, walk, place, cores[place], max_eps, size)
+        turn += 1
+        work += 8 + edges.bounds[place + 1] - edges.bounds[place]
+    walk.counters[0], walk.counters[1], walk.counters[2] = turn, size, lowest
+
+
+def visit_matrix(lengths: np.ndarray, cores: np.ndarray, several: np.ndarray) -> Visits:
+    """The methods for uncertain objects still call this."""
+    rows = np.arange(len(cores), dtype=np.int32)
+    edges = Edges(np.arange(len(cores) + 1) * len(cores), rows, lengths, len(cores))
+    return visit_all(edges, cores, np.inf, 1 + several, rows)[1]

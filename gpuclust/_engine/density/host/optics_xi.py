@@ -1,127 +1,162 @@
 """The xi method: a cluster runs from a steep fall of the reachability plot to a steep rise of a matching height.
 
 It follows Ankerst et al. (1999), section 4.3, with the conventions of scikit-learn, and the correction by predecessors
-of Schubert and Gertz (2018).
+of Schubert and Gertz (2018). It departs from both in one point. They end a cluster with the first row that lies above
+its left wall, however far above, which puts an outlier into it. Here every row lies below both walls.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.device.cpu.jit import inline, kernel
+from gpuclust._engine.device.cpu.jit import inline, kernel, marshal
+from gpuclust._engine.device.structs import Doubles, Int64s
+
+
+class _Plot(NamedTuple):
+    heights: Doubles  # The reachabilities in the order of visits, and then inf.
+    sources: Int64s  # The position of each entry's predecessor or -1, if the plot is corrected.
+    totals: Int64s  # The running count of rows, from 0.
+    length: int
+    is_corrected: bool
+    ratio: float  # A step is steep if its lower end is at most this share of its higher one.
+    patience: int
+    min_size: int
+
+
+class _OpenFalls(NamedTuple):
+    """A stack of the steep falls that a later rise may still close."""
+
+    starts: Int64s
+    ends: Int64s
+    peaks: Doubles  # The highest entry since each fall.
 
 
 def valleys(
-    plot: np.ndarray, sources: np.ndarray | None, totals: np.ndarray, xi: float, patience: int, min_size: int
+    heights: np.ndarray, sources: np.ndarray | None, totals: np.ndarray, xi: float, patience: int, min_size: int
 ) -> np.ndarray:
-    """The first and last position of each cluster, by rising end, with inner clusters before outer ones.
+    """Returns the first and last position of each cluster, by rising end, with inner clusters before outer ones.
 
     ``sources`` has the position of each entry's predecessor, or -1. ``totals`` is the int64 running count of rows from
     0. A steep area ends after more than ``patience`` rows in succession that are not steep.
     """
-    n, plot = len(plot), np.append(plot, np.inf)
-    falls, peaks, found = np.empty((n, 2), np.int64), np.empty(n), np.empty((n, 2), np.int64)
-    correction = (np.empty(0, np.int64), False) if sources is None else (sources, True)
-    settings = plot, n, *correction, totals, 1.0 - xi, patience, min_size, falls, peaks
-    count = _scan(*settings, found, n)
+    n = len(heights)
+    plot = _Plot(np.append(heights, np.inf), sources, totals, n, sources is not None, 1.0 - xi, patience, min_size)
+    falls = _OpenFalls(np.empty(n, np.int64), np.empty(n, np.int64), np.empty(n))
+    structs = [marshal(struct, np.dtype(np.float64)) for struct in (plot, falls)]
+    found = np.empty((n, 2), np.int64)
+    count = _scan(*structs, found, n)
     if count > n:
         found = np.empty((count, 2), np.int64)
-        _scan(*settings, found, count)
+        _scan(*structs, found, count)
     return found[:count].copy()
 
 
 @inline
-def _is_steep(plot: Any, at: int, kept: float, falling: bool) -> bool:
-    ratio = plot[at] / plot[at + 1]
-    return ratio >= 1 / kept if falling else ratio <= kept
+def _is_steep(plot: _Plot, at: int, falling: bool) -> bool:
+    ratio = plot.heights[at] / plot.heights[at + 1]
+    return ratio >= 1 / plot.ratio if falling else ratio <= plot.ratio
 
 
 @inline
-def _end_of_area(plot: Any, totals: Any, n: int, start: int, kept: float, patience: int, falling: bool) -> int:
+def _end_of_area(plot: _Plot, start: int, falling: bool) -> int:
     end = start
-    for at in range(start + 1, n):
-        ratio = plot[at] / plot[at + 1]
-        if _is_steep(plot, at, kept, falling):
+    for at in range(start + 1, plot.length):
+        ratio = plot.heights[at] / plot.heights[at + 1]
+        turns_back = ratio < 1 if falling else ratio > 1
+        if _is_steep(plot, at, falling):
             end = at
-        elif totals[at + 1] - totals[end + 1] > patience or (ratio < 1 if falling else ratio > 1):
+        elif turns_back or plot.totals[at + 1] - plot.totals[end + 1] > plot.patience:
             break
     return end
 
 
 @inline
-def _levelled(plot: Any, start: int, last_start: int, first_end: int, end: int, kept: float) -> tuple[int, int]:
-    """Where one side is much the higher, it is cut back to the level of the other."""
-    left, right = plot[start], plot[end + 1]
-    if left * kept >= right:
-        while start < last_start and plot[start + 1] > right:
+def _close_low_falls(plot: _Plot, falls: _OpenFalls, n_open: int, peak: float) -> int:
+    """Keeps the falls that began well above the peak, and returns their number."""
+    n_kept = 0
+    if peak < np.inf:
+        for fall in range(n_open):
+            if peak <= plot.heights[falls.starts[fall]] * plot.ratio:
+                falls.starts[n_kept] = falls.starts[fall]
+                falls.ends[n_kept] = falls.ends[fall]
+                falls.peaks[n_kept] = max(falls.peaks[fall], peak)
+                n_kept += 1
+    return n_kept
+
+
+@inline
+def _levelled(plot: _Plot, fall_start: int, fall_end: int, rise_start: int, rise_end: int) -> tuple[int, int]:
+    """Returns the ends of a valley. Where one wall is much the higher, it is cut back to the level of the other."""
+    start, end = fall_start, rise_end
+    left, right = plot.heights[start], plot.heights[end + 1]
+    if left * plot.ratio >= right:
+        while start < fall_end and plot.heights[start + 1] > right:
             start += 1
-    elif right * kept >= left:
-        while end > first_end and plot[end - 1] > left:
+    elif right * plot.ratio >= left:
+        while end > rise_start and plot.heights[end] > left:
             end -= 1
     return start, end
 
 
+@inline
+def _corrected_end(plot: _Plot, start: int, end: int, rise_start: int) -> int:
+    """Drops the last rows of a valley for as long as they were reached from outside it."""
+    while end >= rise_start and plot.heights[start] <= plot.heights[end] and not start <= plot.sources[end] < end:
+        end -= 1
+    return end
+
+
 @kernel
-def _scan(
-    plot: Any,
-    n: int,
-    sources: Any,
-    corrected: bool,
-    totals: Any,
-    kept: float,
-    patience: int,
-    min_size: int,
-    falls: Any,
-    peaks: Any,
-    found: Any,
-    room: int,
-) -> int:
-    """``falls`` stacks the steep falls that are still open, and ``peaks`` has the highest entry since each."""
+def _scan(plot: _Plot, falls: _OpenFalls, found: Int64s, room: int) -> int:
+    """Writes up to ``room`` clusters into ``found``, and returns how many there are."""
     count = n_open = at = 0
     peak = 0.0
-    while at < n:
-        peak, falling = max(peak, plot[at]), _is_steep(plot, at, kept, True)
-        if not (falling or _is_steep(plot, at, kept, False)):
+    while at < plot.length:
+        peak = max(peak, plot.heights[at])
+        falling = _is_steep(plot, at, True)
+        if not (falling or _is_steep(plot, at, False)):
             at += 1
             continue
-        was_open, n_open = n_open, 0
-        for fall in range(was_open if peak < np.inf else 0):
-            if peak <= plot[falls[2 * fall]] * kept:
-                falls[2 * n_open], falls[2 * n_open + 1] = falls[2 * fall], falls[2 * fall + 1]
-                peaks[n_open], n_open = max(peaks[fall], peak), n_open + 1
-        last = _end_of_area(plot, totals, n, at, kept, patience, falling)
+        n_open = _close_low_falls(plot, falls, n_open, peak)
+        last = _end_of_area(plot, at, falling)
         if falling:
-            falls[2 * n_open], falls[2 * n_open + 1], peaks[n_open] = at, last, 0.0
+            falls.starts[n_open] = at
+            falls.ends[n_open] = last
+            falls.peaks[n_open] = 0.0
             n_open += 1
-        for fall in range(-1 if falling else n_open - 1, -1, -1):
-            if plot[last + 1] * kept < peaks[fall]:
-                continue
-            start, end = _levelled(plot, falls[2 * fall], falls[2 * fall + 1], at, last, kept)
-            while corrected and end >= at and plot[start] <= plot[end] and not start <= sources[end] < end:
-                end -= 1
-            if end >= at and totals[end + 1] - totals[start] >= min_size:
-                if count < room:
-                    found[2 * count], found[2 * count + 1] = start, end
-                count += 1
-        at, peak = last + 1, 0.0
+        else:
+            for fall in range(n_open - 1, -1, -1):
+                if plot.heights[last + 1] * plot.ratio < falls.peaks[fall]:
+                    continue
+                start, end = _levelled(plot, falls.starts[fall], falls.ends[fall], at, last)
+                if plot.is_corrected:
+                    end = _corrected_end(plot, start, end, at)
+                if end >= at and plot.totals[end + 1] - plot.totals[start] >= plot.min_size:
+                    if count < room:
+                        found[2 * count], found[2 * count + 1] = start, end
+                    count += 1
+        at = last + 1
+        peak = 0.0
     return count
 
 
 def innermost_labels(clusters: np.ndarray, n: int) -> np.ndarray:
-    """Per position, the number of its cluster among those of ``valleys`` that overlap no earlier choice, or -1."""
+    """Returns each position's cluster, counting those of ``valleys`` that overlap no earlier choice; or -1."""
     labels = np.full(n, -1)
-    _label(clusters, len(clusters), labels)
+    _label_innermost(clusters, len(clusters), labels)
     return labels
 
 
 @kernel
-def _label(clusters: Any, count: int, labels: Any) -> None:
-    label = free = 0
+def _label_innermost(clusters: Int64s, count: int, labels: Int64s) -> None:
+    label = first_free = 0
     for cluster in range(count):
-        if clusters[2 * cluster] >= free:
-            free = clusters[2 * cluster + 1] + 1
-            for at in range(clusters[2 * cluster], free):
+        start, end = clusters[2 * cluster], clusters[2 * cluster + 1]
+        if start >= first_free:
+            for at in range(start, end + 1):
                 labels[at] = label
+            first_free = end + 1
             label += 1
