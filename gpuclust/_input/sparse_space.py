@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.device.caching import cached
 from gpuclust._engine.kmeans.lloyd import Means
 from gpuclust._engine.kmeans.sparse import SparsePoints
 from gpuclust._engine.linkage.clusters import METHODS, WARD
@@ -131,18 +130,9 @@ class SparseSpace(Space):
         self._used = used
         self._width = width
 
-    def _like(self, space: Space) -> Space:
-        return SparseSpace(self.arrays, space.items, space.dtype, self._used, self._width)
-
-    def take(self, indices: Any) -> Space:
-        return self._like(super().take(indices))
-
-    def unscaled(self) -> Space:
-        return self._like(super().unscaled())
-
-    @cached
+    @property
     def _points(self) -> SparsePoints:
-        return SparsePoints(self.items)
+        return self.items.remember("points", lambda: SparsePoints(self.items))
 
     @property
     def coordinates(self) -> Coordinates:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -38,7 +39,14 @@ class BaseSpace:
         return self._out(found[0].astype(self.dtype, copy=False)), self._out(found[1])
 
     def take(self, indices: Any) -> Self:
-        return type(self)(self.arrays, self.items.take(self._in(indices)), self.dtype)
+        return self._with_items(self.items.take(self._in(indices)), self.dtype)
+
+    def _with_items(self, items: Items, dtype: np.dtype) -> Self:
+        """Returns a space of the same kind. A subclass must keep what it derives from its items on the items."""
+        space = copy.copy(self)
+        space.items = items
+        space.dtype = dtype
+        return space
 
     @property
     def coordinates(self) -> Any:

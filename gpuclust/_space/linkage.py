@@ -19,7 +19,7 @@ class LinkageSteps(BaseSpace):
 
     def unscaled(self) -> Self:
         """The same items in the engine's own unit, in which sums stay in range. ``items.rescale`` converts back."""
-        return type(self)(self.arrays, dataclasses.replace(self.items, factors=(1.0, 1.0)), self.items.dtype)
+        return self._with_items(dataclasses.replace(self.items, factors=(1.0, 1.0)), self.items.dtype)
 
     def sums_and_maxima(self, rows: Any, weights: Any) -> tuple[Any, Any]:
         """In an unscaled space, the weighted sum and the largest of the distances from each of ``rows`` to the rest."""
