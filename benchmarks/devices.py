@@ -21,11 +21,12 @@ import gpuclust
 PROFILE_ROWS = 10
 
 
-def gpu_available():
+def card_available():
+    """Whether there is a real GPU. The simulated one is never timed."""
     try:
         import cupy
 
-        return cupy.cuda.runtime.getDeviceCount() > 0
+        return not cupy.cuda.runtime.getDeviceProperties(0)["name"].startswith(b"Simulated")
     except (ImportError, RuntimeError):
         return False
 

@@ -85,7 +85,8 @@ def on_a_budget(job):
         with gpuclust.config_context(memory=256_000_000):
             return job.ours(data)
 
-    name, once = f"{job.name}, 256 MB budget", not job.data.device.is_gpu
+    name = f"{job.name}, 256 MB budget"
+    once = not job.data.device.is_gpu
     return replace(job, name=name, ours=ours, target=memory_within(500), peers={}, baselines={}, once=once)
 
 
@@ -164,10 +165,9 @@ def run(job, repeats, with_peers=True, hurry=False):
 
 def profile(job):
     """Lines that say where one warm call of ours spends its time."""
-    device, call = job.data.device, partial(job.ours, job.data)
     try:
         _warm_up(job)
-        return device.profile(call)
+        return job.data.device.profile(partial(job.ours, job.data))
     except Exception as error:
         return [f"no profile: {_describe(error)}"]
 
@@ -183,7 +183,8 @@ def _warm_up(job):
 
 def _run_ours(outcome, repeats):
     job = outcome.job
-    device, call = job.data.device, partial(job.ours, job.data)
+    device = job.data.device
+    call = partial(job.ours, job.data)
     _warm_up(job)
     peak_bytes, (outcome.seconds, result) = device.peak_memory(lambda: timed(device, call))
     if job.in_process:

@@ -14,28 +14,49 @@ PACKAGES = ["numpy", "scipy", "numba", "scikit-learn", "pydpc", "dbscan", "torch
 COLUMNS = ["job", "input", "ours", "fastest peer", "its time", "ratio", "target", "result", "peak", "notes"]
 
 
-class Report:
-    def __init__(self, device, jobs, markdown=None):
-        self.outcomes = []
-        self.markdown = markdown
-        self.start = time.perf_counter()
-        name = max(len(job.name) for job in jobs)
-        data = max(len(job.data.title) for job in jobs)
-        rival = max(len(rival) for job in jobs for rival in [COLUMNS[3], *job.peers, *job.baselines])
-        self.formats = [f"<{name}", f"<{data}", ">9", f"<{rival}", ">9", ">7", ">10", "<9", ">9", ""]
+class Table:
+    """Prints each row in columns of the given formats, and adds it to the Markdown file if there is one."""
 
-        header = _header(device)
+    def __init__(self, header, columns, formats, markdown=None):
+        self.formats = formats
+        self.markdown = markdown
         if markdown:
             markdown.write_text("".join(f"- {line}\n" for line in header) + "\n", encoding="utf-8")
         print(*header, "", sep="\n")
-        self._row(COLUMNS)
-        self._append_markdown(["---"] * len(COLUMNS))
+        self.add(columns)
+        self._append_markdown(["---"] * len(columns))
+
+    def add(self, cells):
+        print("  ".join(map(format, cells, self.formats)).rstrip(), flush=True)
+        self._append_markdown(cells)
+
+    def _append_markdown(self, cells):
+        if self.markdown:
+            with self.markdown.open("a", encoding="utf-8") as file:
+                file.write("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n")
+
+
+def job_formats(jobs):
+    """The formats of the first two columns, which are as wide as the longest name and input."""
+    return [f"<{max(len(job.name) for job in jobs)}", f"<{max(len(job.data.title) for job in jobs)}"]
+
+
+class Report:
+    """The table of measured times, and its summary."""
+
+    def __init__(self, device, jobs, markdown=None):
+        self.outcomes = []
+        self.start = time.perf_counter()
+        rival = max(len(rival) for job in jobs for rival in [COLUMNS[3], *job.peers, *job.baselines])
+        formats = [*job_formats(jobs), ">9", f"<{rival}", ">9", ">7", ">10", "<9", ">9", ""]
+        self.table = Table(_header(device), COLUMNS, formats, markdown)
 
     def add(self, outcome):
         self.outcomes.append(outcome)
-        job, (rival, rival_seconds) = outcome.job, outcome.fastest_rival
+        job = outcome.job
+        rival, rival_seconds = outcome.fastest_rival
         slower = [f"{name} {_time(seconds)}" for name, seconds in outcome.rivals.items() if name != rival]
-        self._row(
+        self.table.add(
             [
                 job.name,
                 job.data.title,
@@ -61,15 +82,6 @@ class Report:
     def _ratios_to_peers(self):
         timed = [found for found in self.outcomes if found.seconds > 5e-3 and found.fastest_rival[0] in found.job.peers]
         return sorted((found.fastest_rival[1] / found.seconds, found.job.title) for found in timed)
-
-    def _row(self, cells):
-        print("  ".join(map(format, cells, self.formats)).rstrip(), flush=True)
-        self._append_markdown(cells)
-
-    def _append_markdown(self, cells):
-        if self.markdown:
-            with self.markdown.open("a", encoding="utf-8") as file:
-                file.write("| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |\n")
 
 
 def _header(device):

@@ -8,6 +8,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from tests.support.devices import open_device
+from tests.support.routes import Routes
+from tests.support.simulation import device_of
 
 os.environ["MPLBACKEND"] = "agg"  # no test opens a window
 
@@ -53,3 +55,9 @@ def fast_backend(request, monkeypatch):
 def gpu(request, monkeypatch):
     """For a test of the CUDA path alone."""
     return open_device(request.param, monkeypatch)
+
+
+@pytest.fixture
+def routes(request, monkeypatch):
+    """Forces a route of the engine on small input, as in ``routes.prune()``."""
+    return Routes(monkeypatch, on_gpu=device_of(request.node) == "cupy")

@@ -6,7 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support import simulated_gpu
 
-pytestmark = pytest.mark.skipif(not simulated_gpu.is_active(), reason="the simulated GPU is not in use")
+pytestmark = [
+    pytest.mark.kernels,
+    pytest.mark.skipif(not simulated_gpu.is_active(), reason="the simulated GPU is not in use"),
+]
 
 C_TYPES = {"int32": "int", "float32": "float", "float16": "unsigned"}
 REALS = np.random.default_rng(0).normal(size=(37, 500))
@@ -120,3 +123,32 @@ def test_a_race_between_warps_gives_a_wrong_result(run):
 
 def test_a_read_before_a_write_gives_a_wrong_result(gpu):
     assert gpu.engine.np.empty(4, np.float32).get().max() < -1e30
+
+
+def test_an_array_of_another_device_is_out_of_reach(gpu):
+    cupy = gpu.engine.np
+    with cupy.cuda.Device(1):
+        elsewhere = cupy.zeros(1, np.int32)
+    kernel = cupy.RawKernel('extern "C" __global__ void probe(unsigned long long a) { *(int*)a = 1; }', "probe")
+    with pytest.raises(RuntimeError, match="another device"):
+        kernel((1,), (1,), (np.uint64(elsewhere.data.ptr),))
+
+
+def test_an_endless_loop_is_ended(run):
+    from tests.support.simulated_gpu import native
+
+    native.restart(instruction_limit=10**6)
+    with pytest.raises(RuntimeError, match="limit on simulated instructions"):
+        run("unsigned x = a[0]; while (x != 1) x = x * x + 2 * i; a[0] = x;", zeros(), blocks=1, threads=32)
+
+
+def test_the_profile_counts_launches_waits_and_copies(run):
+    from tests.support.simulated_gpu.profile import profile
+
+    with profile() as report:
+        run("a[i] = t;", zeros())
+    assert report.totals["launches"] == report.kernels["probe"].launches == 1
+    assert report.totals["bytes_to_host"] == report.totals["bytes_to_device"] == 4096
+    assert report.totals["waits"] >= 1
+    assert report.kernels["probe"].sectors == 4096 // 32
+    assert 2 <= report.instructions / report.totals["warps"] <= 8

@@ -4,6 +4,7 @@ The simulator is thousands of times slower than a card, and all CuPy cases toget
 default it runs one case of every test function, and every case of those marked ``kernels``. On a card all cases run.
 """
 
+import sys
 import zlib
 from collections import defaultdict
 
@@ -41,9 +42,9 @@ def pytest_collection_modifyitems(config, items):
     cases_of_test = defaultdict(list)
     for item in items:
         marker = item.get_closest_marker("needs_card")
-        if marker and _device_of(item) in ("cupy", None):
+        if marker and device_of(item) in ("cupy", None):
             item.add_marker(pytest.mark.skip(reason=f"needs a card: {marker.args[0]}"))
-        elif _device_of(item) == "cupy" and not item.get_closest_marker("kernels"):
+        elif device_of(item) == "cupy" and not item.get_closest_marker("kernels"):
             cases_of_test[item.path, item.originalname].append(item)
 
     choice = config.getoption("simulate") or ("all" if config.getoption("keyword") else "sample")
@@ -57,7 +58,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def own_schedule(request):
     """Gives each test its own order of blocks and warps, so that a race shows again when the test is run alone."""
-    if not (simulated_gpu.is_active() and _device_of(request.node) == "cupy"):
+    if not (simulated_gpu.is_active() and (device_of(request.node) == "cupy" or "cupy" in sys.modules)):
         yield
         return
     from tests.support.simulated_gpu import native
@@ -67,7 +68,8 @@ def own_schedule(request):
     native.restart()
 
 
-def _device_of(item):
+def device_of(item):
+    """The name of the back end that a test case runs on, or None if it takes none of the fixtures."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     return next((parameters[name] for name in DEVICE_FIXTURES if name in parameters), None)
 

@@ -1,0 +1,32 @@
+"""Makes the engine take a route that it would choose by itself only for larger or other input."""
+
+from gpuclust._engine.device.cpu.backend import CpuBackend
+from gpuclust._engine.sweep.cpu.quantize import CpuCoder
+from gpuclust._engine.sweep.cuda.quantize import CudaCoder
+from tests.support.devices import has_gpu
+
+
+class Routes:
+    """What the ``routes`` fixture gives. Each choice holds on every back end, until it is changed or the test ends."""
+
+    def __init__(self, monkeypatch, on_gpu):
+        self._set = monkeypatch.setattr
+        self._backends = [CpuBackend]
+        if on_gpu and has_gpu():
+            self._backends.append(_cuda_backend())
+
+    def prune(self, wanted=True):
+        """Whether sweeps build a tree of boxes, however few the rows."""
+        for backend in self._backends:
+            self._set(backend, "ordering_pays", lambda *_: wanted)
+
+    def take_products(self):
+        """Wide rows get dot-product bounds, however few they are."""
+        for coder in CpuCoder, CudaCoder:
+            self._set(coder, "fewest", (0, 0))
+
+
+def _cuda_backend():
+    from gpuclust._engine.device.cuda.backend import CudaBackend
+
+    return CudaBackend
