@@ -9,6 +9,7 @@ PAIR_WORK = 2e8
 """Pairs times (features + 4) in a job of the default size, which the simulator gets through in some seconds."""
 FEWEST_ROWS = 1100
 """Just enough for wide rows to take the tensor cores."""
+FEWEST_OBJECTS = 30
 INSTRUCTION_LIMIT = 10**9
 """After this many, about a minute's worth, a job is given up."""
 
@@ -20,12 +21,15 @@ HEADER = [
 
 
 def default_rows(data):
-    return max(round(math.sqrt(PAIR_WORK / (data.d + 4)), -2), FEWEST_ROWS)
+    n_rows = max(int(round(math.sqrt(PAIR_WORK / (data.d + 4)), -2)), FEWEST_ROWS)
+    if data.host_X.ndim == 3:  # uncertain objects, whose samples are compared
+        return max(n_rows // data.host_X.shape[1], FEWEST_OBJECTS)
+    return n_rows
 
 
 def count(job, n_rows=None):
     """The cells of the job's line, and whether it ran and gave the right result."""
-    data = job.data.head(int(n_rows or default_rows(job.data)))
+    data = job.data.head(n_rows or default_rows(job.data))
     native.restart(instruction_limit=INSTRUCTION_LIMIT)
     try:
         data.load()

@@ -26,6 +26,7 @@ MODULES = [
     for module in pkgutil.walk_packages(gpuclust.__path__, "gpuclust.")
     if ">>>" in Path(module.module_finder.find_spec(module.name).origin).read_text(encoding="utf-8")
 ]
+NEEDS_GPU = 'import cupy|device="cuda'
 PUBLIC = {f"{module}.{name}": item for module, items in public_names().items() for name, item in items.items()}
 
 
@@ -93,7 +94,7 @@ def test_every_public_name_has_an_example_that_is_run(name):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run_in_order(page):
-    names, texts = {}, [text for text in blocks(page, "python") if "import cupy" not in text or has_gpu()]
+    names, texts = {}, [text for text in blocks(page, "python") if not re.search(NEEDS_GPU, text) or has_gpu()]
     if not (os.environ.get("CI") or importlib.util.find_spec("torch")):
         texts = [text for text in texts if "import torch" not in text]
     if not texts:
