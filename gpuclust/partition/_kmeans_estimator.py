@@ -19,6 +19,7 @@ from gpuclust._input import (
     check_choice,
     check_integer,
     check_number,
+    matched_to_columns,
     on_host,
     public_call,
     read_random_state,
@@ -128,7 +129,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             weights = read_weights(arrays, sample_weight, len(source), whole=False)
 
             space = source.space()
-            starts = self._starts(source, space, k, weights, n_runs)
+            starts = self._starts(X, source, space, k, weights, n_runs)
             runs = _kmeans.solutions(space, starts, weights, max_iter, tol)
             best = min(self._reported(runs, n_runs), key=lambda run: run.cost)
 
@@ -195,14 +196,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             return 1
         return count
 
-    def _starts(self, source: Source, space: Space, k: int, weights: Any, count: int) -> Iterator[Any]:
+    def _starts(self, X: Any, source: Source, space: Space, k: int, weights: Any, count: int) -> Iterator[Any]:
         """Checks what can be checked now; each start is then made when its run begins."""
         if not (isinstance(self.init, str) or callable(self.init)):
-            return iter([_read_centres(space, self.init, k)])
+            return iter([_read_centres(space, matched_to_columns(self.init, X, "init"), k)])
         random = read_random_state(self.random_state)
         if callable(self.init):
             given = (self.init(source.arrays.for_callback(source.rows()), k, random_state=random) for _ in range(count))
-            return (_read_centres(space, centres, k) for centres in given)
+            return (_read_centres(space, matched_to_columns(centres, X, "init"), k) for centres in given)
         seeding = _SEEDINGS[self.init]
         return (space.arrays.take(space.coordinates, seeding(space, k, weights, random)) for _ in range(count))
 

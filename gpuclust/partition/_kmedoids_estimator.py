@@ -121,7 +121,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """
         with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = self._read(arrays, X, directed=True)
-            weights = read_weights(arrays, sample_weight, len(source), whole=False)
+            weights = source.fit_weights(sample_weight, whole=False)
             rows = WeightedRows.of(arrays, len(source), weights)
             limit = f"n_samples={len(source)}" if rows.kept is None else "the rows of positive weight"
             k = check_integer("n_clusters", self.n_clusters, 1, rows.n_kept, limit)
@@ -217,7 +217,7 @@ def _read_init(init: Any, k: int, rows: WeightedRows) -> str | np.ndarray:
     positions = rows.arrays.to_host(rows.positions())[given]
     dropped = given[positions < 0]
     if len(dropped):
-        raise ValueError(f"init names row {dropped.min()}, whose sample_weight is 0, so it cannot be a medoid.")
+        raise ValueError(f"init names row {dropped.min()}, whose sample_weight is 0 or which is mostly gaps, so it cannot be a medoid.")
     return positions
 
 

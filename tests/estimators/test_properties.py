@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from gpuclust import DensityPeaks, config_context, metrics
@@ -12,6 +11,7 @@ from gpuclust._engine.sweep.cpu.quantize import CpuCoder
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests.support import dense
 from tests.support.cases import assert_close, each_case, points, wide_rows
+from tests.support.strategies import integers, tables
 
 N = 530  # enough for mirrored sums, and for k-medoids' table
 seeds = pytest.mark.parametrize("seed", range(2))
@@ -88,18 +88,6 @@ def test_the_sweep_of_a_matrix_agrees_with_the_dense_one(engine_backend, case):
 
 repeatable = settings(derandomize=True, deadline=None, max_examples=40)
 norms = st.sampled_from(["euclidean", "manhattan", "chebyshev"])
-
-
-def integers(shape, low, high):
-    return arrays(np.int64, shape, elements=st.integers(low, high), fill=st.nothing())
-
-
-@st.composite
-def tables(draw):
-    """Small whole numbers, whose squared distances are exact in either precision; not all rows are equal."""
-    X = draw(integers((draw(st.integers(4, 40)), draw(st.integers(1, 3))), -6, 6))
-    assume(np.ptp(X, axis=0).any())
-    return X.astype(draw(st.sampled_from([np.float32, np.float64])))
 
 
 @st.composite

@@ -19,9 +19,9 @@ from gpuclust._engine.kmedoids.prices import Prices
 from gpuclust._input import Arrays, Source
 from gpuclust.distance import pairwise_distances
 from gpuclust.partition._kmedoids import INITS, METHODS, Settings, find_medoids
-from tests.estimators.test_properties import tables
 from tests.support import dense, dense_medoids
 from tests.support.datasets import blobs, column, grid, on_a_line
+from tests.support.strategies import tables
 
 
 @pytest.fixture
@@ -344,25 +344,35 @@ def _awkward_rows(kind, n, d):
 
 
 @pytest.mark.parametrize("kind", ["blobs", "grid", "heavy tails", "far offset", "unequal scales"])
-@pytest.mark.parametrize(("d", "dtype"), [(1, np.float64), (2, np.float32), (3, np.float64)])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_ruling_out_boxes_of_candidates_changes_no_medoid(engine_backend, monkeypatch, kind, d, dtype, weighted):
-    n = 600 if engine_backend.name == "cupy" else 5000
+@pytest.mark.parametrize(
+    ("d", "dtype", "metric", "weighted"),
+    [
+        (1, np.float64, "euclidean", True),
+        (2, np.float32, "euclidean", False),
+        (2, np.float32, "manhattan", True),
+        (3, np.float64, "euclidean", True),
+        (3, np.float64, "manhattan", False),
+    ],
+)
+def test_ruling_out_boxes_of_candidates_changes_no_medoid(
+    engine_backend, monkeypatch, kind, d, dtype, metric, weighted
+):
+    n = 600 if engine_backend.name == "cupy" else 3000
     X = _awkward_rows(kind, n, d).astype(dtype)
     weights = np.random.default_rng(1).lognormal(sigma=4, size=n) if weighted else None
-    expected = KMedoids(4).fit(X, sample_weight=weights)
+    expected = KMedoids(4, metric=metric).fit(X, sample_weight=weights)
 
-    shortlists = []
+    lists = []
     survivors = boxes.CandidateBoxes.survivors
 
-    def at_any_cost(self, *, swap, most_points):
-        shortlists.append(survivors(self, swap=swap, most_points=np.inf))
-        return shortlists[-1]
+    def at_any_cost(self, most_boxes):
+        lists.append(survivors(self, np.inf))
+        return lists[-1]
 
-    monkeypatch.setattr(engine, "TABLE_FROM", 0)
+    monkeypatch.setattr(boxes, "FEWEST_ITEMS", 0)
     monkeypatch.setattr(boxes, "ITEMS_PER_MEDOID", 0)
     monkeypatch.setattr(boxes.CandidateBoxes, "survivors", at_any_cost)
-    found = KMedoids(4).fit(engine_backend.asarray(X), sample_weight=weights)
+    found = KMedoids(4, metric=metric).fit(engine_backend.asarray(X), sample_weight=weights)
     assert_array_equal(engine_backend.to_host(found.medoid_indices_), expected.medoid_indices_)
     assert found.n_iter_ == expected.n_iter_
-    assert min(map(len, shortlists)) < n
+    assert min(map(len, lists)) < n / 2

@@ -1,119 +1,146 @@
-"""Rules out whole boxes of candidates, for Euclidean rows of few features. It is a branch and bound on the k-d tree.
+"""Rules out whole boxes of candidates, for rows of few features. It is a branch and bound on the k-d tree.
 
-The price of a point c is a sum of ``weight * min(distance to c, cap)`` over the items, less the present cost. Write c
-as a weighted mean of the corners of a box whose half diagonal is r. The same mean of the squared distances from an item
-to the corners exceeds its squared distance to c by at most r^2. So if the item is g away from the box, the mean of its
-distances to the corners exceeds that to c by at most ``sqrt(g^2 + r^2) - g``, and by nothing that counts once g reaches
-the cap. No point of the box is therefore cheaper than its cheapest corner, less the weighted total of those excesses.
-That total shrinks with r^2, so only a few boxes of each size are left.
+The cost with a candidate c is a sum of ``weight * min(distance to c, cap)`` over the items. An item's cap is the
+distance to the nearest medoid that stays. Within a box of candidates, each term lies above a linear function of c:
+
+- A distance is convex in c, so it lies above its tangent plane at the centre of the box.
+- The minimum with a cap is concave, so it lies above its chord over the distances that the box can have.
+
+The sum of these planes bounds the cost of every candidate in the box. Its error shrinks with the square of the box's
+size, so only a few boxes of each size are left. The work is linear in the items, and is done on the host.
 """
 
 from __future__ import annotations
 
-import dataclasses
-from itertools import product
-
 import numpy as np
 
 from gpuclust._engine.device.cpu.jit import marshal
-from gpuclust._engine.kmedoids import host
+from gpuclust._engine.device.cpu.lanes import LANES
+from gpuclust._engine.device.cpu.memory import aligned
+from gpuclust._engine.device.cpu.threads import mapped
+from gpuclust._engine.kmedoids.cpu.planes import sum_planes
 from gpuclust._engine.kmedoids.medoids import Medoids
-from gpuclust._engine.kmedoids.structs import Cells
-from gpuclust._engine.kmedoids.table import PriceTable
+from gpuclust._engine.kmedoids.structs import SortedItems
 from gpuclust._engine.sweep.contract import TREE_LEAF
-from gpuclust._engine.sweep.metrics import SquaredEuclidean
+from gpuclust._engine.sweep.metrics import Manhattan, SquaredEuclidean
 
+FLOAT64 = np.dtype(np.float64)
 MOST_FEATURES = 3
-"""A box has two to the power of this many corners."""
-ITEMS_PER_MEDOID = 1500
-"""With fewer items for each medoid, keeping one table of all candidates up to date is quicker."""
+FEWEST_ITEMS = 2**14
+ITEMS_PER_MEDOID = 1000
+"""With more features or fewer items than these three allow, keeping one table of all candidates is quicker."""
 GPU_FACTOR = 32
-"""A GPU needs this many times more items, since each level of boxes waits for it. This has not been measured."""
-FIRST_BOXES = 32
-BRANCHES = 4
-MOST_CELLS = 2048
-"""The excess is bounded for at most this many cells of items."""
+"""Beside a GPU the host's work needs this many times more items to pay. This has not been measured."""
+FIRST_BOXES = 64
 
 
 def boxes_pay(medoids: Medoids) -> bool:
     items = medoids.items
-    is_euclidean = isinstance(items.metric, SquaredEuclidean) and items.root
-    fewest = ITEMS_PER_MEDOID * max(medoids.capacity, 8) * (GPU_FACTOR if items.backend.is_gpu else 1)
-    return is_euclidean and items.n_features <= MOST_FEATURES and len(items) >= fewest
+    has_tangents = isinstance(items.metric, Manhattan) or (isinstance(items.metric, SquaredEuclidean) and items.root)
+    fewest = max(FEWEST_ITEMS, ITEMS_PER_MEDOID * medoids.capacity) * (GPU_FACTOR if items.backend.is_gpu else 1)
+    return has_tangents and items.n_features <= MOST_FEATURES and len(items) >= fewest
 
 
 class CandidateBoxes:
-    """The k-d tree of the items on the host. Node 1 is its root, and node i has the children 2 i and 2 i + 1."""
+    """The k-d tree of the items, on the host. Node 1 is its root, and node i has the children 2 i and 2 i + 1."""
 
-    def __init__(self, medoids: Medoids) -> None:
-        self.medoids = medoids
+    def __init__(self, medoids: Medoids, *, swap: bool) -> None:
         tree = medoids.items.tree
         to_host = medoids.items.backend.to_host
-        self._order = to_host(tree.order)
-        self._sorted_rows = to_host(tree.items.data)
-        self._boxes = to_host(tree.boxes)
+        self.medoids = medoids
+        self.swap = swap
+        self._order = to_host(tree.order).astype(np.int64)
+        self._rows = to_host(tree.items.data).astype(np.float64)
+        self._boxes = to_host(tree.boxes).astype(np.float64)
+        self._weights = medoids.weights[self._order]
         self._tree_size = tree.size
         self._n_leaves = tree.size // TREE_LEAF
-        self._sides_of_corners = np.array(list(product((0, 1), repeat=medoids.items.n_features)))
 
-    def survivors(self, *, swap: bool, most_points: float) -> np.ndarray | None:
-        """Returns the rising items that may lower the cost the most, or None if that takes pricing ``most_points``."""
-        cells = self._cells(swap)
+    def survivors(self, most_boxes: float) -> np.ndarray | None:
+        """Returns the rising items that may lower the cost the most, or None if that takes more than ``most_boxes``."""
+        n = len(self.medoids)
+        items, losses = self._sorted_items()
+        slack = self._slack(losses)
+        sure_change = 0.0
         n_on_level = min(FIRST_BOXES, self._n_leaves)
         nodes = np.arange(n_on_level, 2 * n_on_level)
-        best_change = 0.0
         while True:
             node_size = self._tree_size // n_on_level
-            nodes = nodes[(nodes - n_on_level) * node_size < len(self.medoids)]  # The others are padding.
+            nodes = nodes[(nodes - n_on_level) * node_size < n]  # The other nodes are padding.
             starts = (nodes - n_on_level) * node_size
-            most_points -= len(nodes) * (len(self._sides_of_corners) + 1)
-            if most_points < 0:
+            most_boxes -= len(nodes)
+            if most_boxes < 0:
                 return None
-            lowest_changes, sure_change = self._bounds(nodes, starts, node_size, cells, swap)
-            best_change = min(best_change, sure_change)
-            may_be_best = lowest_changes <= best_change
-            if n_on_level == self._n_leaves or not may_be_best.any():
-                places = (starts[may_be_best, None] + np.arange(node_size)).ravel()
-                if len(places) > most_points:
-                    return None
-                return np.sort(self._order[places[places < len(self.medoids)]]).astype(np.int64)
-            branches = min(BRANCHES, self._n_leaves // n_on_level)
-            nodes = (nodes[may_be_best, None] * branches + np.arange(branches)).ravel()
-            n_on_level *= branches
 
-    def _bounds(
-        self, nodes: np.ndarray, starts: np.ndarray, node_size: int, cells: Cells, swap: bool
-    ) -> tuple[np.ndarray, float]:
-        """Returns a lower bound on the change in cost within each box, and a change that some candidate reaches."""
-        items = self.medoids.items
-        boxes = self._boxes[nodes]
-        corners = boxes[:, np.arange(items.n_features), self._sides_of_corners].reshape(-1, items.n_features)
-        members = self._sorted_rows[np.minimum(starts + node_size // 2, len(items) - 1)]
-        points = dataclasses.replace(items, data=items.backend.np.asarray(np.concatenate([corners, members])))
-        low, high = PriceTable(self.medoids, points, None, swap=swap).bounds()
+            centres = self._boxes[nodes].mean(axis=2)
+            half_sides = abs(self._boxes[nodes] - centres[..., None]).max(axis=2)
+            heights, slopes = self._planes(items, losses, centres, half_sides)
+            cheapest = heights.min(axis=1).argmin()
+            sure_change = min(sure_change, self._change_near(centres[cheapest], starts[cheapest], node_size))
+            lowest_change = (heights - np.einsum("bsf,bf->bs", abs(slopes), half_sides)).min(axis=1)
+            (left,) = np.nonzero(lowest_change - slack <= sure_change)
+            if len(left) == 0 or n_on_level == self._n_leaves:
+                break
+            nodes = (2 * nodes[left, None] + np.arange(2)).ravel()
+            n_on_level *= 2
 
-        excess = np.empty(len(nodes))
-        host.bound_excess(boxes.astype(np.float64), len(nodes), cells, excess)
-        cheapest_corner = low[: len(corners)].reshape(len(nodes), -1).min(axis=1)
-        return cheapest_corner - excess - self._rounding_of_distances(), float(high[len(corners) :].min())
+        # The planes of the last boxes also bound each of their items.
+        places = np.minimum(starts[left, None] + np.arange(node_size), n - 1)
+        offsets = self._rows[places] - centres[left, None]
+        lowest_change = (heights[left, None] + np.einsum("bsf,bif->bis", slopes[left], offsets)).min(axis=2)
+        return np.unique(self._order[places[lowest_change - slack <= sure_change]])
 
-    def _rounding_of_distances(self) -> float:
-        """The proof holds for true distances. Computed ones differ by a few units in their last place.
-
-        Only distances that add up to about the cost matter for a step that is worth taking.
-        """
-        return 16 * float(np.finfo(self.medoids.items.dtype).eps) * self.medoids.cost
-
-    def _cells(self, swap: bool) -> Cells:
-        n_nodes = min(MOST_CELLS, self._n_leaves)
-        starts = np.arange(0, len(self.medoids), self._tree_size // n_nodes)
+    def _sorted_items(self) -> tuple[SortedItems, np.ndarray]:
+        """Returns the items as they are now assigned, and what each slot's items lose if no candidate is near them."""
         state = self.medoids.assignment
-        caps = state.second if swap else state.nearest
-        cells = Cells(
-            boxes=self._boxes[n_nodes : n_nodes + len(starts)].astype(np.float64),
-            weights=np.add.reduceat(state.weights[self._order], starts),
-            caps=np.maximum.reduceat(caps[self._order], starts).astype(np.float64),
-            n_cells=len(starts),
-            n_features=self.medoids.items.n_features,
+        nearest = state.nearest[self._order].astype(np.float64)
+        slots = state.nearest_slot[self._order]
+        second = nearest
+        losses = np.zeros(1)
+        if self.swap:
+            longest_distance = np.ptp(self._boxes[1], axis=1).sum()
+            second = np.maximum(np.minimum(state.second[self._order], longest_distance, dtype=np.float64), nearest)
+            losses = np.bincount(slots, self._weights * (second - nearest), len(self.medoids.chosen))
+        items = SortedItems(
+            rows=self._rows,
+            weights=self._weights,
+            slots=slots,
+            nearest=nearest,
+            second=second,
+            leaf_boxes=self._boxes[self._n_leaves :],
+            leaf_reaches=np.maximum.reduceat(second, np.arange(0, len(second), TREE_LEAF)),
+            n_items=len(second),
+            n_features=self._rows.shape[1],
+            is_euclidean=int(self.medoids.items.root),
+            swap=int(self.swap),
         )
-        return marshal(cells, np.dtype(np.float64))
+        return marshal(items, FLOAT64), losses
+
+    def _slack(self, losses: np.ndarray) -> float:
+        """Covers ties, the rounding of the distances that exact prices use, and that of the float64 sums here."""
+        medoids = self.medoids
+        of_distances = 16 * float(np.finfo(medoids.items.dtype).eps) * medoids.cost
+        of_sums = 4 * len(medoids) * float(np.finfo(np.float64).eps) * (medoids.cost + losses.sum())
+        return medoids.rounding * medoids.cost + of_distances + of_sums
+
+    def _planes(
+        self, items: SortedItems, losses: np.ndarray, centres: np.ndarray, half_sides: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the planes under the change in cost: heights ``[box][slot]``, and slopes ``[box][slot][feature]``."""
+        n_boxes, d = centres.shape
+        radii = np.linalg.norm(half_sides, ord=2 if self.medoids.items.root else 1, axis=1)
+
+        def of_vector(first: int) -> np.ndarray:
+            boxes = np.minimum(np.arange(first, first + LANES), n_boxes - 1)
+            sums = aligned((1 + len(losses)) * (1 + d) * LANES, FLOAT64)
+            sum_planes(items, centres[boxes].T.copy(), radii[boxes], sums)
+            return sums.reshape(1 + len(losses), 1 + d, LANES)
+
+        sums = np.concatenate(mapped(of_vector, range(0, n_boxes, LANES)), axis=2)[..., :n_boxes]
+        planes = (sums[0] + sums[1:]).transpose(2, 0, 1)
+        return planes[..., 0] + losses, planes[..., 1:]
+
+    def _change_near(self, point: np.ndarray, start: int, count: int) -> float:
+        """Returns the exact change in cost by the best step of the item of a box that is nearest to a point."""
+        place = start + np.square(self._rows[start : start + count] - point).sum(axis=1).argmin()
+        return float(self.medoids.changes(self._order[[place]], swap=self.swap).min())

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust._engine.device.cpu.jit import inline, kernel
 from gpuclust._engine.kmedoids.reducers import CappedSums
-from gpuclust._engine.kmedoids.structs import Assignment, Cells, Summed
+from gpuclust._engine.kmedoids.structs import Assignment, Summed
 
 
 @kernel
@@ -134,25 +134,3 @@ def write_changes(
         summed.nearest[i] = state.nearest[i]
         summed.second[i] = second
     return size
-
-
-@kernel
-def bound_excess(boxes: Any, n_boxes: int, cells: Cells, out: Any) -> None:
-    """Bounds by how much a point in each box can be cheaper than the box's corners. ``boxes.py`` gives the proof."""
-    d = cells.n_features
-    for box in range(n_boxes):
-        sq_radius = 0.0
-        for f in range(d):
-            half_side = (boxes[2 * (box * d + f) + 1] - boxes[2 * (box * d + f)]) / 2
-            sq_radius += half_side * half_side
-        excess = 0.0
-        for cell in range(cells.n_cells if sq_radius > 0 else 0):
-            sq_gap = 0.0
-            for f in range(d):
-                box_side = 2 * (box * d + f)
-                cell_side = 2 * (cell * d + f)
-                gap = max(boxes[box_side] - cells.boxes[cell_side + 1], cells.boxes[cell_side] - boxes[box_side + 1])
-                sq_gap += max(gap, 0.0) ** 2
-            if sq_gap < cells.caps[cell] ** 2:
-                excess += cells.weights[cell] * sq_radius / (np.sqrt(sq_gap + sq_radius) + np.sqrt(sq_gap))
-        out[box] = excess

@@ -11,7 +11,7 @@ from gpuclust._engine.device.backend import host_backend
 from gpuclust._engine.device.cpu.jit import marshal
 from gpuclust._engine.kmedoids import host
 from gpuclust._engine.kmedoids.structs import Assignment
-from gpuclust._engine.reductions.distances import as_table, distances, in_full, table_fits, transposed
+from gpuclust._engine.reductions.distances import as_table, distances, table_fits
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
 
@@ -112,5 +112,5 @@ def _ready_for_passes(items: Items) -> Items:
     """Returns the items in the engine's own unit, and such that a sweep's column costs its distance from the row."""
     if is_wide(items) and items.n_features * items.dtype.itemsize >= STORED_FROM and table_fits(items):
         items = as_table(items)
-    items = in_full(items) if items.is_symmetric else transposed(items)
+    items = items.in_full() if items.is_symmetric else items.transposed()
     return dataclasses.replace(items, factors=(1.0, 1.0))

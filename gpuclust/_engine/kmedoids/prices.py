@@ -43,10 +43,8 @@ class Prices:
         return np.flatnonzero(self._bounds()[0] < limits) if self.has_table else self._not_medoids()
 
     def _bounds(self) -> np.ndarray:
-        if self._table is None or self.medoids.cost > self._table.ceiling / 2:
-            items = self.medoids.items
-            indices = items.backend.np.asarray(self.candidates.astype(np.int32))
-            self._table = PriceTable(self.medoids, items.take(indices), indices, swap=self.swap)
+        if self._table is None or self._table.is_outgrown:
+            self._table = PriceTable(self.medoids, self.candidates, swap=self.swap)
         bounds = self._table.bounds()
         bounds[:, self._positions_of_medoids()] = np.inf
         return bounds
@@ -60,26 +58,26 @@ class Prices:
 
 
 class BestSteps:
-    """Shortlists all items, step after step. It rules out boxes of them for as long as that is the quicker way."""
+    """Shortlists all items, step after step. Where it pays, it first rules out whole boxes of them."""
 
     def __init__(self, medoids: Medoids, *, swap: bool) -> None:
         self.medoids = medoids
         self.swap = swap
-        self._boxes = CandidateBoxes(medoids) if boxes_pay(medoids) else None
-        self._prices_of_all = Prices(medoids, np.arange(len(medoids)), swap=swap)
+        self._boxes = CandidateBoxes(medoids, swap=swap) if boxes_pay(medoids) else None
+        self._prices = Prices(medoids, np.arange(len(medoids)), swap=swap)
 
     def shortlist(self) -> np.ndarray:
         """Returns the rising items that may lower the cost the most, or that may be the best first medoid."""
         if not self.medoids.chosen:
             return _most_central(self.medoids)
         if self._boxes is not None:
-            # A step changes the two nearest medoids of about this many items, which a table would sum again.
-            n_changed = 3 * len(self.medoids) / max(len(self.medoids.chosen), 3)
-            survivors = self._boxes.survivors(swap=self.swap, most_points=n_changed)
-            if survivors is not None:
-                return survivors[Prices(self.medoids, survivors, swap=self.swap, table=len(survivors) > 0).best()]
+            # After a step, a table sums again about this many items, each against all candidates.
+            n_changed = 2 * len(self.medoids) / max(len(self.medoids.chosen), 2)
+            survivors = self._boxes.survivors(most_boxes=n_changed / 2)
+            if survivors is not None and len(survivors) < n_changed:
+                return survivors[Prices(self.medoids, survivors, swap=self.swap, table=len(survivors) > 8).best()]
             self._boxes = None
-        return self._prices_of_all.best()
+        return self._prices.best()
 
 
 def _most_central(medoids: Medoids) -> np.ndarray:

@@ -27,11 +27,17 @@ class Summed(NamedTuple):
     limits: Reals  # The distance at which an item alone would cost the table's ceiling.
 
 
-class Cells(NamedTuple):
-    """Groups of nearby items."""
+class SortedItems(NamedTuple):
+    """The items in k-d order and in float64, with their assignment."""
 
-    boxes: Doubles  # [cell][feature][low, high]
-    weights: Doubles  # The total weight of each cell.
-    caps: Doubles  # No item of a cell is affected by a candidate that is this far away.
-    n_cells: int
+    rows: Doubles
+    weights: Doubles
+    slots: Int32s
+    nearest: Doubles
+    second: Doubles  # This is finite. Without `swap` it repeats `nearest`.
+    leaf_boxes: Doubles  # [leaf][feature][low, high]
+    leaf_reaches: Doubles  # A candidate that is this far from a leaf changes the cost of none of its items.
+    n_items: int
     n_features: int
+    is_euclidean: int  # Otherwise the metric is Manhattan.
+    swap: int

@@ -17,7 +17,6 @@ from gpuclust._engine.kmedoids.medoids import Medoids
 from gpuclust._engine.kmedoids.reducers import CappedSums
 from gpuclust._engine.kmedoids.structs import Summed
 from gpuclust._engine.reductions.sums import tolerance
-from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.sweep import Sweep
 
@@ -29,21 +28,22 @@ There is a line of losses for each slot, from ``FIRST_LOSS`` on.
 
 
 class PriceTable:
-    """The sums behind the prices of some points, in fixed point on the device.
+    """The sums behind the prices of some candidates, in fixed point on the device.
 
     No item may cost more than ``ceiling``. That bounds the sums, and misprices only steps that are far too dear.
     """
 
-    def __init__(self, medoids: Medoids, points: Items, own_items: Array | None, *, swap: bool) -> None:
-        """``own_items`` says which item each point is. It may be None under a norm, where any point can be priced."""
+    def __init__(self, medoids: Medoids, candidates: np.ndarray, *, swap: bool) -> None:
         items = medoids.items
+        own_items = items.backend.np.asarray(candidates.astype(np.int32))
+        points = items.take(own_items)
         n = len(items)
         self.medoids = medoids
         self.points = points
         self.n_slots = len(medoids.chosen) if swap else 0
         sweep = Sweep(CappedSums, Pairs(points, items))
         self._tiling = sweep.tiling
-        self._own_items = None if own_items is None or items.is_norm else sweep.padded(own_items, np.int32)
+        self._own_items = None if items.is_norm else sweep.padded(own_items, np.int32)
 
         self.ceiling = 4 * medoids.cost
         largest_sum = self.ceiling * (n if swap else 1)
@@ -65,8 +65,13 @@ class PriceTable:
         self._error_of_all = 2 * flushed_weight * min(items.farthest, largest)
         self._bounds = np.empty((2, len(points)))
 
+    @property
+    def is_outgrown(self) -> bool:
+        """Whether the cost has risen so far that the ceiling could misprice a step worth taking."""
+        return self.medoids.cost > self.ceiling / 2
+
     def bounds(self) -> np.ndarray:
-        """Returns ``[low, high][point]`` around the change in cost by its best step. The next call overwrites them."""
+        """Returns ``[low, high][candidate]`` around the change in cost by its best step, until the next call."""
         items = self.medoids.items
         size_of_update = self._update()
         share = tolerance(self.points)

@@ -48,20 +48,24 @@ def add_capped_sums(self: CappedSums, plan: Any, task: Task, scratch: Scratch, r
     while j < end:
         group = self.groups[j]
         stop = min(j + RUN, end)
+        while self.groups[stop - 1] != group:
+            stop -= 1
         below = between = splat(scratch.tile, 0)
-        while j < stop and self.groups[j] == group:
-            distance = load(scratch.tile, (j - begin) * LANES)
+        for column in range(j, stop):
+            distance = load(scratch.tile, (column - begin) * LANES)
             if self.root:
                 distance = sqrt(distance)
             if self.apart:
-                distance = select(load(self.row_items, row) == self.items[j], 0.0, distance)
-            old = maximum(distance, self.old_lower[j])
-            new = maximum(distance, self.new_lower[j])
-            below = fma(self.weights[j], old - new, below)
+                distance = select(load(self.row_items, row) == self.items[column], 0.0, distance)
+            old_lower = self.old_lower[column]
+            new_lower = self.new_lower[column]
+            old = maximum(distance, old_lower)
+            new = maximum(distance, new_lower)
+            below = fma(self.weights[column], old - new, below)
             if self.grouped:
-                change = minimum(new, self.new_upper[j]) - minimum(old, self.old_upper[j])
-                between = fma(self.weights[j], change - (self.new_lower[j] - self.old_lower[j]), between)
-            j += 1
+                change = minimum(new, self.new_upper[column]) - minimum(old, self.old_upper[column])
+                between = fma(self.weights[column], change - (new_lower - old_lower), between)
+        j = stop
         store(scratch.row_totals, below_at, load(scratch.row_totals, below_at) + widen(below))
         store(scratch.row_totals, between_at, load(scratch.row_totals, between_at) + widen(between))
         if self.grouped and (j == task.end or self.groups[j] != group):
