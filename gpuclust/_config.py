@@ -21,7 +21,7 @@ import joblib
 class Config:
     n_threads: int | None = None
     memory: int | None = None
-    progress: bool = False
+    progress: bool | None = None
     client: Any = None
     device: str | None = None
 
@@ -80,7 +80,7 @@ def _read_memory(value: Any) -> int:
 
 def _read_progress(value: Any) -> bool:
     if value not in (False, True):
-        raise ValueError(f"progress must be True or False; got {value!r}.")
+        raise ValueError(f"progress must be True, False or None; got {value!r}.")
     return bool(value)
 
 
@@ -118,8 +118,9 @@ def set_config(**settings: Any) -> None:
     memory : int or None
         Budget in bytes for work space beyond the input, the result and a few copies of each. None, the default,
         is an eighth of the device's memory. A smaller budget is slower and changes nothing but rounding.
-    progress : bool
-        Show a progress bar on standard error during every call. The default is False.
+    progress : bool or None
+        Whether to show a progress bar on standard error. None, the default, shows one in a terminal or a notebook
+        once a call has run for two seconds.
     client : dask.distributed.Client or None
         Spread heavy work over this client's workers. None, the default, keeps it in this process.
     device : str or None

@@ -1,6 +1,8 @@
-"""Progress bars: silent by default, true to the work, and gone after the call."""
+"""Progress bars: silent in logs, true to the work, and gone after the call."""
 
+import io
 import re
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -32,7 +34,7 @@ def stages(monkeypatch):
     seen, original = [], _progress.stage
 
     @contextmanager
-    def recorded(what, done, total=None):
+    def recorded(what, done=int, total=None):
         first = done()
         with original(what, done, total):
             yield
@@ -58,7 +60,7 @@ def test_the_setting_covers_functions_and_lasts_for_its_block(capsys):
     assert "%|" in capsys.readouterr().err
     gpuclust.distance.nearest_neighbors(X, n_neighbors=2)
     assert capsys.readouterr() == ("", "")
-    with pytest.raises(ValueError, match="progress must be True or False"):
+    with pytest.raises(ValueError, match="progress must be True, False or None"):
         gpuclust.set_config(progress="yes")
 
 
@@ -106,7 +108,7 @@ def test_a_pass_is_measured_in_pairs_and_not_in_tasks(omit):
 
 def test_the_line_is_drawn_while_the_caller_is_busy(capsys, monkeypatch):
     monkeypatch.setattr(_progress, "TICK", 0.001)
-    monkeypatch.setattr(_progress, "MEMORABLE", 0)
+    monkeypatch.setattr(_progress, "LONG_CALL", 0)
     text, pattern = "", r"swaps 1,234, merges: +25%\|.* left, sums 50%"
     with (
         _progress.showing(verbose=1),
@@ -123,10 +125,53 @@ def test_the_line_is_drawn_while_the_caller_is_busy(capsys, monkeypatch):
 
 
 def test_an_error_ends_the_bar_without_calling_it_done(capsys, monkeypatch):
-    monkeypatch.setattr(_progress, "MEMORABLE", 0)
+    monkeypatch.setattr(_progress, "LONG_CALL", 0)
     with pytest.raises(ValueError, match="finite"):
         gpuclust.DBSCAN(verbose=1).fit([[0.0], [np.nan]])
     assert "done" not in capsys.readouterr().err
     assert not [thread for thread in threading.enumerate() if thread.name == "gpuclust progress"]
     gpuclust.DBSCAN().fit(X)
     assert capsys.readouterr() == ("", "")
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+class NotebookStream(io.StringIO):
+    __module__ = "ipykernel.iostream"
+
+
+def long_call(stream, wait_for):
+    """Lasts until the text appears, or for many times the delay of a line."""
+    with _progress.showing(), _progress.stage("compiling"):
+        for _ in range(5000 if wait_for else 25):
+            time.sleep(0.002)
+            if wait_for and wait_for in stream.getvalue():
+                break
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("kind", [Terminal, NotebookStream])
+def test_a_long_call_shows_a_line_to_a_person_and_a_short_one_does_not(monkeypatch, kind):
+    monkeypatch.setattr(sys, "stderr", stream := kind())
+    monkeypatch.setattr(_progress, "LONG_CALL", 1000)
+    assert long_call(stream, None) == ""
+    monkeypatch.setattr(_progress, "LONG_CALL", 0.001)
+    text = long_call(stream, "compiling")
+    assert "compiling" in text
+    assert "\n" not in text  # The line is cleared again.
+
+
+def test_logs_other_threads_and_the_setting_keep_a_long_call_silent(monkeypatch):
+    monkeypatch.setattr(_progress, "LONG_CALL", 0.001)
+    monkeypatch.setattr(sys, "stderr", log := io.StringIO())
+    assert long_call(log, None) == ""
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    with gpuclust.config_context(progress=False):
+        assert long_call(terminal, None) == ""
+    thread = threading.Thread(target=long_call, args=(terminal, None))
+    thread.start()
+    thread.join()
+    assert terminal.getvalue() == ""

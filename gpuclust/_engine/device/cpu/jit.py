@@ -17,6 +17,7 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import NativeValue, models, overload, register_model, typeof_impl, unbox
 
+from gpuclust import _progress
 from gpuclust._engine.device.cpu.cache import Entry
 from gpuclust._engine.device.cpu.helpers import HelperCompiler
 from gpuclust._engine.device.cpu.threads import uninterrupted
@@ -114,7 +115,8 @@ def _instance(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
         # All kernels share one table of symbols, in which the name tells this one from every other.
         copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
         copy.__qualname__ += f"_{entry.content}"
-        compiled = numba.njit([signature], nogil=True, **_OPTIONS)(copy).overloads[signature]
+        with _progress.stage("compiling"):
+            compiled = numba.njit([signature], nogil=True, **_OPTIONS)(copy).overloads[signature]
         entry.store(compiled)
     return compiled
 
