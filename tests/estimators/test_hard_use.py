@@ -175,7 +175,7 @@ def test_ctrl_c_during_a_compilation_is_neither_lost_nor_breaks_it(monkeypatch, 
             add_one(1)
     finally:
         signal.signal(signal.SIGINT, handler)
-    assert list(tmp_path.rglob("*.nbc"))
+    assert list(tmp_path.rglob("*.bin"))
     assert add_one(1) == 2
 
 
@@ -318,7 +318,7 @@ def test_an_installation_works_where_no_cache_can_be_written(tmp_path):
         [sys.executable, "-W", "error", "-c", code], text=True, cwd=tmp_path, env=settings
     )
     assert printed.strip() == f"{tmp_path / 'gpuclust' / '__init__.py'} [0 1 0]"
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.bin"))
 
 
 # A busy GPU

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextvars
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any, Self
 
@@ -122,22 +120,3 @@ def in_ranges(function: Callable[[int, int], Any], n_rows: int, width: int) -> l
     if len(ranges) <= 4:  # So few are over before a thread has started.
         return [function(*bounds) for bounds in ranges]
     return mapped(lambda bounds: function(*bounds), ranges)
-
-
-class Pool(ThreadPoolExecutor):
-    """Also waits for a thread whose start Ctrl-C cut short, of which the plain executor keeps no record."""
-
-    def __init__(self, count: int) -> None:
-        self._prefix = f"gpuclust {id(self):x} "
-        super().__init__(count, self._prefix)
-
-    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        super().shutdown(wait, cancel_futures=cancel_futures)
-        deadline = time.monotonic() + 1  # a thread can be listed and yet never start
-        while wait and (strays := [thread for thread in threading.enumerate() if thread.name.startswith(self._prefix)]):
-            if strays[-1].is_alive():
-                strays[-1].join()
-            elif time.monotonic() > deadline:
-                return
-            else:
-                time.sleep(0.001)
