@@ -19,9 +19,10 @@ def labelled(n, d, seed=0):
     return X, np.where(np.arange(n) % 11 == 0, -1, labels)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(("d", "pruned"), [(2, True), (3, False)])
-def test_the_scores_follow_the_definition(backend, set_pruning, d, pruned):
-    set_pruning(backend, pruned)
+def test_the_scores_follow_the_definition(backend, routes, d, pruned):
+    routes.prune(pruned)
     X, labels = labelled(150, d)
     score, by_cluster = dbcv_score(backend.asarray(X), labels, per_cluster=True)
     expected, expected_by_cluster = dbcv(dense.distances(X), labels, d)

@@ -43,8 +43,8 @@ def assert_same(found, expected):
 
 
 @pytest.fixture(params=[False, True], ids=["dense", "pruned"])
-def device(request, engine_backend, set_pruning):
-    set_pruning(engine_backend, request.param)
+def device(request, engine_backend, routes):
+    routes.prune(request.param)
     return engine_backend
 
 
@@ -110,21 +110,24 @@ def test_random_inputs_get_the_labels_of_scikit_learn(device, seed):
 
 
 @pytest.mark.parametrize("eps", [1.0, 1.4, 3.0])
-def test_rounds_over_many_features(engine_backend, set_pruning, eps):
-    set_pruning(engine_backend, True)
+def test_rounds_over_many_features(engine_backend, routes, eps):
+    routes.prune(True)
     X = blobs(4200, 6, 4, dtype=np.float64 if engine_backend.name == "numpy" else np.float32)[0]
     assert_same(fitted(engine_backend, X, eps, 8), from_sklearn(X, eps, 8))
 
 
-def test_a_chain_in_random_order_is_one_cluster_on_any_threads_and_budget(fast_backend):
-    steps = np.random.default_rng(0).permutation(60_000)
-    X = np.c_[steps % 20_000, steps // 20_000 * 2.0]
-    expected = np.argsort(np.argsort([np.flatnonzero(X[:, 1] == y)[0] for y in (0, 2, 4)]))[steps // 20_000]
+@pytest.mark.parametrize("length", [300, pytest.param(20_000, marks=pytest.mark.needs_card("60,000 rows"))])
+def test_a_chain_in_random_order_is_one_cluster_on_any_threads_and_budget(fast_backend, routes, length):
+    routes.prune(True)
+    steps = np.random.default_rng(0).permutation(3 * length)
+    X = np.c_[steps % length, steps // length * 2.0]
+    expected = np.argsort(np.argsort([np.flatnonzero(X[:, 1] == y)[0] for y in (0, 2, 4)]))[steps // length]
     for settings in {"n_threads": 1}, {"n_threads": 8}, {"n_threads": 3, "memory": 2**20}:
         with gpuclust.config_context(**settings):
             assert_array_equal(fitted(fast_backend, X, 1, 2)[0], expected)
 
 
+@pytest.mark.needs_card("a million rows; the chain above takes the same path")
 def test_a_million_rows_within_eps_need_linear_memory(fast_backend):
     X = fast_backend.asarray(np.random.default_rng(0).random((1_000_000, 2)))
     tracemalloc.start()

@@ -38,8 +38,9 @@ def assert_same_clusters(ours, theirs, *, numbered_alike=True):
 
 
 @pytest.mark.parametrize("pruned", [False, True])
-def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, set_pruning, pruned):
-    set_pruning(backend, pruned)
+def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, routes, pruned):
+    routes.prune(pruned)
+    monkeypatch.setattr("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)
     X = blobs(257, 2, 5)[0]
     assert_kruskals(backend, X, 6)
     assert_kruskals(backend, grid(200, 2, 16), 6, weights=np.arange(200) % 7 + 1)
@@ -56,8 +57,8 @@ def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, set_prunin
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_the_tree_is_kruskals_under_ties_and_in_batches(fast_backend, set_pruning, seed):
-    set_pruning(fast_backend, seed % 2)
+def test_the_tree_is_kruskals_under_ties_and_in_batches(fast_backend, routes, seed):
+    routes.prune(bool(seed % 2))
     rng = np.random.default_rng(seed)
     X = grid(int(rng.integers(90, 200)), int(rng.integers(1, 4)), int(rng.choice([2, 6, 20, 1000])), seed=seed)
     weights = None if seed % 3 else rng.integers(1, 4, len(X))

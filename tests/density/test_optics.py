@@ -70,8 +70,8 @@ def assert_scikit_learns_valleys_without_outliers(found, theirs, plot, sources, 
 
 
 @pytest.mark.parametrize("pruned", [False, True])
-def test_the_order_is_that_of_the_plain_walk(backend, monkeypatch, set_pruning, pruned):
-    set_pruning(backend, pruned)
+def test_the_order_is_that_of_the_plain_walk(backend, monkeypatch, routes, pruned):
+    routes.prune(pruned)
     monkeypatch.setattr("gpuclust._engine.density.host.optics_order.STEP", 100)
     X = blobs(257, 2, 5)[0]
     for max_eps in (np.inf, 0.5):
@@ -82,8 +82,8 @@ def test_the_order_is_that_of_the_plain_walk(backend, monkeypatch, set_pruning, 
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_every_step_is_a_shortest_one_under_ties(fast_backend, set_pruning, seed):
-    set_pruning(fast_backend, seed % 2)
+def test_every_step_is_a_shortest_one_under_ties(fast_backend, routes, seed):
+    routes.prune(bool(seed % 2))
     rng = np.random.default_rng(seed)
     X, min_samples = grid(200, 2, int(rng.integers(2, 25)), seed=seed), int(rng.choice([2, 3, 5, 12, 90]))
     max_eps = np.inf if seed % 3 else 8.0
