@@ -94,6 +94,8 @@ def is_records(X: Any) -> bool:
 
 
 def column_names(X: Any) -> list[Any] | None:
+    if X is None or isinstance(X, np.ndarray):
+        return None
     if nw.dependencies.is_pandas_like_dataframe(X):  # Narwhals refuses repeated names.
         return list(X.columns)
     if is_records(X):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 from array_api_compat import is_cupy_array, is_jax_array, is_torch_array
+from narwhals.stable.v2.dependencies import is_pandas_dataframe
 
 from gpuclust import _config
 from gpuclust._engine.device import backend as backends
@@ -29,7 +30,9 @@ def is_tensor(value: Any) -> bool:
 
 def is_other_cuda_array(value: Any) -> bool:
     """Tells whether the value is a CUDA array of a library other than CuPy, PyTorch and JAX, such as Numba or cuDF."""
-    if isinstance(value, np.ndarray | type) or is_cupy_array(value) or is_tensor(value):
+    if isinstance(value, np.ndarray) or is_pandas_dataframe(value):  # A frame is slow to deny having an attribute.
+        return False
+    if isinstance(value, type) or is_cupy_array(value) or is_tensor(value):
         return False
     return _dlpack_device(value)[0] in (DLPACK_CUDA, DLPACK_MANAGED) or _cuda_interface(value) is not None
 

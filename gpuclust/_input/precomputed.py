@@ -19,7 +19,7 @@ from gpuclust._engine.sweep.remote import even_bounds, fill_lines
 from gpuclust._input.arrays import Arrays, on_host
 from gpuclust._input.dense import SAFE_EXPONENTS, check_table, precision_of
 from gpuclust._input.devices import is_sparse
-from gpuclust._input.rounding import UNIT_ROUNDING, Rounding, rounding_in
+from gpuclust._input.rounding import UNIT_ROUNDING, least_rounding, rounding_in
 
 CALL_SECONDS = 2e-6
 """About the least that a callable takes for a pair."""
@@ -41,15 +41,14 @@ def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool
         raise ValueError(
             "X must be finite, but it contains inf. Only DBSCAN, OPTICS and HDBSCAN take inf for an unknown distance."
         )
-    rounding = rounding_in(stored)
-    if low < -rounding.entry:
+    if low < 0 and low < -rounding_in(stored).entry:
         raise ValueError(f"Negative values in data: X is a precomputed distance matrix, but has the entry {low:g}.")
     if is_condensed:
         layout = CONDENSED
     elif n_columns is not None:
         layout = RECTANGLE
     else:
-        layout = _square_layout(backend, stored, rounding, directed=directed, has_inf=has_inf)
+        layout = _square_layout(backend, stored, top, directed=directed, has_inf=has_inf)
     strides = (1, shape[0]) if is_transposed else (shape[1], 1)
     return [_items(backend, stored, n, strides, layout, top) for n in (shape if n_columns else shape[:1])]
 
@@ -111,24 +110,25 @@ def _finite_range(backend: Backend, matrix: Array) -> tuple[float, float, bool]:
     return low, top, True
 
 
-def _square_layout(backend: Backend, matrix: Array, rounding: Rounding, *, directed: bool, has_inf: bool) -> int:
+def _square_layout(backend: Backend, matrix: Array, top: float, *, directed: bool, has_inf: bool) -> int:
     diagonal = float(abs(matrix.diagonal()).max())
-    if diagonal > rounding.root:
+    if diagonal and diagonal > rounding_in(matrix).root:
         raise ValueError(
             f"X is a precomputed distance matrix, but has {diagonal:g} on its diagonal. Turn similarities into "
             "distances first; or if this is rounding, set the diagonal to 0."
         )
-    if not has_inf and backend.is_symmetric(matrix, min(rounding.entry, UNIT_ROUNDING), UNIT_ROUNDING):
+    if not has_inf and backend.is_symmetric(matrix, least_rounding(top), UNIT_ROUNDING):
         return SYMMETRIC
     if directed:
         return DIRECTED
-    if not _is_symmetric_but_for_rounding(backend, matrix, rounding):
+    if not _is_symmetric_but_for_rounding(backend, matrix):
         raise ValueError("X is a precomputed matrix that is not symmetric, as this method needs; use (X + X.T) / 2.")
     return SYMMETRIC
 
 
-def _is_symmetric_but_for_rounding(backend: Backend, matrix: Array, rounding: Rounding) -> bool:
+def _is_symmetric_but_for_rounding(backend: Backend, matrix: Array) -> bool:
     """The slower and more lenient test, for matrices with inf or with the rounding of squared distances."""
+    rounding = rounding_in(matrix)
     side = math.isqrt(backend.block_length(8 * matrix.itemsize))
     spans = [slice(start, start + side) for start in range(0, len(matrix), side)]
     for rows, columns in combinations_with_replacement(spans, 2):

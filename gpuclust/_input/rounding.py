@@ -30,6 +30,11 @@ class Rounding(NamedTuple):
     root: float  # How far above zero the diagonal may lie. Mirrored squares may differ by its square.
 
 
+def least_rounding(largest: float) -> float:
+    """Returns what is forgiven at any precision. It shrinks only for a matrix whose entries are all tiny."""
+    return min(UNIT_ROUNDING, 1e-3 * max(largest, 0.0))
+
+
 def rounding_in(distances: Array) -> Rounding:
     """Judges the scale and the precision of a contiguous native or host array of distances from a sample."""
     flat = distances.reshape(-1)
@@ -42,5 +47,5 @@ def rounding_in(distances: Array) -> Rounding:
     with np.errstate(over="ignore"):
         was_single = bool((values.astype(np.float32) == values).all())  # It may have been widened since.
     share = ERROR_UNITS * float(np.finfo(np.float32 if was_single else np.float64).eps)
-    floor = min(UNIT_ROUNDING, 1e-3 * float(values[-1]))
+    floor = least_rounding(float(values[-1]))
     return Rounding(max(floor, share * scale), max(floor, math.sqrt(share) * scale))

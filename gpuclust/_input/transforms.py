@@ -38,14 +38,17 @@ def precision_after(
     if dtype == np.float64:
         return dtype
     sample = np.concatenate([backend.to_host(table[:: ceil_div(len(table), SAMPLED_ROWS)]) for table in tables])
-    different_rows = np.array(list({row.tobytes(): row for row in sample}.values()))
-    mapped = row_map(np, different_rows)
+    mapped = row_map(np, sample)
     mapped = mapped / (abs(mapped).max() or 1)
-    products = mapped @ mapped.T
-    sq_lengths = products.diagonal()[:, None]
-    is_close = sq_lengths + sq_lengths.T - 2 * products < closeness**2 * sq_lengths
-    np.fill_diagonal(is_close, False)
-    return np.dtype(np.float64) if is_close.any() else dtype
+    # Close rows are neighbours along any direction. A matrix product would compare all pairs, but BLAS's threads
+    # would then spin on the cores that the sweep needs.
+    arbitrary_direction = np.sin(np.arange(1.0, mapped.shape[1] + 1) ** 2)
+    order = np.argsort(np.einsum("ij,j->i", mapped, arbitrary_direction))
+    mapped = mapped[order]
+    steps = mapped[1:] - mapped[:-1]
+    is_close = np.einsum("ij,ij->i", steps, steps) < closeness**2 * np.einsum("ij,ij->i", mapped, mapped)[1:]
+    are_copies = sample[order[1:][is_close]] == sample[order[:-1][is_close]]
+    return dtype if are_copies.all() else np.dtype(np.float64)
 
 
 def apply_affine(native: Any, data: Array, affine: Affine) -> Array:
@@ -133,10 +136,10 @@ def unit_rows(backend: Backend, tables: Sequence[Array], direction: RowMap, dtyp
         return units
 
     results = [_map_blocks(backend, unit_block, table, dtype) for table in tables]
-    zeros = [~table.any(axis=1, keepdims=True) for table in results]
-    if not any(bool(zero.any()) for zero in zeros):
+    # Looking only at the rows that start with a zero saves a pass over nearly every table.
+    if all(bool(table[table[:, 0] == 0].any(axis=1).all()) for table in results):
         return results
-    return [backend.np.concatenate([table, zero], axis=1) for table, zero in zip(results, zeros, strict=True)]
+    return [backend.np.concatenate([table, ~table.any(axis=1, keepdims=True)], axis=1) for table in results]
 
 
 def ranks(backend: Backend, table: Array, dtype: np.dtype) -> Array:

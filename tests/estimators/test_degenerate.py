@@ -8,10 +8,10 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from gpuclust import KMeans
-from tests.input.test_input import changed, read_only, refused
 from tests.support import dense
 from tests.support.cases import CASES, assert_close, each_case, is_estimator, points, takes_a_count
 from tests.support.datasets import grid
+from tests.support.odd_input import changed, read_only, refused
 
 BYTES = grid(60, 2, 251)  # whose differences and squares do not fit one
 MATRIX = dense.distances(BYTES)

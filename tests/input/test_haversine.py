@@ -77,8 +77,8 @@ def test_single_precision_is_measured_in_double(backend):
 @pytest.mark.parametrize(
     "X", [globe(600), np.radians(towns(600)), np.radians(towns(600).round())], ids=["globe", "towns", "ties"]
 )
-def test_pruning_changes_no_answer(engine_backend, monkeypatch, X):
-    monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: True)
+def test_pruning_changes_no_answer(engine_backend, routes, X):
+    routes.prune()
     space, fetch = (
         Source(Arrays(engine_backend.engine), engine_backend.asarray(X), "haversine").space(),
         engine_backend.to_host,

@@ -14,6 +14,7 @@ from gpuclust import DensityPeaks, metrics
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests.support import dense
 from tests.support.datasets import blobs, column, grid
+from tests.support.odd_input import changed, read_only, refused
 
 ROWS = grid(24, 2, 251)  # whole numbers that fit a byte, but whose differences and squares do not
 LABELS = np.arange(24) % 3
@@ -54,27 +55,10 @@ EXTERNAL = [
 ]
 
 
-def refused(argument, cause=""):
-    """Expect a ValueError that names the argument and matches the cause, in either order."""
-    return pytest.raises(ValueError, match=rf"(?s)(?=.*\b(?:{argument})\b)(?=.*(?i:{cause}))")
-
-
 def on_host(backend, result):
     if isinstance(result, tuple):
         return [backend.to_host(array) for array in result]
     return result if isinstance(result, float | dict) else backend.to_host(result)
-
-
-def changed(array, where, value):
-    array = np.array(array, dtype=np.float64)
-    array[where] = value
-    return array
-
-
-def read_only(array):
-    array = array.copy()
-    array.flags.writeable = False
-    return array
 
 
 # Unusual but valid input
@@ -501,6 +485,12 @@ def in_linear_memory(function, *arrays):
     return result
 
 
+too_large_to_simulate = pytest.mark.needs_card(
+    "only this size shows it; the tests of each reduction run the same kernels"
+)
+
+
+@too_large_to_simulate
 def test_indices_past_32_bit_pair_counts(fast_backend):
     X = fast_backend.asarray(column([0, 1, 3, 4] * 17_500))
     found = metrics.evaluate(X, fast_backend.asarray(np.tile([0, 0, 1, 1], 17_500)))
@@ -509,6 +499,7 @@ def test_indices_past_32_bit_pair_counts(fast_backend):
     assert_allclose(found["dunn_average"], 3 * 34_999 / 17_500, rtol=1e-10)
 
 
+@too_large_to_simulate
 def test_the_cutoff_rank_goes_past_32_bits(fast_backend):
     # Of the 2,449,965,000 pairs, the farthest eighth are 4 apart.
     X = fast_backend.asarray(column([0, 1, 3, 4] * 17_500, np.float32))
@@ -518,6 +509,7 @@ def test_the_cutoff_rank_goes_past_32_bits(fast_backend):
     assert_array_equal(fast_backend.to_host(model.labels_), [0, 0, 1, 1] * 17_500)
 
 
+@too_large_to_simulate
 def test_many_clusters_need_no_table_of_rows_by_clusters(fast_backend):
     labels = np.arange(35_000) // 2
     X, labels = fast_backend.asarray(column(10 * labels + np.arange(35_000) % 2)), fast_backend.asarray(labels)
@@ -527,18 +519,21 @@ def test_many_clusters_need_no_table_of_rows_by_clusters(fast_backend):
     assert_allclose([found[name] for name in names], [9, 10, 10, 0.1, 8750], rtol=1e-10)
 
 
+@too_large_to_simulate
 def test_many_clusters_need_no_full_contingency_table(fast_backend):
     true, shifted = (fast_backend.asarray(np.arange(start, start + 35_000) // 2) for start in (0, 1))
     found = in_linear_memory(lambda a, b: [score(a, b) for score in EXTERNAL], true, shifted)
     assert found[2:] == [0.5, (0, 0, 0)]
 
 
+@too_large_to_simulate
 def test_rows_all_within_the_cutoff_need_no_neighbor_lists(fast_backend):
     X = fast_backend.asarray(blobs(30_000, 2, dtype=np.float32)[0])
     model = in_linear_memory(DensityPeaks(1, density="cutoff", cutoff=100.0).fit, X)
     assert_array_equal(fast_backend.to_host(model.rho_), 29_999)
 
 
+@too_large_to_simulate
 def test_millions_of_rows_on_either_side_of_a_search(fast_backend):
     n = 4_200_001
     many, few = column(np.arange(n), np.float32), column([-0.25, n - 1], np.float32)
@@ -551,6 +546,7 @@ def test_millions_of_rows_on_either_side_of_a_search(fast_backend):
     assert_array_equal(fast_backend.to_host(indices)[:, 0], np.arange(n) >= n // 2)
 
 
+@too_large_to_simulate
 def test_centroid_indices_of_millions_of_rows(fast_backend):
     n = 4_200_004
     X = fast_backend.asarray(np.tile(column([0, 2, 10, 12], np.float32), (n // 4, 1)))
@@ -559,6 +555,7 @@ def test_centroid_indices_of_millions_of_rows(fast_backend):
     assert_allclose(metrics.davies_bouldin_score(X, labels), 0.2, rtol=1e-5)
 
 
+@too_large_to_simulate
 def test_a_sum_of_twenty_million_ones_does_not_stall(fast_backend):
     X = fast_backend.asarray(np.tile(column([0, 2], np.float32), (10_000_000, 1)))
     labels = fast_backend.asarray(np.zeros(20_000_000, dtype=np.int8))

@@ -1,6 +1,7 @@
 """Sparse rows, frames, tensors, Gower and haversine in combination."""
 
 import pickle
+import sys
 import tracemalloc
 import warnings
 from pathlib import Path
@@ -21,10 +22,10 @@ import gpuclust
 from gpuclust import DBSCAN, KMeans, KMedoids, hierarchy, metrics, plot
 from gpuclust._engine.device.cpu.backend import CPU
 from gpuclust.distance import pairwise_distances
-from tests.estimators.test_pickles import each_model
-from tests.input.test_tensors import library_named
-from tests.sparse.test_sparse import compressed, rows
 from tests.support.datasets import blobs
+from tests.support.libraries import library_named
+from tests.support.models import each_model
+from tests.support.sparse_rows import compressed, rows
 
 X, LABELS = rows(60, 12), np.arange(60) % 3
 PLACES = blobs(60, 2)[0] / 20
@@ -159,8 +160,8 @@ def test_a_fit_that_fails_at_its_last_step_changes_nothing(estimator, monkeypatc
         if hasattr(model, "labels_"):
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(gpuclust._base, "validate_data", interrupted)
-    monkeypatch.setattr(gpuclust.partition._kmeans, "validate_data", interrupted)
+    for module in gpuclust._estimator, sys.modules[KMeans.__module__]:
+        monkeypatch.setattr(module, "validate_data", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(PLACES[:40] * 20)
     assert vars(model).keys() == before.keys() and all(getattr(model, name) is before[name] for name in before)

@@ -67,8 +67,8 @@ def test_a_bad_period_is_refused(period):
         pairwise_distances(np.eye(2), metric="periodic", period=period)
 
 
-def test_pruning_changes_no_periodic_answer(engine_backend, monkeypatch):
-    monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: True)
+def test_pruning_changes_no_periodic_answer(engine_backend, routes):
+    routes.prune()
     X = (np.random.default_rng(0).uniform(0, 1, (400, 3)) * [360, 60, 2.5]).round()
     arrays, fetch = Arrays(engine_backend.engine), engine_backend.to_host
     space = Source(arrays, engine_backend.asarray(X), "periodic", {"period": PERIODS}).space()

@@ -1,9 +1,6 @@
 """PyTorch and JAX arrays, on the CPU; and on a GPU if there is one."""
 
-import contextlib
 import copy
-import importlib
-import os
 import pickle
 from typing import NamedTuple
 
@@ -18,16 +15,12 @@ from gpuclust import DBSCAN, DensityPeaks, KMeans, KMedoids, hierarchy, metrics,
 from gpuclust._engine.device import backend as backends
 from gpuclust._input import arrays_for, tensors
 from gpuclust.distance import nearest_neighbors, pairwise_distances
-from tests.estimators.test_pickles import MODELS, fitted_arrays, reopened
 from tests.support.datasets import blobs
 from tests.support.devices import StrictBackend, has_gpu
-from tests.uncertain.test_uncertain_estimators import each_estimator as each_uncertain_estimator
+from tests.support.libraries import library_named
+from tests.support.models import MODELS, fitted_arrays, reopened
 
 X, LABELS = blobs(60, 2, dtype=np.float32)
-
-
-def library_named(name):
-    return importlib.import_module(name) if os.environ.get("CI") else pytest.importorskip(name)
 
 
 @pytest.fixture
@@ -103,7 +96,18 @@ def test_functions_return_the_callers_type(library):
     library.assert_holds(chosen.estimator.labels_, plain.estimator.labels_)
 
 
-@each_uncertain_estimator
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        uncertain.UKMeans(3, random_state=0),
+        uncertain.KMedoidsKL(),
+        uncertain.DBSCANKL(n_clusters=3),
+        uncertain.OPTICSKL(xi=0.5),
+        uncertain.FDBSCAN(n_clusters=3, n_draws=4, random_state=0),
+        uncertain.FOPTICS(xi=0.5, n_draws=4, random_state=0),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
 def test_the_estimators_for_uncertain_objects_do_the_same(library, estimator):
     samples, groups = blobs(120, 2, dtype=np.float32)
     clouds = samples[np.argsort(groups)].reshape(24, 5, 2)
@@ -196,28 +200,24 @@ def test_arrays_on_two_devices_are_refused(monkeypatch):
     assert KMedoids(3).fit(first(X)).predict(second(X)).device == cards["device2"].device
 
 
-def test_a_tensor_on_a_card_crosses_while_that_card_is_current(torch, monkeypatch):
+def test_a_tensor_on_a_card_crosses_while_that_card_is_current(gpu, torch):
     """That is what makes DLPack pass the card's own stream."""
-    events = []
-
-    class Card(type(backends.host_backend())):
-        @contextlib.contextmanager
-        def activated(self):
-            events.append("enter")
-            yield
-            events.append("leave")
+    cupy = gpu.engine.np
+    number = cupy.cuda.runtime.getDeviceCount() - 1
+    with cupy.cuda.Device(number):
+        rows = cupy.asarray(X)
+    current = []
 
     class OnCard(torch.Tensor):
         def __dlpack_device__(self):
-            return 2, 5
+            return 2, number
 
         def __dlpack__(self, **options):
-            events.append("cross")
-            return X.__dlpack__(**options)
+            current.append(cupy.cuda.Device().id)
+            return rows.__dlpack__(**options)
 
-    monkeypatch.setattr(backends, "card_backend", {5: Card()}.__getitem__)
-    assert tensors.imported(torch.asarray(X).as_subclass(OnCard)).ctypes.data == X.ctypes.data
-    assert events == ["enter", "cross", "leave"]
+    assert tensors.imported(torch.asarray(X).as_subclass(OnCard)).data.ptr == rows.data.ptr
+    assert current == [number]
 
 
 @pytest.mark.parametrize("fast_backend", ["cupy"], indirect=True)

@@ -31,28 +31,10 @@ from gpuclust._engine.sparse.cpu import steps as sparse_steps
 from gpuclust._input import Arrays, Source
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests.support import dense
+from tests.support.sparse_rows import compressed, rows
 
 NUMERIC = ["euclidean", "sqeuclidean", "manhattan", "cosine"]
 COUNTING = ["hamming", *dense.BOOLEAN_METRICS]
-
-
-def rows(n=150, d=90, seed=0, *, special=True):
-    """Three topics over Zipf features, of both signs; with an unused feature, and empty rows and copies."""
-    rng = np.random.default_rng(seed)
-    odds = np.array([rng.permutation(0.9 / np.arange(1, d + 1) ** 0.6) for _ in range(3)])[np.arange(n) % 3]
-    X = (rng.random((n, d)) < odds) * rng.normal(1, 0.7, (n, d))
-    X[:, 0], X[:, 2] = rng.random(n), 0  # no two rows are tied by having nothing in common
-    if special:
-        X[[4, 9]], X[[20, 30]] = 0, X[10]
-    return X
-
-
-def compressed(device, X):
-    if device.name != "cupy":
-        return sp.csr_array(X)
-    from cupyx.scipy.sparse import csr_matrix
-
-    return csr_matrix(sp.csr_matrix(X))
 
 
 def as_dense(values):
