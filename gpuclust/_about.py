@@ -8,11 +8,11 @@ from importlib import metadata
 from gpuclust._config import n_threads
 from gpuclust._version import __version__
 
-_PACKAGES = ("numpy", "scipy", "numba", "scikit-learn", "array-api-compat", "narwhals")
+_PACKAGES = ("numpy", "scipy", "numba", "llvmlite", "scikit-learn", "array-api-compat", "narwhals")
 
 
 def show_versions() -> None:
-    """Print the versions, threads and GPUs that gpuclust would use. Add the output to a bug report.
+    """Print the versions, processor and GPUs that gpuclust would use. Add the output to a bug report.
 
     Examples
     --------
@@ -20,11 +20,14 @@ def show_versions() -> None:
     >>> gpuclust.show_versions()  # doctest: +ELLIPSIS +NORMALIZE_WHITESPACE
     gpuclust: ...
     threads: ...
+    processor: ...
     cupy: ...
     """
+    from gpuclust._engine.device.cpu import processor  # This loads Numba.
+
     lines = {"gpuclust": __version__, "python": platform.python_version(), "platform": platform.platform()}
     lines |= {name: metadata.version(name) for name in _PACKAGES}
-    lines |= {"threads": str(n_threads())} | _gpu_lines()
+    lines |= {"threads": str(n_threads()), "processor": processor.description()} | _gpu_lines()
     print("\n".join(f"{name:>16}: {value}" for name, value in lines.items()))
 
 

@@ -62,6 +62,7 @@ def targets(device):
         yield fit(inputs.blobs(device, 10_000, 16), speedup(4))
         yield fit(inputs.blobs(device, 10_000, 16), speedup(1), k=100)
         yield alone(fit(inputs.blobs(device, 100_000, 16), memory_within(1000)))
+        yield alone(fit(inputs.blobs(device, 100_000, 2), metric="euclidean"))
     yield alone(fit(inputs.blobs(device, 10_000_000, 2), memory_within(1000), method="clara"))
 
 

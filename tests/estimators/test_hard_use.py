@@ -60,7 +60,7 @@ def leaving_nothing_behind():
     tracemalloc.start()
     try:
         yield refused
-        for thread in set(threading.enumerate()) - threads:  # the helpers of sparse rows end by themselves
+        for thread in set(threading.enumerate()) - threads:
             thread.join(20)
         arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)])
     finally:
@@ -128,6 +128,7 @@ def without_spare_heap():
 # Ctrl-C
 
 
+@pytest.mark.needs_card("it is about real times; tests/device/test_pacing.py is its twin")
 @each_case("bulk")
 def test_ctrl_c_ends_a_long_call_and_the_next_one_works(fast_backend, case):
     X = fast_backend.asarray(noise(case.many * (12 if fast_backend.name == "cupy" else 1)))
@@ -264,12 +265,21 @@ def test_a_containers_limit_sets_the_budget_and_what_is_refused(monkeypatch, tmp
 # Other threads and processes
 
 
+@pytest.mark.needs_card("it is too large; the next test is its twin")
 def test_concurrent_callers_get_the_answers_of_a_lone_one(fast_backend):
     X, cases = fast_backend.asarray(points(1100)), [case for case in CASES.values() for _ in range(2)]
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda case: case.run(X), cases))
     expected = run_all(X)
     assert_equal((found[::2], found[1::2]), (expected, expected))
+
+
+def test_concurrent_callers_share_a_gpu(gpu):
+    X = gpu.asarray(points(100))
+    cases = [CASES["neighbors"]] * 6
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda case: case.run(X), cases))
+    assert_equal(found, [case.run(X) for case in cases])
 
 
 def _in_a_child(X):
@@ -325,6 +335,7 @@ def test_an_installation_works_where_no_cache_can_be_written(tmp_path):
 
 
 @gpu_only
+@pytest.mark.needs_card("the simulator does all work at once, whatever the stream")
 @each_case()
 def test_work_runs_on_the_current_stream(fast_backend, case):
     import cupy
@@ -338,6 +349,7 @@ def test_work_runs_on_the_current_stream(fast_backend, case):
 
 
 @gpu_only
+@pytest.mark.needs_card("it is too large; tests/device/test_cards.py has its twins")
 @each_case()
 def test_a_nearly_full_card_serves_what_fits_and_refuses_the_rest(fast_backend, case):
     """The pool's limit stands in for other programs, so that tests in other processes keep their room."""

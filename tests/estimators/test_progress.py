@@ -12,6 +12,7 @@ import pytest
 
 import gpuclust
 from gpuclust import _progress
+from gpuclust._engine.reductions.reducers import Distances
 from gpuclust._engine.sweep.contract import OMIT_LOWER, OMIT_NOTHING, Plan
 from gpuclust._engine.sweep.progress import pass_stage
 
@@ -102,7 +103,7 @@ def test_a_pass_is_measured_in_pairs_and_not_in_tasks(omit):
     by_task = wanted.reshape(-1, group, n // columns, columns).sum(axis=(1, 3)).T.ravel()
     with _progress.showing(verbose=1):
         for n_tasks, pairs in enumerate(np.cumsum(by_task), 1):
-            with pass_stage(plan, None, lambda n_tasks=n_tasks: n_tasks):
+            with pass_stage(plan, Distances(None, 1, 1, 0), lambda n_tasks=n_tasks: n_tasks):
                 assert _progress._line.get().stages[-1].share() == pytest.approx(pairs / wanted.sum(), abs=1e-3)
 
 

@@ -131,6 +131,7 @@ def test_skipping_rows_and_centres_changes_no_bit(monkeypatch, seed):
     assert_same(*models)
 
 
+@pytest.mark.needs_card("it is too large; the next test is its twin")
 def test_threads_and_budget_change_no_bit(fast_backend):
     X, weights = blobs(40_000, 16, 10, dtype=np.float32)[0], np.random.default_rng(0).random(40_000)
     models = []
@@ -267,6 +268,7 @@ def test_float32_rows_too_wide_for_float32_keep_their_type(backend):
     assert_allclose(model.inertia_, -model.score(X), rtol=1e-14)
 
 
+@pytest.mark.needs_card("it is too large; every weighted fit adds to the same integer totals")
 def test_counts_do_not_stop_at_the_precision_of_float32(fast_backend):
     X = np.resize(np.float32([1, 3]), (17_000_000, 1))
     model = fit(fast_backend, X, 1, init=[[0]], tol=0, max_iter=1)

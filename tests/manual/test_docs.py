@@ -35,11 +35,6 @@ def blocks(page, language=None):
     return found if language is None else [text for kind, text in found if kind == language]
 
 
-def defines(module, item):
-    source = Path(importlib.util.find_spec(module).origin).read_text(encoding="utf-8")
-    return bool(re.search(rf"^(class|def) {item.__name__}\b", source, re.MULTILINE))
-
-
 def commands_left_to_the_tests():
     """Those of the shell blocks that need no GPU or cluster, and that CI does not run itself."""
     in_ci = [line.strip() for line in (ROOT / ".ci" / "run").read_text(encoding="utf-8").splitlines()]
@@ -76,12 +71,8 @@ def run(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_docstring_examples_give_what_they_show(name, monkeypatch):
-    module = importlib.import_module(name)
-    for value in vars(module).values():  # public classes give their package as their module, so doctest would skip them
-        if isinstance(value, type) and defines(name, value):
-            monkeypatch.setattr(value, "__module__", name)
-    failed, attempted = doctest.testmod(module)
+def test_docstring_examples_give_what_they_show(name):
+    failed, attempted = doctest.testmod(importlib.import_module(name))
     assert attempted and not failed
 
 
@@ -89,18 +80,27 @@ def test_docstring_examples_give_what_they_show(name, monkeypatch):
 def test_every_public_name_has_an_example_that_is_run(name):
     examples = doctest.DocTestParser().get_examples(inspect.getdoc(PUBLIC[name]) or "")
     assert examples and not any(doctest.SKIP in example.options for example in examples)
-    assert any(defines(module, PUBLIC[name]) for module in MODULES)
+    assert PUBLIC[name].__module__ in MODULES
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_the_blocks_of_a_page_run_in_order(page):
-    names, texts = {}, [text for text in blocks(page, "python") if not re.search(NEEDS_GPU, text) or has_gpu()]
+def test_the_blocks_of_a_page_run_in_order_and_print_what_it_shows(page, capsys):
+    """A text block that directly follows a Python block is its output. There, ``...`` stands for anything."""
+    pattern = r"^```python\n((?:(?!^```).)*)^```\n(?:\n```text\n(.*?)^```)?"
+    steps = re.findall(pattern, page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    assert len(steps) == len(blocks(page, "python"))
+    if not has_gpu():
+        steps = [(code, shown) for code, shown in steps if not re.search(NEEDS_GPU, code)]
     if not (os.environ.get("CI") or importlib.util.find_spec("torch")):
-        texts = [text for text in texts if "import torch" not in text]
-    if not texts:
+        steps = [(code, shown) for code, shown in steps if "import torch" not in code]
+    if not steps:
         pytest.skip("there is no GPU with CuPy")
-    for text in texts:
-        exec(text, names)
+    names = {}
+    for code, shown in steps:
+        exec(code, names)
+        printed = capsys.readouterr().out
+        flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+        assert not shown or doctest.OutputChecker().check_output(shown, printed, flags), printed
     assert names
 
 

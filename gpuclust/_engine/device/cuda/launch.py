@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust import _progress
 from gpuclust._engine.device.cuda.source import KERNELS, assemble
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import field_kinds
@@ -122,7 +123,8 @@ def _compiled(
     definitions = [f"#define {name} {_C_TYPES.get(value, value)}" for name, value in macros.items()]
     source = "\n".join([*definitions, assemble(files), _entry_point(entry, kernel, types, macros)])
     function = cupy.RawKernel(source, entry, options=OPTIONS)
-    function.compile()
+    with _progress.stage("compiling"):
+        function.compile()
     return function
 
 
