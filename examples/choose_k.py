@@ -1,22 +1,24 @@
-"""Let four validity indices choose the number of clusters of a table, and draw their scores. They need not agree."""
+"""Let six scores choose the number of clusters of a table, and draw their scores. They need not agree."""
 
 import argparse
 import warnings
 
 from matplotlib import pyplot
 from sklearn.datasets import load_wine
-from sklearn.preprocessing import scale
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from gpuclust import KMeans, plot, select_n_clusters
 
-INDICES = ["silhouette", "calinski_harabasz", "davies_bouldin", "dunn"]
+FEWEST_CLUSTERS = {"silhouette": 2, "calinski_harabasz": 2, "davies_bouldin": 2, "stability": 2, "inertia": 1, "gap": 1}
+"""For each score, the lowest count that it can judge."""
 
 
 def read_table(path, columns, separator, decimal):
-    """The chosen columns, which must be numbers without gaps."""
+    """Returns the chosen columns, which must be numbers without gaps."""
     import pandas as pd
 
-    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):  # it would drop surplus fields
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):  # It would drop surplus fields.
         table = pd.read_csv(path, usecols=columns, sep=separator, decimal=decimal, index_col=False).dropna(how="all")
     if text := list(table.select_dtypes(exclude=["number", "bool"])):
         raise ValueError(f"the columns {text} are not numeric; see --columns, --separator and --decimal")
@@ -42,21 +44,24 @@ def main():
             table = load_wine().data
         else:
             table = read_table(options.csv, options.columns, options.separator, options.decimal)
-        X = scale(table)  # or the feature with the largest numbers would decide alone
-        model, candidates = KMeans(n_init=10, random_state=0), range(2, options.max_clusters + 1)
-        results = [select_n_clusters(model, X, candidates, score=index) for index in INDICES]
+        # Without the scaler, the feature with the largest numbers would decide alone.
+        model = make_pipeline(StandardScaler(), KMeans(n_init=10))
+        results = [
+            select_n_clusters(model, table, range(fewest, options.max_clusters + 1), score=score, random_state=0)
+            for score, fewest in FEWEST_CLUSTERS.items()
+        ]
     except (OSError, ValueError) as error:
         parser.error(str(error))
     except Warning:
         parser.error(f"{options.csv} has more fields than its header; see --separator and --decimal")
 
-    figure, grid = pyplot.subplots(3, 2, figsize=(11, 10), layout="constrained")
+    figure, grid = pyplot.subplots(4, 2, figsize=(11, 12), layout="constrained")
     for result, ax in zip(results, grid.flat, strict=False):
         print(f"{result.score:>17} chooses {result.n_clusters} clusters, at {result.scores[result.n_clusters]:.4g}")
         plot.selection(result, ax=ax)
     best = results[0].estimator
-    plot.silhouette(X, best.labels_, ax=grid[2, 0]).set_title("the silhouette's choice")
-    plot.clusters(X, best, ax=grid[2, 1])
+    plot.silhouette(table, best, ax=grid[3, 0]).set_title("the silhouette's choice")
+    plot.clusters(table, best, ax=grid[3, 1])
     figure.savefig(options.output)
     print(f"saved {options.output}")
 

@@ -1,13 +1,14 @@
 """Exact clustering and cluster validation on NumPy and CuPy arrays, without a distance matrix."""
 
-from gpuclust import datasets, distance, hierarchy, metrics, plot, selection, topics, uncertain
+from gpuclust import datasets, description, distance, hierarchy, metrics, plot, selection, topics, uncertain
 from gpuclust._about import show_versions
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DBSCAN, HDBSCAN, OPTICS, DensityPeaks
+from gpuclust.description import describe_clusters
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering
 from gpuclust.partition import KMeans, KMedoids
-from gpuclust.selection import select_n_clusters
+from gpuclust.selection import select_n_clusters, select_parameters
 
 __all__ = [
     "DBSCAN",
@@ -21,11 +22,14 @@ __all__ = [
     "__version__",
     "config_context",
     "datasets",
+    "describe_clusters",
+    "description",
     "distance",
     "hierarchy",
     "metrics",
     "plot",
     "select_n_clusters",
+    "select_parameters",
     "selection",
     "set_config",
     "show_versions",

@@ -55,7 +55,13 @@ def labels_and_model(labels: Any) -> tuple[Any, Any]:
     """Reads an argument that is either labels or a fitted model. Returns the labels, and the model or None."""
     if not hasattr(labels, "fit"):
         return labels, None
-    return fitted_attributes(labels, "clusterer", "labels_")[0], labels
+    return with_plain_noise(fitted_attributes(labels, "clusterer", "labels_")[0]), labels
+
+
+def with_plain_noise(labels: Any) -> np.ndarray:
+    """Returns a model's labels on the host. HDBSCAN's -2 and -3, for rows that it could not read, become noise."""
+    labels = np.asarray(on_host(labels))
+    return np.maximum(labels, -1) if labels.dtype.kind == "i" else labels
 
 
 def read_named_labels(labels: Any, length: int | None = None) -> NamedLabels:
@@ -116,6 +122,21 @@ def reads_objects(clusterer: Any) -> bool:
     return isinstance(clusterer, Clusterer) and not get_tags(clusterer).input_tags.two_d_array
 
 
+def reads_divergences(clusterer: Any) -> bool:
+    return reads_objects(clusterer) and hasattr(clusterer, "direction")
+
+
+def reads_affinities(clusterer: Any) -> bool:
+    """Tells whether X is a square matrix that holds something other than distances."""
+    is_pairwise = hasattr(clusterer, "__sklearn_tags__") and get_tags(clusterer).input_tags.pairwise
+    return is_pairwise and metric_of(clusterer)[0] != "precomputed"
+
+
+def seeds_of(model: Any) -> dict[str, Any]:
+    """Returns the ``random_state`` of every step, by the name under which ``set_params`` takes it."""
+    return {name: seed for name, seed in model.get_params().items() if name.rpartition("__")[2] == "random_state"}
+
+
 def as_objects(X: Any) -> UncertainObjects:
     return X if isinstance(X, UncertainObjects) else UncertainObjects(X)
 
@@ -143,11 +164,10 @@ def metric_of(clusterer: Any) -> tuple[Any, dict[str, Any]]:
 def measured_by(clusterer: Any, X: Any) -> Measured:
     """Uncertain objects become their divergences for a KL estimator, and their means for the others."""
     if not reads_objects(clusterer):
-        metric, options = metric_of(clusterer)
-        if metric != "precomputed" and hasattr(clusterer, "__sklearn_tags__") and _is_pairwise(clusterer):
+        if reads_affinities(clusterer):
             raise ValueError("The model reads X as a matrix of affinities, but an index needs rows or distances.")
-        return Measured(X, metric, options)
-    if not hasattr(clusterer, "direction"):
+        return Measured(X, *metric_of(clusterer))
+    if not reads_divergences(clusterer):
         return Measured(as_objects(X).means, "euclidean", {})
     return by_divergence(X, clusterer.direction, **{name: getattr(clusterer, name) for name in _KL_SETTINGS})
 
@@ -159,7 +179,3 @@ def by_divergence(objects: Any, direction: str = "mean", **settings: Any) -> Mea
     elif direction == "max":
         matrix = array_namespace(matrix).maximum(matrix, matrix.T)
     return Measured(matrix, "precomputed", {})
-
-
-def _is_pairwise(clusterer: Any) -> bool:
-    return get_tags(clusterer).input_tags.pairwise and not isinstance(clusterer, Clusterer)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._input import check_choice
+from gpuclust._input import check_choice, public_call
 from gpuclust._space.validity import heaviest_matching
 from gpuclust.metrics._contingency import read_contingency
 
@@ -20,6 +20,7 @@ _AVERAGES: dict[str, Callable[[float, float], float]] = {
 }
 
 
+@public_call
 def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
     """The agreement on pairs of rows, corrected for chance: 1 for equal partitions, and about 0 for random ones.
 
@@ -37,6 +38,7 @@ def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:
     return 2 * (both * every - predicted * true) / ((predicted + true) * every - 2 * predicted * true)
 
 
+@public_call
 def normalized_mutual_info_score(labels_true: Any, labels_pred: Any, *, average_method: str = "arithmetic") -> float:
     """The mutual information over a mean of the two entropies: 1 for equal partitions, and 0 for independent ones.
 
@@ -66,6 +68,7 @@ def _entropy(sizes: np.ndarray) -> float:
     return float((sizes * np.log(n / sizes)).sum()) / n
 
 
+@public_call
 def clustering_accuracy(labels_true: Any, labels_pred: Any) -> float:
     """The share of rows that the best one-to-one matching of clusters to classes gets right.
 
@@ -81,6 +84,7 @@ def clustering_accuracy(labels_true: Any, labels_pred: Any) -> float:
     return heaviest_matching(table.classes, table.clusters, table.counts) / table.n_rows
 
 
+@public_call
 def pair_precision_recall_f1(labels_true: Any, labels_pred: Any) -> tuple[float, float, float]:
     """Precision, recall and their harmonic mean, over the pairs of rows that share a cluster; 0 / 0 counts as 1.
 

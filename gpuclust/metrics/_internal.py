@@ -6,12 +6,14 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from gpuclust._input import Source, arrays_for, check_choice, in_callers_type
+from gpuclust._input import Source, arrays_for, check_choice, check_flag, public_call
+from gpuclust.metrics._dbcv import dbcv as dbcv_of
 from gpuclust.metrics._centroids import Centroids
 from gpuclust.metrics._mean_distances import MeanDistances, largest_mean_spread, mean_distances, silhouettes
 from gpuclust.metrics._partition import Partition, ratio, read_partition
 
 
+@public_call
 def silhouette_score(
     X: Any,
     labels: Any,
@@ -32,7 +34,7 @@ def silhouette_score(
         With ``metric="precomputed"``, a square or condensed matrix. It may be non-symmetric: entry (i, j) is then the
         distance from row i to member j.
     labels : array of shape (n,)
-        Any numbers or strings, in 2 to n - 1 clusters.
+        Whole numbers or strings, in 2 to n - 1 clusters.
     metric : str or callable
         Any metric of :func:`gpuclust.distance.pairwise_distances`.
     sample_size : int, optional
@@ -62,7 +64,7 @@ def silhouette_score(
         return _mean_silhouette(partition, mean_distances(partition))
 
 
-@in_callers_type
+@public_call
 def silhouette_samples(
     X: Any,
     labels: Any,
@@ -94,6 +96,7 @@ def silhouette_samples(
         return arrays.xp.astype(values, getattr(arrays.xp, source.dtype.name))
 
 
+@public_call
 def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, noise: str | None = None) -> float:
     """The variance between clusters over that within them, each per degree of freedom; higher is better.
 
@@ -109,6 +112,7 @@ def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, n
         return Centroids(read_partition(Source(arrays, X), labels, sample_weight, noise)).calinski_harabasz()
 
 
+@public_call
 def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, noise: str | None = None) -> float:
     """The mean over clusters of the worst ratio of two spreads to the gap between the centroids; lower is better.
 
@@ -126,6 +130,7 @@ def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, nois
         return Centroids(partition).davies_bouldin()
 
 
+@public_call
 def inertia(X: Any, labels: Any, *, sample_weight: Any = None, noise: str | None = None) -> float:
     """The sum of squared Euclidean distances from the rows to the centroid of their cluster.
 
@@ -142,6 +147,7 @@ def inertia(X: Any, labels: Any, *, sample_weight: Any = None, noise: str | None
         return Centroids(partition).inertia()
 
 
+@public_call
 def dunn_score(
     X: Any,
     labels: Any,
@@ -174,7 +180,7 @@ def dunn_score(
         source = Source(arrays, X, metric, options)
         if variant == "centroid" and source.metric != "euclidean":
             raise ValueError(f"variant='centroid' needs the Euclidean metric; got metric={metric!r}.")
-        partition = read_partition(source, labels, sample_weight, noise)
+        partition = read_partition(source, labels, sample_weight, noise, without_gaps=True)
         if variant == "average":
             return _average_dunn(partition, mean_distances(partition, separation=True))
         space = partition.space
@@ -182,23 +188,33 @@ def dunn_score(
         return ratio(gap, space.largest_diameter(partition.labels, partition.n_clusters), "Dunn index")
 
 
+@public_call
 def evaluate(
     X: Any,
     labels: Any,
     *,
     metric: str | Callable[..., Any] = "euclidean",
+    dbcv: bool = True,
     sample_weight: Any = None,
     noise: str | None = None,
     n_jobs: int | None = None,
     **options: Any,
 ) -> dict[str, float]:
-    """Every internal index at once, sharing the passes over the data. The parameters are those of :func:`dunn_score`.
+    """Every internal index at once, sharing the passes over the data.
+
+    Parameters
+    ----------
+    dbcv : bool
+        Whether to include :func:`dbcv_score`, which takes about as long as all the others together.
+    X, labels, metric, sample_weight, noise, n_jobs, **options
+        As in :func:`dunn_score`.
 
     Returns
     -------
     dict
         ``silhouette``, ``dunn`` and ``dunn_average``, and under the Euclidean metric also ``dunn_centroid``,
-        ``calinski_harabasz``, ``davies_bouldin`` and ``inertia``.
+        ``calinski_harabasz``, ``davies_bouldin`` and ``inertia``. ``dbcv`` is there unless X is a precomputed matrix.
+        It always takes -1 for noise, and is NaN unless two clusters have several rows.
 
     Examples
     --------
@@ -207,22 +223,26 @@ def evaluate(
     >>> scores["dunn_average"], scores["inertia"]
     (5.0, 4.0)
     """
+    check_flag("dbcv", dbcv)
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = Source(arrays, X, metric, options)
         partition = read_partition(source, labels, sample_weight, noise)
         means = mean_distances(partition, separation=True)
+        scores = {"silhouette": _mean_silhouette(partition, means)}
+        if source.rows_of_gaps is not None:
+            partition = read_partition(source, labels, sample_weight, noise or "cluster", without_gaps=True)
+            means = mean_distances(partition, separation=True)
         diameter = partition.space.largest_diameter(partition.labels, partition.n_clusters)
-        scores = {
-            "silhouette": _mean_silhouette(partition, means),
-            "dunn": ratio(partition.space.closest_across(partition.labels), diameter, "Dunn index"),
-            "dunn_average": _average_dunn(partition, means),
-        }
+        scores["dunn"] = ratio(partition.space.closest_across(partition.labels), diameter, "Dunn index")
+        scores["dunn_average"] = _average_dunn(partition, means)
         if source.metric == "euclidean":
             centroids = Centroids(partition)
             scores["dunn_centroid"] = ratio(centroids.smallest_gap(), diameter, "Dunn index")
             scores["calinski_harabasz"] = centroids.calinski_harabasz()
             scores["davies_bouldin"] = centroids.davies_bouldin()
             scores["inertia"] = centroids.inertia()
+        if dbcv and source.metric != "precomputed":
+            scores["dbcv"] = dbcv_of(source, labels, sample_weight)[0]
         return scores
 
 

@@ -42,14 +42,21 @@ def read_partition(
     *,
     whole_weights: bool = True,
     any_count: bool = False,
+    without_gaps: bool = False,
     sample_size: int | None = None,
     random_state: Any = None,
 ) -> Partition:
-    """Validates the arguments of an index. Unless ``any_count``, there must be from 2 to n - 1 clusters."""
+    """Validates the arguments of an index. Unless ``any_count``, there must be from 2 to n - 1 clusters.
+
+    ``without_gaps`` leaves out Gower's rows of gaps. They are near every row, so they would decide a Dunn index.
+    """
     arrays = source.arrays
     check_choice("noise", noise, (None, "drop", "cluster"))
     given = read_labels(arrays, labels, "labels", len(source))
-    weights = read_weights(arrays, sample_weight, len(source), whole=whole_weights)
+    if without_gaps:
+        weights = source.fit_weights(sample_weight, whole=whole_weights)
+    else:
+        weights = read_weights(arrays, sample_weight, len(source), whole=whole_weights)
     source.warn_if_distances()
 
     rows = WeightedRows.of(arrays, len(source), weights).kept

@@ -160,3 +160,13 @@ def test_accuracy_of_very_many_small_classes():
     predicted = np.random.default_rng(0).permutation(true)
     n_whole = np.count_nonzero(predicted[::2] == predicted[1::2])
     assert metrics.clustering_accuracy(true, predicted) == (50_000 + n_whole) / 100_000
+
+
+@pytest.mark.parametrize(
+    "name", ["adjusted_rand_score", "normalized_mutual_info_score", "clustering_accuracy", "pair_precision_recall_f1"]
+)
+def test_measurements_are_not_labels(name):
+    measurements = np.random.default_rng(0).random(50)
+    for pair in (measurements, np.arange(50) % 2), (np.arange(50) % 2, measurements):
+        with pytest.raises(ValueError, match="labels_"):
+            getattr(metrics, name)(*pair)

@@ -45,7 +45,7 @@ def assert_scores(backend, X, labels, expected, *, rtol=None, **params):
     """``evaluate`` and each index's own function give the expected Python floats."""
     rtol = rtol or dense.TOLERANCE[X.dtype.type]
     X = backend.asarray(X)
-    together = metrics.evaluate(X, labels, **params)
+    together = metrics.evaluate(X, labels, dbcv=False, **params)
     assert together.keys() == expected.keys()
     for name, value in expected.items():
         accepted = params if name in ANY_METRIC else {key: params[key] for key in params.keys() - {"metric"}}
@@ -186,7 +186,7 @@ def test_ratios_survive_squares_beyond_double_precision(backend, name, scale):
 def test_a_distant_cluster_costs_the_others_no_accuracy(backend, far, n_far, far_label):
     X = np.r_[np.full((n_far, 1), far), PAIRS]
     labels = [far_label] * n_far + [label + 1 for label in PAIR_LABELS]
-    found = metrics.evaluate(backend.asarray(X), labels)
+    found = metrics.evaluate(backend.asarray(X), labels, dbcv=False)
     assert found["davies_bouldin"] == pytest.approx(PAIR_SCORES["davies_bouldin"] * 3 / 4, rel=1e-12)
     for name in "dunn", "dunn_average", "dunn_centroid", "inertia":
         assert found[name] == pytest.approx(PAIR_SCORES[name], rel=1e-12), name
@@ -230,6 +230,22 @@ def test_a_row_is_at_zero_from_itself_under_boolean_metrics(backend, metric):
 
 def test_evaluate_knows_the_euclidean_metric_by_its_alias():
     assert metrics.evaluate(PAIRS, PAIR_LABELS, metric="l2") == metrics.evaluate(PAIRS, PAIR_LABELS)
+
+
+def test_evaluate_includes_dbcv_where_it_is_defined(backend):
+    X = backend.asarray(NOISY)
+    assert metrics.evaluate(X, NOISY_LABELS, noise="drop")["dbcv"] == metrics.dbcv_score(X, NOISY_LABELS)
+    assert np.isnan(metrics.evaluate(column([0, 2, 9]), [0, 0, 1])["dbcv"])
+    assert "dbcv" not in metrics.evaluate(dense.distances(PAIRS), PAIR_LABELS, metric="precomputed")
+
+
+def test_a_row_of_gaps_decides_no_dunn_index():
+    X = np.c_[PAIRS, PAIRS, PAIRS, [0, 1] * 3]
+    with_gaps = np.r_[X, [[np.nan, np.nan, np.nan, 1]]]
+    expected = metrics.evaluate(X, PAIR_LABELS, metric="gower", dbcv=False)
+    found = metrics.evaluate(with_gaps, [*PAIR_LABELS, 0], metric="gower", dbcv=False)
+    assert found["dunn"] == metrics.dunn_score(with_gaps, [*PAIR_LABELS, 0], metric="gower") == expected["dunn"] > 0
+    assert found["silhouette"] == metrics.silhouette_score(with_gaps, [*PAIR_LABELS, 0], metric="gower")
 
 
 def test_zero_rows_under_cosine_are_one_from_the_rest(backend):
@@ -310,6 +326,14 @@ def test_noise_is_dropped_or_scored_as_the_caller_chooses(backend, noise, rows, 
     assert_scores(backend, NOISY, labels, dense.indices(NOISY[:rows], NOISY_LABELS[:rows]), noise=noise)
 
 
+@pytest.mark.parametrize("function", [*INDICES.values(), metrics.evaluate], ids=[*INDICES, "evaluate"])
+def test_labels_read_from_a_file_keep_their_noise_and_measurements_are_not_labels(function):
+    assert function(NOISY, NOISY_LABELS.astype(str), noise="drop") == function(NOISY, NOISY_LABELS, noise="drop")
+    assert function(PAIRS, np.array(PAIR_LABELS)[:, None]) == function(PAIRS, PAIR_LABELS)
+    with pytest.raises(ValueError, match="labels"):
+        function(blobs(70, 2)[0], np.random.default_rng(0).random(70))
+
+
 @pytest.mark.parametrize("form", ["rows", "square", "condensed"])
 def test_dropped_rows_have_no_silhouette(backend, form):
     X, labels = blobs(70, 2, 4)
@@ -361,7 +385,7 @@ def test_equal_rows_have_silhouette_zero_and_undefined_ratios(backend, value):
         with pytest.warns(RuntimeWarning):
             assert np.isnan(RATIOS[name](X, labels)), name
     with pytest.warns(RuntimeWarning):
-        together = metrics.evaluate(X, labels)
+        together = metrics.evaluate(X, labels, dbcv=False)
     np.testing.assert_equal(together, dict.fromkeys(INDICES, np.nan) | {"silhouette": 0, "inertia": 0})
 
 

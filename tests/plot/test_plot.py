@@ -25,7 +25,7 @@ import gpuclust
 from gpuclust import plot
 from gpuclust.plot._bars import SLOTS
 from gpuclust.plot._canvas import COLOURS, INK, NOISE
-from gpuclust.selection import Selection
+from gpuclust.selection import ParameterSelection, Selection
 from gpuclust.uncertain import KMedoidsKL, UKMeans, UncertainObjects, kl_divergence
 from tests.support.datasets import blobs, column
 
@@ -128,6 +128,31 @@ def test_selection_marks_the_best_count_and_those_passed_over(ax):
     assert_array_equal(ax.lines[0].get_xydata(), [[2, 0.5], [3, 0.25], [4, np.nan], [5, np.nan]])
     assert line(ax, "best").tolist() == [[3, 0.25]] and line(ax, "passed over")[:, 0].tolist() == [4, 5]
     assert ax.get_xlim()[1] > 5 and ax.get_ylabel() == "davies_bouldin"
+
+
+def test_selection_draws_the_errors_of_a_random_score(ax):
+    plot.selection(Selection(1, None, {1: 0.5, 2: 0.25}, "gap", {1: 0.125, 2: 0.25}), ax=ax)
+    assert [bar[:, 1].tolist() for bar in ax.collections[0].get_segments()] == [[0.375, 0.625], [0, 0.5]]
+
+
+def test_a_grid_has_a_line_for_each_value_of_its_shorter_parameter(ax):
+    candidates = [{"metric": metric, "eps": eps} for metric in ("l1", "l2") for eps in (10, 0.1, 1)]
+    scores = [np.nan, 0.1, 0.2, 0.3, 0.4, 0.5]
+    plot.selection(ParameterSelection(5, None, candidates, scores, [2] * 6, [0] * 6, "dbcv"), ax=ax)
+    assert line(ax, "metric=l2").tolist() == [[0.1, 0.4], [1, 0.5], [10, 0.3]] and ax.get_xscale() == "log"
+    assert line(ax, "best").tolist() == [[1, 0.5]] and line(ax, "passed over")[:, 0].tolist() == [10]
+    by_name = ParameterSelection(1, None, [{"metric": "l1"}, {"metric": None}], [0.1, 0.2], [2, 2], [0, 0], "dbcv")
+    assert ticks(plot.selection(by_name, ax=new_axes()).xaxis) == ["l1", "None"]
+
+
+def test_the_profile_has_each_clusters_values_in_the_colour_of_its_effect(ax):
+    table = pd.DataFrame({"$a_$": [1, 2, 8, 9], "kind": [*"ppqq"], "same": 5})
+    plot.profile(gpuclust.describe_clusters(table, [0, 0, -1, -1]), ax=ax)
+    assert ticks(ax.xaxis) == ["0\n2", "noise\n2"] and ticks(ax.yaxis) == ["kind = p", "kind = q", "$a_$"]
+    assert ax.images[0].get_array().tolist() == [[1, -1], [-1, 1], [-1, 1]]
+    assert [text.get_text() for text in ax.texts] == ["100%", "0%", "0%", "100%", "1.50", "8.50"]
+    assert_array_equal(pixels(ax), pixels(plot.profile(table, [0, 0, -1, -1], ax=new_axes())))
+    assert len(ticks(plot.profile(table, [0, 0, 1, 1], max_traits=1, ax=new_axes()).yaxis)) == 1
 
 
 def test_clusters_draws_noise_grey_and_marks_the_means(backend, ax):
@@ -306,8 +331,10 @@ def large_plots():
     order = SimpleNamespace(ordering_=np.arange(MANY), reachability_=np.where(labels, values, np.inf), labels_=labels)
     return {
         "clusters": lambda: plot.clusters(rows, labels),
+        "condensed_tree": lambda: plot.condensed_tree(gpuclust.HDBSCAN().fit(rows[:3000])),
         "decision_graph": lambda: plot.decision_graph(peaks),
         "dendrogram": lambda: plot.dendrogram(chain(MANY), 5),
+        "profile": lambda: plot.profile(rows, labels),
         "ranked_gamma": lambda: plot.ranked_gamma(peaks),
         "reachability": lambda: plot.reachability(order),
         "selection": lambda: plot.selection(Selection(2, None, {2: 0.5}, "dunn")),
@@ -382,6 +409,7 @@ def test_a_pipeline_is_drawn_as_its_clusterer_saw_the_rows(ax):
     [
         ("decision_graph", gpuclust.DensityPeaks(min_rho=0.5, min_delta=2)),
         ("ranked_gamma", gpuclust.DensityPeaks(3)),
+        ("condensed_tree", gpuclust.HDBSCAN()),
         ("reachability", sklearn.cluster.OPTICS(cluster_method="dbscan", eps=3)),
         ("dendrogram", gpuclust.AgglomerativeClustering(3, linkage="single")),
     ],
@@ -407,6 +435,7 @@ def test_a_large_plot_opens_a_labelled_figure_that_makes_a_small_svg_file(name):
         (lambda: plot.decision_graph(gpuclust.DensityPeaks), ValueError, "needs a fitted DensityPeaks"),
         (lambda: plot.reachability(gpuclust.DensityPeaks(2).fit(X)), ValueError, "OPTICS.*no reachability_"),
         (lambda: plot.selection({2: 0.5}), ValueError, "select_n_clusters"),
+        (lambda: plot.profile(X), ValueError, "a table and its labels"),
         (lambda: plot.clusters(X, LABELS[1:]), ValueError, "89 entries"),
         (lambda: plot.clusters(X * np.nan, LABELS), ValueError, "NaN"),
         (lambda: plot.clusters(X, LABELS, centers=[90]), ValueError, "centers"),

@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator, clone
 from gpuclust import DensityPeaks, select_n_clusters
 from gpuclust.metrics import dunn_score
 from tests.support import dense
-from tests.support.datasets import blobs, column
+from tests.support.datasets import column
+from tests.support.planted import in_a_row
 
-CLASSES = np.arange(90) % 3
-THREE = blobs(90, 2, 1)[0] + 12.0 * CLASSES[:, None]
+THREE, CLASSES = in_a_row(90, 3)
 REFERENCES = {
     "silhouette": reference.silhouette_score,
     "calinski_harabasz": reference.calinski_harabasz_score,
@@ -125,7 +125,7 @@ def test_bad_candidates_are_refused_before_any_fit(candidates):
     [
         (cluster.DBSCAN(), {}, "n_clusters parameter"),
         (DensityPeaks, {}, "instance"),
-        (Given(), {"score": "gap"}, "score must be one of"),
+        (Given(), {"score": "elbow"}, "score, unless it is a function, must be one of"),
         (Given(), {"sample_weight": np.ones(90)}, "does not take it"),
         (cluster.KMeans(), {"sample_weight": np.full(90, 0.5)}, "whole numbers"),
         (DensityPeaks(metric_params=3), {}, "metric_params"),
