@@ -32,6 +32,24 @@ def test_customer_segments(run, tmp_path):
             run(example, *incomplete)
 
 
+def test_customer_segments_takes_marked_gaps_and_names_other_stray_cells(run, tmp_path, capsys):
+    example, path = load("customer_segments.py"), tmp_path / "customers.csv"
+    table = example["generated"](200)
+    table.to_csv(path, index=False)
+    clean = run(example, path, "--dates", "joined")
+    assert "holds firmly" in clean and "What sets them apart" in clean
+    table.to_csv(path, index=False, na_rep="?")
+    assert run(example, path, "--dates", "joined").endswith(clean)
+    for settings, message in [
+        ({"na_rep": "unknown"}, "'unknown' in column 'age', data row"),
+        ({"date_format": "%d/%m/%Y"}, "in column 'joined', data row 1, is not a date"),
+    ]:
+        table.to_csv(path, index=False, **settings)
+        with pytest.raises(SystemExit):
+            run(example, path, "--dates", "joined")
+        assert message in capsys.readouterr().err
+
+
 def test_gps_hot_spots(run, tmp_path):
     example, path = load("gps_hot_spots.py"), tmp_path / "points.csv"
     printed = run(example, "--rows", 1000, "--metres", 200)
