@@ -20,13 +20,14 @@ def score(data, target=None, metric="euclidean", **options):
     return Job(with_metric("silhouette", metric, options), data, ours, check, target, rivals)
 
 
-def per_row(data, target=None):
+def per_row(data, target=None, metric="euclidean"):
     """For inputs where one pass is long: unlike the score, this result can be checked without a second."""
 
     def ours(data):
-        return gpuclust.metrics.silhouette_samples(data.X, data.labels)
+        return gpuclust.metrics.silhouette_samples(data.X, data.labels, metric=metric)
 
-    return Job("silhouette per row", data, ours, _check_samples, target, once=True)
+    check = partial(_check_samples, metric=metric)
+    return Job(with_metric("silhouette per row", metric, {}), data, ours, check, target, once=True)
 
 
 def _check_score(data, result, metric, **options):
@@ -55,6 +56,16 @@ def targets(device):
     for d, dtype, factor in (2, "float32", 30), (16, "float32", 20), (2, "float64", 12), (16, "float64", 8):
         yield score(inputs.blobs(device, 20_000, d, dtype), speedup(factor))
     yield per_row(narrow, memory_within(1000))
+    yield from _without_all_pairs(device)
+
+
+def _without_all_pairs(device):
+    """The peers visit every pair, which takes them too long at these sizes, so these are timed alone."""
+    yield per_row(inputs.blobs(device, 1_000_000, 2, "float64"))
+    yield per_row(inputs.blobs(device, 1_000_000, 3))
+    for metric in "manhattan", "sqeuclidean":
+        yield per_row(inputs.blobs(device, 200_000, 16), metric=metric)
+    yield per_row(inputs.blobs(device, 50_000, 384), metric="cosine")
 
 
 def untuned(device):

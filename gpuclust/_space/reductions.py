@@ -21,7 +21,8 @@ FEW_COLUMNS = 128
 class Reductions(BaseSpace):
     def distances(self, others: Self | None = None) -> Any:
         """The matrix from these items to the others, or among themselves with a zero diagonal."""
-        n, m = len(self), len(self if others is None else others)
+        n = len(self)
+        m = len(self if others is None else others)
         way_out = "Take the rows a block at a time; no clustering method or index here needs the matrix."
         size = n * m * sum(dtype.itemsize for dtype in {self.items.dtype, self.dtype})
         self.arrays.backend.require(size, f"A {n:,} x {m:,} distance matrix", way_out)

@@ -155,6 +155,7 @@ def test_distances_have_the_bits_of_the_matrix_on_the_cpu(backend, d):
 
 
 @pytest.mark.parametrize("d", [2, 8])
+@pytest.mark.needs_card("20,000 rows; test_sweeps.py prunes a few on the simulator")
 def test_many_rows_match_scikit_learn(fast_backend, d):
     X, Y = blobs(20_000, d, 30)[0], blobs(500, d, 30, seed=1)[0]
     peer = NearestNeighbors(n_neighbors=16, algorithm="kd_tree").fit(X)
@@ -166,6 +167,7 @@ def test_many_rows_match_scikit_learn(fast_backend, d):
         assert_allclose(found[0], expected[0], rtol=1e-10)
 
 
+@pytest.mark.needs_card("20,000 rows; test_sweeps.py prunes a few on the simulator")
 def test_ties_go_to_the_lower_index_among_many_rows(fast_backend):
     X = grid(20_000, 2, 70, dtype=np.float32)
     distances, indices = run(fast_backend, X, k=16)

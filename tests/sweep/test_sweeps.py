@@ -43,8 +43,8 @@ class Case:
 
 
 @pytest.fixture(params=[False, True], ids=["dense", "pruned"])
-def sweep(request, engine_backend, monkeypatch):
-    monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: request.param)
+def sweep(request, engine_backend, routes):
+    routes.prune(request.param)
     return engine_backend
 
 
@@ -154,7 +154,7 @@ def test_norms_have_the_bits_of_the_cpu(engine_backend, name, metric):
     assert_array_equal(engine_backend.to_host(found), Source(Arrays(CPU), X, metric).space().distances())
 
 
-@pytest.mark.parametrize("n", [1, 32, 33, 1000, 40_000])
+@pytest.mark.parametrize("n", [1, 32, 33, 1000, pytest.param(40_000, marks=pytest.mark.needs_card("many rows"))])
 def test_the_spatial_order_is_a_permutation_with_tight_boxes(engine_backend, n):
     X = np.random.default_rng(0).uniform(size=(n, 2)).astype(np.float32)
     tree = Source(Arrays(engine_backend.engine), engine_backend.asarray(X)).space().items.tree

@@ -41,9 +41,11 @@ class Backend(Memory):
     """How many tasks of a sweep one thread of the host keeps running at once."""
 
     def enter(self, array: Any) -> Array:
+        """Turns an array of the caller's into a native one."""
         return array
 
     def leave(self, array: Array) -> Any:
+        """Turns a native array into one of the caller's."""
         return array
 
     def activated(self) -> AbstractContextManager[Any]:
@@ -54,14 +56,14 @@ class Backend(Memory):
         """Waits for the work that was started."""
 
     def converted(self, array: Array, dtype: np.dtype) -> Array:
-        """The array in C order and this type, copied only if need be."""
+        """Returns the array in C order and this type, copied only if need be."""
         if array.dtype != dtype or not array.flags.c_contiguous:
             self.require_copy(array.size * dtype.itemsize)
         return self.np.ascontiguousarray(array, dtype=dtype)
 
     @abstractmethod
     def to_host(self, array: Array) -> np.ndarray:
-        """The one way from native arrays to the host."""
+        """Copies a native array to the host. Every such copy goes through here."""
 
     @abstractmethod
     def map(self, function: Callable[[Any], Any], pieces: Iterable[Any]) -> list[Any]:
@@ -69,10 +71,11 @@ class Backend(Memory):
 
     @abstractmethod
     def ordering_pays(self, n_rows: int, n_columns: int, n_features: int) -> bool:
-        """Whether a dense sweep of this size costs more than building a box tree."""
+        """Whether visiting all pairs of these rows and columns costs more than sorting them into boxes first."""
 
     @abstractmethod
-    def extent(self, data: Array) -> Extent: ...
+    def extent(self, data: Array) -> Extent:
+        """Returns the range of each column of a table."""
 
     @abstractmethod
     def is_symmetric(self, matrix: Array, slack: float, share: float) -> bool:
@@ -88,9 +91,9 @@ class Backend(Memory):
         values: Array,
         groups: Array,
         n_groups: int,
-        weights: Array = None,
-        origins: Array = None,
-        bounds: Any = None,
+        weights: Array | None = None,
+        origins: Array | None = None,
+        bounds: Array | None = None,
     ) -> Array:
         """``[group][column]``: float64 totals of ``weight * (value - origins[group])``, with repeatable bits.
 

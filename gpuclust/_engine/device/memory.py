@@ -6,13 +6,16 @@ from abc import ABC, abstractmethod
 
 from gpuclust import _config
 
+ALWAYS_FITS = 2**26
+"""An allocation of up to this many bytes is not checked, since asking the system for free memory is slow."""
+
 
 class Memory(ABC):
     name: str
     block_bytes: int
-    """The size of temporary at which whole-array steps run best."""
+    """Whole-array steps run best on temporaries of about this size."""
     table_bytes: int | None = None
-    """The cap of ``table_room``."""
+    """Unless the user sets a budget, ``table_room`` gives no more than this."""
 
     @abstractmethod
     def total_memory(self) -> int: ...
@@ -35,8 +38,9 @@ class Memory(ABC):
 
     def require(self, n_bytes: int, what: str, way_out: str) -> None:
         """Refuses an allocation that cannot succeed, before any work is done for it."""
-        if n_bytes > 2**26 and not self.has_room(n_bytes):
+        if n_bytes > ALWAYS_FITS and not self.has_room(n_bytes):
             raise MemoryError(f"{what} needs {n_bytes / 2**30:.1f} GiB, more than the {self.name} has free. {way_out}")
 
     def require_copy(self, n_bytes: int) -> None:
+        """Refuses a working copy of the input that cannot fit."""
         self.require(n_bytes, "A working copy of the input", "Pass fewer rows, or C-ordered float32 ones.")

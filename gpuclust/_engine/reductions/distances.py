@@ -49,7 +49,7 @@ def table_fits(items: Items) -> bool:
 
 
 def as_table(items: Items) -> Items:
-    """The same raw distances, bit for bit, measured once and then read from a matrix."""
+    """Returns items with the same raw distances, bit for bit, which are measured once and then read from a matrix."""
     n = len(items)
     backend = items.backend
     raws = distances(dataclasses.replace(items, root=False, factors=(1.0, 1.0)))
@@ -59,14 +59,6 @@ def as_table(items: Items) -> Items:
 
 
 def tabulated(items: Items) -> Items:
-    """For several passes of comparisons: a few very wide rows as a table, and other items as they are."""
+    """Prepares items for several passes: a few very wide rows become a table, and others stay as they are."""
     pays = len(items) <= TABLE_ROWS and is_wide(items) and items.n_features >= TABLE_FEATURES
     return items.remember("_table", lambda: as_table(items)) if pays and table_fits(items) else items
-
-
-def in_full(items: Items) -> Items:
-    return items.in_full()
-
-
-def transposed(items: Items) -> Items:
-    return items.transposed()

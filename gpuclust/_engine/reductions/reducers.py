@@ -31,6 +31,7 @@ class Distances(NamedTuple):
 
 
 ANY, LOWER_KEY, OTHER_TAG, MUTUAL = range(4)
+"""The rules of ``Nearest``."""
 
 
 @reducer(
@@ -89,8 +90,8 @@ class KNearest(NamedTuple):
     k: int
 
 
-# With p the parameter: raw, sqrt(raw), raw <= p, 2 ** -(p raw), 2 ** -((p raw) ** 2).
 TERM_RAW, TERM_ROOT, TERM_COUNT, TERM_DECAY, TERM_SQUARED_DECAY = range(5)
+"""The terms of a sum. With p the parameter they are raw, sqrt(raw), raw <= p, 2^-(p raw) and 2^-((p raw)^2)."""
 
 
 def _use_of_term(sums: RowSums | MirroredSums) -> ProductUse:

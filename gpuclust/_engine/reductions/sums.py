@@ -1,7 +1,9 @@
-"""The two ways to sum a term over pairs, which ``density`` and ``group_sums`` share.
+"""The two ways to sum a term over pairs, which counts, Gaussian sums and ``group_sums`` share.
 
-Mirrored sums compute each pair once and add in fixed point, so the order of tasks cannot matter. Row sums compute
+Mirrored sums measure each pair once and add in fixed point, so the order of tasks cannot matter. Row sums measure
 each pair twice but keep float64's relative accuracy, so they also redo the sums that are too small for fixed point.
+
+Both return ``[run][row]`` in the sweep's order: a sum for each run of columns between host ``bounds``, by default one.
 """
 
 from __future__ import annotations
@@ -16,14 +18,16 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.reductions.reducers import TERM_COUNT, MirroredSums, RowSums
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.pairs import Pairs
-from gpuclust._engine.sweep.sweep import Sweep
+from gpuclust._engine.sweep.sweep import Sweep, affordable_slices
 
 MIRROR_FROM = 512
 """Below this many items the second half of the pairs costs less than the fixed-point bookkeeping."""
 
 
 class Term(NamedTuple):
-    kind: int
+    """What is summed for each pair."""
+
+    kind: int  # one of the TERM constants of `reducers`
     parameter: float = 0.0
 
 
@@ -33,15 +37,16 @@ def tolerance(items: Items) -> float:
 
 
 def can_mirror(items: Items) -> bool:
+    """Whether ``mirrored_sums`` can serve these items, and pays."""
     return items.is_symmetric and not items.is_callable and len(items) >= MIRROR_FROM
 
 
 def row_sums(
     pairs: Pairs, weights: Array, term: Term, bounds: np.ndarray | None = None, slack: float = math.inf
 ) -> Array:
-    """``[run][row]``: float64 sums over each run of columns between host ``bounds``; all in the sweep's order."""
+    """Returns float64 sums of weight times term. ``RowSums`` says what a finite ``slack`` lets them drop."""
     # A pruned sum decides what it may drop from what it has so far, so its columns stay in one slice.
-    sweep = Sweep(RowSums, pairs, max_slices=1 if pairs.tree else max(1, 2**22 // len(pairs.rows)))
+    sweep = Sweep(RowSums, pairs, max_slices=1 if pairs.tree else affordable_slices(len(pairs.rows)))
     bounds = np.array([0, sweep.n_columns]) if bounds is None else bounds
     column_bounds, runs = cut_runs(bounds, sweep.slice_length)
     sweep.column_bounds = sweep.upload(column_bounds)
@@ -49,7 +54,7 @@ def row_sums(
     cumulative = sweep.np.cumsum(padded, dtype=np.float64) - padded if term.kind == TERM_COUNT else None
     sums = sweep.np.empty((sweep.n_slices, sweep.stride))
     sweep.run(RowSums(padded, cumulative, sums, min(slack, 1e300), term.parameter, term.kind))
-    if len(runs) > len(bounds) - 1:
+    if len(runs) > len(bounds) - 1:  # Some run was cut into several slices.
         sums = sweep.backend.group_totals(sums, sweep.np.asarray(runs), len(bounds) - 1)
     return sums[:, : sweep.n_rows]
 
@@ -57,14 +62,24 @@ def row_sums(
 def mirrored_sums(
     pairs: Pairs, weights: Array, term: Term, bounds: np.ndarray | None = None, reach: float = math.inf
 ) -> tuple[Array, np.ndarray]:
-    """``[run][row]``: the same as int64, and per run a bound on the rounding error. No sum may reach 2^63."""
+    """Returns the sums as int64, and for each run a bound on their rounding. No sum may reach 2^63."""
     sweep = Sweep(MirroredSums, pairs)
     bounds = np.array([0, sweep.n_columns]) if bounds is None else bounds
     row_bounds, group_labels = cut_runs(bounds, sweep.tiling.group_size)
     column_bounds, slice_labels = cut_runs(bounds, sweep.slice_length)
-    sweep.row_bounds, sweep.column_bounds = sweep.upload(row_bounds), sweep.upload(column_bounds)
+    sweep.row_bounds = sweep.upload(row_bounds)
+    sweep.column_bounds = sweep.upload(column_bounds)
     sums = sweep.np.zeros((len(bounds) - 1, sweep.stride), np.int64)
-    labels = sweep.upload(group_labels), sweep.upload(slice_labels)
     reach = min(reach, float(np.finfo(sweep.dtype).max))
-    sweep.run(MirroredSums(sweep.padded(weights, sweep.dtype), *labels, sums, reach, term.parameter, term.kind))
+    reducer = MirroredSums(
+        weights=sweep.padded(weights, sweep.dtype),
+        group_labels=sweep.upload(group_labels),
+        slice_labels=sweep.upload(slice_labels),
+        sums=sums,
+        reach=reach,
+        parameter=term.parameter,
+        term=term.kind,
+    )
+    sweep.run(reducer)
+    # Each row group and each slice of a run rounds to a whole number once.
     return sums[:, : sweep.n_rows], (np.bincount(group_labels) + np.bincount(slice_labels)) / 2

@@ -1,9 +1,10 @@
-"""What a back end folds: a ``Plan`` of tasks and a reducer.
+"""The ``Plan`` of a sweep, and the layout that every reducer's arrays follow.
 
-Each class is mirrored field by field by a struct in ``kernels/`` and by methods in ``cpu/``. Arrays are C-contiguous
-and on the back end's device; ``None`` is a null pointer. Arrays indexed by row or column are padded
-(``Sweep.padded``), so that tiles need no guards. Per-row results are laid out ``[slice][stride]``, and a task with no
-columns writes nothing. An output's annotation says how to merge it from Dask workers; see ``spread/outputs.py``.
+The plan and each reducer are mirrored field by field by a struct in ``kernels/``. Arrays are C-contiguous and on the
+back end's device, and ``None`` is a null pointer. Arrays indexed by row or column are padded (``Sweep.padded``), so
+that tiles need no guards. Results per row are laid out ``[slice][stride]``, and a task with no columns writes nothing.
+
+``traits.py`` says how a reducer declares itself, and ``merge_rules.py`` how its outputs come back from Dask workers.
 """
 
 from __future__ import annotations
@@ -13,18 +14,20 @@ from typing import NamedTuple
 from gpuclust._engine.device.structs import Array, Flag, Int32s, Reals
 
 NO_KEY = 2**31 - 1
+"""A search that finds nothing gives this key, which is above every other."""
 MAX_ROWS = 2**29
 """Positions in the padded box tree must fit in 32 bits."""
 MAX_FEATURES = 2**26
-"""So must those in one tile of columns."""
+"""Positions in one tile of columns must fit in 32 bits too."""
 
 TREE_LEAF = 32
-"""Rows in the finest cell of the k-d order. A sweep may stop at a coarser level."""
+"""The finest cell of the k-d order has this many rows. A sweep may stop at a coarser level."""
 
 WIDEST_VECTOR = 32
-"""Rows in a vector of any processor. Padding allows for it, since a Dask worker's may not be the client's."""
+"""No processor's vector holds more rows. Padding allows for it, as a Dask worker's may not be the client's."""
 
 OMIT_NOTHING, OMIT_DIAGONAL, OMIT_OWN, OMIT_LOWER = range(4)
+"""The pairs that a sweep leaves out: none, row i with column i, a row with its ``own`` column, or column <= row."""
 
 
 class Tiling(NamedTuple):
@@ -48,15 +51,15 @@ class Plan(NamedTuple):
     own: Int32s  # the column that a row is itself, if `omit` is OMIT_OWN
     boxes: Reals  # [node][feature][2]
     axes: Int32s  # [node]: the feature that parts its children
-    stride: int
+    stride: int  # the padded number of rows
     n_rows: int
     n_columns: int
     n_features: int
-    first_group: int
+    first_group: int  # the plan runs `n_groups` row groups from this one on
     n_groups: int
     group_size: int
     leaf_size: int
     tree_size: int  # the columns, rounded up to a power of two
     pruned: Flag
     windowed: Flag
-    omit: Flag  # OMIT_LOWER keeps only the pairs with row < column
+    omit: Flag

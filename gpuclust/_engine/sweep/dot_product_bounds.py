@@ -1,4 +1,4 @@
-"""The product sweep, for wide Euclidean rows: dot products of 16-bit codes bound each raw distance from both sides.
+"""For wide Euclidean rows, dot products of 16-bit codes bound each raw distance from both sides.
 
 A sweep asks the reducer whether it *doubts* a pair, that is, whether two values between the bounds could make it act
 differently. If so, the pair is measured directly; if not, the lower bound stands in for it. So every comparison comes
@@ -27,12 +27,13 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array, Flag, Reals
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Codes, Products, SquaredEuclidean
 
 WIDE = range(32, 2**15)
-"""Features. Below, direct differences cost no more than the bounds do. Above, the bounds decide little."""
+"""Rows are wide with this many features. With fewer, measuring costs no more; with more, the bounds decide little."""
 PADDING = 64
 """Per-row terms repeat their last entry this often, so that a tile can read past the end."""
 
@@ -41,9 +42,10 @@ class Coding(NamedTuple):
     """How to make codes. A row whose squared length exceeds ``ceiling`` gets zeros and an infinite margin."""
 
     origin: Reals
-    share: float  # a margin is 2.01 r^2 over this, of which the excess covers the rounding of r itself,
-    per_norm: float  # and n times this,
-    floor: float  # and this, for underflow
+    # A margin is 2.01 r^2 / share + per_norm n + floor. The 0.01 covers the rounding of r, and the floor underflow.
+    share: float
+    per_norm: float
+    floor: float
     ceiling: float
     n_features: int
     split: Flag
@@ -60,14 +62,16 @@ class Coder(Protocol):
     def error(self, n_features: int, *, split: bool) -> float:
         """The t of the bound."""
 
-    def encode(self, data: Array, coding: Coding) -> Codes: ...
+    def encode(self, data: Array, coding: Coding) -> Codes:
+        """Returns the codes of the rows."""
 
 
 class Coded:
     """A table with its codes. Another table is coded about the same origin, to be measured against it."""
 
     def __init__(self, coder: Coder, data: Array, *, split: bool = False) -> None:
-        (n, d), limits = data.shape, np.finfo(data.dtype)
+        n, d = data.shape
+        limits = np.finfo(data.dtype)
         sample = coder.np.sort(data[:: max(1, n // 63)], axis=0)
         self.coding = Coding(
             origin=sample[len(sample) // 2].copy(),
@@ -84,7 +88,9 @@ class Coded:
         self._rounding = (2 if split else d + 8) * float(limits.eps)
 
     def products(self, rows: Codes, columns: Codes) -> Products:
-        share, rounding = self.coding.share, self._rounding
+        """Returns the metric for a sweep over rows and columns with these codes."""
+        share = self.coding.share
+        rounding = self._rounding
         return Products(rows, columns, (1 - share) * (1 - rounding), (1 + share) * (1 + rounding), self.coding.split)
 
 
@@ -93,10 +99,11 @@ def is_wide(items: Items) -> bool:
 
 
 def products_for(coder: Coder, rows: Items, columns: Items, *, split: bool = False) -> Products:
-    """The columns keep their codes, since rounds of searches bring ever fewer rows to the same ones."""
+    """Returns the metric with codes. The columns keep theirs, as rounds of searches bring new rows to the same ones."""
     coded = columns.remember(f"codes, {split=}", lambda: Coded(coder, columns.data, split=split))
     return coded.products(coded.codes if rows is columns else coder.encode(rows.data, coded.coding), coded.codes)
 
 
-def empty_codes(xp: Any, words: Array, n: int, dtype: np.dtype) -> Codes:
-    return Codes(words, *xp.empty((3, -(-n // PADDING) * PADDING + PADDING), dtype))
+def empty_codes(native: Any, words: Array, n: int, dtype: np.dtype) -> Codes:
+    """Returns codes with these words, and padded room for the terms of n rows."""
+    return Codes(words, *native.empty((3, ceil_div(n, PADDING) * PADDING + PADDING), dtype))

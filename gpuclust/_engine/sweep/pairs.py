@@ -19,35 +19,39 @@ class Pairs(NamedTuple):
     rows: Items
     columns: Items
     omit: int = OMIT_NOTHING
-    own: Array = None
-    tree: Tree | None = None
-    row_order: Array = None  # None: as given
-    column_order: Array = None
+    own: Array | None = None  # under OMIT_OWN, the column that each row is itself
+    tree: Tree | None = None  # over the columns, if the sweep is pruned
+    row_order: Array | None = None  # the caller's number of each row; None if they are as given
+    column_order: Array | None = None
 
     def by_row(self, values: Array) -> Array:
+        """Puts one value per row, in the caller's order, into the sweep's order."""
         return values if self.row_order is None else values.take(self.row_order, axis=0)
 
     def by_column(self, values: Array) -> Array:
+        """The same for one value per column."""
         return values if self.column_order is None else values.take(self.column_order, axis=0)
 
     def restored(self, values: Array) -> Array:
-        """Per-row results, put back in the caller's order."""
+        """Puts one result per row back into the caller's order."""
         return values if self.row_order is None else values.take(inverse(self.rows, self.row_order), axis=0)
 
 
 def inverse(items: Items, permutation: Array) -> Array:
+    """Returns the inverse of a permutation on the items' device."""
     result = items.backend.np.empty_like(permutation)
     result[permutation] = items.backend.np.arange(len(permutation), dtype=permutation.dtype)
     return result
 
 
 def can_prune(n_rows: int, columns: Items) -> bool:
+    """Whether a tree of boxes over the columns is possible, and likely to repay its making."""
     pays = columns.is_boxed and columns.backend.ordering_pays(n_rows, len(columns), columns.n_features)
     return pays and (not is_wide(columns) or is_clumped(columns))
 
 
 def within(items: Items, *, prune: bool = True, upper: bool = False) -> Pairs:
-    """Each item with every other one, or with the later ones only."""
+    """Pairs each item with every other one, or if ``upper`` with the later ones only."""
     omit = OMIT_LOWER if upper else OMIT_DIAGONAL
     if not (prune and can_prune(len(items), items)):
         return Pairs(items, items, omit)
@@ -56,7 +60,7 @@ def within(items: Items, *, prune: bool = True, upper: bool = False) -> Pairs:
 
 
 def between(rows: Items, columns: Items) -> Pairs:
-    """Each row with every column."""
+    """Pairs each row with every column."""
     if not can_prune(len(rows), columns):
         return Pairs(rows, columns)
     tree = columns.tree
@@ -64,7 +68,7 @@ def between(rows: Items, columns: Items) -> Pairs:
 
 
 def chosen(items: Items, indices: Array, *, prune: bool = True) -> Pairs:
-    """Some of the items, each with every other item."""
+    """Pairs each of some items with every other item."""
     if not (prune and can_prune(len(indices), items)):
         return Pairs(items.take(indices), items, OMIT_OWN, indices.astype(np.int32))
     tree = items.tree

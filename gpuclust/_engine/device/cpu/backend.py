@@ -23,7 +23,7 @@ class CpuBackend(HostMemory, Backend):
     xp = array_api_compat.numpy
     device = "cpu"
     is_gpu = False
-    seconds_per_work = 2e-11
+    seconds_per_work = 2e-11  # It is a rule of thumb, and an AVX2 core takes up to twice as long in float32.
 
     def to_host(self, array: Array) -> Array:
         return array
@@ -43,7 +43,7 @@ class CpuBackend(HostMemory, Backend):
             passes.extent(data[begin:end], (end - begin) * d, width, *found)
             return found.reshape(3, -1, d)
 
-        parts = in_ranges(part, n, ceil_div(d, 2))  # long ones, since a value costs so little
+        parts = in_ranges(part, n, ceil_div(d, 2))  # A value costs so little that the ranges are twice as long.
         low, high, tiny = np.concatenate(parts, axis=1).astype(np.float64)
         return Extent(low.min(axis=0), high.max(axis=0), tiny.min(axis=0))
 
@@ -64,8 +64,8 @@ class CpuBackend(HostMemory, Backend):
         values: Array,
         groups: Array,
         n_groups: int,
-        weights: Array = None,
-        origins: Array = None,
+        weights: Array | None = None,
+        origins: Array | None = None,
         bounds: Any = None,
     ) -> Array:
         n, width = values.shape

@@ -24,7 +24,7 @@ from gpuclust._engine.sweep.traits import ProductUse, product_use
 class CpuCoder:
     np: Any = np
     fewest = 256, 2048
-    """The rows and the columns from which products repay their codes, at 128 float32 features and without a tree."""
+    """From this many rows and columns on, products repay their codes, at 128 float32 features and without a tree."""
 
     def share(self, n_features: int, *, split: bool) -> float:
         return math.sqrt(n_features) / products.LENGTH  # a rest is about 0.29 of this, relative to its row
@@ -46,6 +46,7 @@ CODER = CpuCoder()
 
 
 def fastest_form(pairs: Pairs, reducer: Any, row_bounds: Array, tiling: Tiling) -> Metric:
+    """Returns the metric of narrow rows, and for wide ones products where they pay or else the wide tile."""
     rows, columns = pairs.rows, pairs.columns
     if not is_wide(columns):
         return rows.metric
@@ -61,7 +62,7 @@ def packed(codes: Codes, row_bounds: Array, tiling: Tiling) -> Codes:
 
 
 def _products_pay(pairs: Pairs) -> bool:
-    """They save three times as much in float64. A tree leaves fewer pairs, and those are the most often in doubt."""
+    """Products save three times as much in float64. A tree leaves fewer pairs, and those are most often in doubt."""
     rows, columns = CODER.fewest
     gain = (3 if pairs.rows.dtype == np.float64 else 1) * min(pairs.columns.n_features / 128, 1)
     return len(pairs.rows) * gain >= rows and len(pairs.columns) * gain >= columns * (16 if pairs.tree else 1)

@@ -21,6 +21,7 @@ from gpuclust._engine.sweep.cpu import (
     sweep,
     wide,
 )
+from gpuclust._engine.sweep.cpu.dot_product_bounds import STEP
 from gpuclust._engine.sweep.cpu.packing import pack_rows
 from gpuclust._engine.sweep.cpu.reducer import Scratch
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
@@ -29,6 +30,9 @@ from gpuclust._engine.sweep.metrics import NORMS, Metric, Products, WideEuclidea
 from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.progress import pass_stage
 from gpuclust._engine.sweep.traits import FEW_FEATURES, traits_of
+
+CLAIM_WORK = 2**20
+"""A thread claims tasks of about this much ``pair_work`` at a time, so that threads seldom meet at the counter."""
 
 
 class CpuRunner:
@@ -58,14 +62,16 @@ class CpuRunner:
         effort = 1 if is_wide_form or isinstance(metric, NORMS) else OTHER_METRIC_COST
         work = min(plan.n_rows, plan.n_groups * plan.group_size) * plan.n_columns * pair_work(plan.n_features) * effort
         team = wide.team_size(plan, n_tasks // n_threads(), dtype.itemsize) if is_wide_form else 1
-        run = max(team, n_tasks * 2**20 // work)
-        structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
         counter = aligned(1, np.int64)
+        claim = max(team, n_tasks * CLAIM_WORK // work)
+        schedule = marshal(sweep.Schedule(counter, n_tasks, claim, team), dtype)
+        structs = [marshal(struct, dtype) for struct in (metric, plan, reducer)]
 
         def worker() -> None:
             own = [_scratch(plan, dtype, k) for _ in range(team)]
-            scratches = tuple(own * (wide.TEAM // team) if is_wide_form else own)  # its length is part of its type
-            sweep.fold(*structs, scratches, marshal(sweep.Schedule(counter, n_tasks, run, team), dtype))
+            # The length of a tuple is part of its type, so repeats let one compilation serve teams of any size.
+            scratches = tuple(own * (wide.TEAM // team) if is_wide_form else own)
+            sweep.fold(*structs, scratches, schedule)
 
         if work < INLINE_WORK:
             worker()
@@ -76,7 +82,7 @@ class CpuRunner:
 
 
 def _scratch(plan: Plan, dtype: np.dtype, k: int) -> Scratch:
-    tile_size = (plan.leaf_size + 4) * LANES
+    tile_size = (plan.leaf_size + 4) * LANES  # A metric may write a few columns past the end.
     scratch = Scratch(
         tile=aligned(tile_size, dtype),
         column_parts=aligned(tile_size, dtype),
@@ -87,7 +93,7 @@ def _scratch(plan: Plan, dtype: np.dtype, k: int) -> Scratch:
         pool=aligned(2 * k * LANES, dtype),
         pool_keys=aligned(2 * k * LANES, np.int32),
         listed=aligned(plan.leaf_size + LANES, np.int32),
-        dots=aligned(8 * LANES, np.int32),
+        dots=aligned(STEP * LANES, np.int32),
         pause=aligned(2, np.int64),
     )
     return marshal(scratch, dtype)
