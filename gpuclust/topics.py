@@ -19,6 +19,18 @@ class BERTopicMixin:
 
     Define ``class TopicModel(BERTopicMixin, BERTopic)`` with an empty body, and pass it ``hdbscan_model=HDBSCAN(...)``.
     With any other clusterer it behaves as BERTopic does. It relies on private methods of BERTopic, as of version 0.17.
+
+    Examples
+    --------
+    >>> from gpuclust import HDBSCAN
+    >>> from gpuclust.topics import BERTopicMixin
+    >>> def topics_and_probabilities(documents):
+    ...     from bertopic import BERTopic
+    ...
+    ...     class TopicModel(BERTopicMixin, BERTopic):
+    ...         pass
+    ...
+    ...     return TopicModel(hdbscan_model=HDBSCAN(10, 11), calculate_probabilities=True).fit_transform(documents)
     """
 
     def _cluster_embeddings(self: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
