@@ -11,15 +11,18 @@ Under mutual reachability an edge is at least as long as the *cores* of its ends
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.reductions.nearest import raw_k_nearest, raw_nearest_across
+from gpuclust._engine.reductions.boruvka import END_BITS, NO_WORD, Forest, Search
+from gpuclust._engine.reductions.nearest import raw_k_nearest
+from gpuclust._engine.reductions.reducers import MUTUAL, OTHER_TAG, Nearest
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.pairs import inverse, within
+from gpuclust._engine.sweep.pairs import Pairs, inverse, within
+from gpuclust._engine.sweep.sweep import Sweep, affordable_slices
 from gpuclust._engine.sweep.traits import FEW_FEATURES
 
 # No measurement of these two constants is on record.
@@ -27,12 +30,6 @@ LARGE = 4
 """A component this many times the mean size does not search: small ones will come to it, for less."""
 PROBE_STEP = 64
 """One item in this many searches first, to give its component a bound that closes most boxes."""
-
-END_BITS = 32
-"""An edge's *word* holds its lower end above this many bits for its higher end, so that words sort as edges tie."""
-NO_WORD = 2**62
-SITS_OUT = -1
-"""This stands for the lightest edge of a component that takes none in this round."""
 
 
 class Neighborhoods(NamedTuple):
@@ -43,35 +40,38 @@ class Neighborhoods(NamedTuple):
     cores: Array | None = None
 
 
-class _Edges(NamedTuple):
-    """Known edges from items to items of other components."""
-
-    starts: Array
-    ends: Array
-    raws: Array
-    owners: Array  # The component of each start.
-
-    def take(self, indices: Array) -> _Edges:
-        return _Edges(*(values.take(indices) for values in self))
-
-
 def spanning_tree(items: Items, near: Neighborhoods | None = None) -> tuple[Array, Array, Array]:
     """Returns the int64 lower and higher ends of the edges, and their true lengths, in the order of edges.
 
     There must be two items. Given ``near``, pieces that no finite edge links are joined to item 0 at a length of inf.
     """
-    components = _Components(items, near)
-    rounds = []
-    with _progress.stage("spanning tree", lambda: math.log(len(items) / components.count), math.log(len(items))):
-        while components.count > 1 and not components.is_stuck:
-            rounds.append(components.grow())
-    if components.is_stuck:
+    rounds = _Rounds(items, near or _nearest_neighbors(items))
+    with _progress.stage("spanning tree", lambda: math.log(len(items) / rounds.count), math.log(len(items))):
+        for large_ones_wait in True, False:  # When the small components have no edge left, the large ones may have.
+            while rounds.count > 1 and rounds.grow(large_ones_wait):
+                pass
+    if rounds.count > 1:
         if near is None:
             raise ValueError("Some distances between the rows of X overflow; change the metric's options.")
-        rounds.append(components.bridges())
-    words, raws = (items.backend.np.concatenate(parts) for parts in zip(*rounds, strict=True))
-    words, raws = _sorted_edges(items, words.view(np.int64), raws)
+        rounds.bridge_pieces()
+    words, raws = _sorted_edges(items, rounds.forest.tree_words, rounds.forest.tree_raws)
+    words, raws = words[:-1], raws[:-1]  # The last root has no edge.
     return words >> END_BITS, words & (2**END_BITS - 1), items.finish(raws)
+
+
+def _nearest_neighbors(items: Items) -> Neighborhoods:
+    pairs = within(items)
+    cheap_search = pairs.tree is not None and items.n_features <= FEW_FEATURES
+    return Neighborhoods(
+        *raw_k_nearest(pairs, min(_list_length(len(items), cheap_search=cheap_search), len(items) - 1))
+    )
+
+
+def _list_length(n: int, *, cheap_search: bool) -> int:
+    """Longer lists save searches, whose fixed cost is what counts among few items."""
+    if n <= 2**14:
+        return 8
+    return 2 if cheap_search else 4
 
 
 def _sorted_edges(items: Items, words: Array, raws: Array) -> tuple[Array, Array]:
@@ -88,137 +88,138 @@ def _sorted_edges(items: Items, words: Array, raws: Array) -> tuple[Array, Array
     return words, raws
 
 
-def _list_length(n: int, *, cheap_search: bool) -> int:
-    """Longer lists save searches, whose fixed cost is what counts among few items."""
-    if n <= 2**14:
-        return 8
-    return 2 if cheap_search else 4
+class _Rounds:
+    """Holds the forest, and what all of its searches share."""
 
-
-class _Components:
-    """Items go by their place in the sweep's order, where neighbours lie close together in memory."""
-
-    def __init__(self, items: Items, near: Neighborhoods | None) -> None:
-        native = self.np = items.backend.np
-        n = len(items)
+    def __init__(self, items: Items, near: Neighborhoods) -> None:
+        self.items = items
         self.pairs = within(items)
-        self.count = n
-        self.labels = native.arange(n)
-        self.sizes = native.ones(n, np.int32)
-        self.keys = self.pairs.by_row(self.labels)
-        self.places = inverse(items, self.keys)
-        self.large_ones_wait = True
-        self.is_stuck = False
+        self.count = len(items)
+        self.rule = OTHER_TAG if near.cores is None else MUTUAL
+        self.layout = Sweep(Nearest, self.pairs)  # It never runs, but pads the columns' arrays as every search needs.
+        self.forest = self._single_items(near)
+        self.key_ranges = self.layout.node_ranges(self.forest.keys)
+        self.core_ranges = None if near.cores is None else self.layout.node_ranges(self.forest.cores)
+        self.compiled_forest = self._compiled(self.forest)
 
-        if near is None:
-            cheap_search = self.pairs.tree is not None and items.n_features <= FEW_FEATURES
-            near = Neighborhoods(*raw_k_nearest(self.pairs, min(_list_length(n, cheap_search=cheap_search), n - 1)))
-        k = near.raws.shape[1]
-        starts = native.arange(n * k) // k
-        ends = self.places.take(near.keys.ravel())
-        raws = near.raws.ravel()
-        self.cores = near.cores
-        self.floors = near.raws[:, -1].copy()
-        self.n_loose = 0  # The first so many edges need not be the lightest of their items.
-        if self.cores is not None:
-            raws = native.maximum(native.maximum(near.raws, self.cores[:, None]).ravel(), self.cores.take(ends))
-            self.floors = native.maximum(self.floors, self.cores)
-            self.n_loose = n * k
-        self.edges = _Edges(starts, ends, raws, starts)
-
-    def grow(self) -> tuple[Array, Array]:
-        """Runs one round, and returns the word and the raw length of each new edge of the tree."""
-        lightest = self.np.full(self.count, np.inf, self.floors.dtype)
-        self._lower(lightest, self.edges.owners, self.edges.raws)
-        if self.count < len(self.labels) or self.n_loose:
-            lightest = self._settle(lightest)
-        words, targets = self._choose(lightest)
-        joined = self._join(targets)
-        if len(joined) == 0:  # The small components have no edge left, but the large ones may have.
-            self.is_stuck = not self.large_ones_wait
-            self.large_ones_wait = False
-        return words.take(joined), lightest.take(joined)
-
-    def bridges(self) -> tuple[Array, Array]:
-        """Returns infinite edges from item 0 to the lowest item of every other component."""
-        lowest = self.np.full(self.count, NO_WORD, np.uint64)
-        self._lower(lowest, self.labels, self.keys)
-        return lowest[lowest > 0], self.np.full(self.count - 1, np.inf, self.floors.dtype)
-
-    def _lower(self, minima: Array, indices: Array, values: Array) -> None:
-        """Values are not negative, so their bit patterns serve, for which a GPU has an atomic minimum."""
-        unsigned = f"u{values.itemsize}"
-        self.np.minimum.at(minima.view(unsigned), indices, values.view(unsigned))
-
-    def _settle(self, lightest: Array) -> Array:
-        """Returns the raw length of each component's lightest edge, which is then listed, or ``SITS_OUT``."""
-        native = self.np
-        n = len(self.labels)
-        doubtful = self.floors <= native.minimum(lightest, np.finfo(lightest.dtype).max).take(self.labels)
-        doubtful[self.edges.starts[self.n_loose :]] = False  # Such an edge is its item's lightest.
-        rows = native.flatnonzero(doubtful)
-        waiting = native.zeros(self.count, bool)
-        if self.large_ones_wait:
-            owners = self.labels.take(rows)
-            waiting[owners] = True
-            is_largest = native.arange(self.count) == self.sizes.argmax()
-            waiting &= is_largest | (self.sizes > min(LARGE * n // self.count, n))
-            rows = rows[~waiting.take(owners)]
-        if len(rows) > 4 * PROBE_STEP * self.count:
-            self._search(rows[::PROBE_STEP].copy(), lightest)
-        if len(rows):
-            self._search(rows, lightest)
-        return native.where(waiting | (lightest == np.inf), lightest.dtype.type(SITS_OUT), lightest)
-
-    def _search(self, rows: Array, lightest: Array) -> None:
-        """Lists each row's lightest edge out of its component, if it is no longer than the component's."""
-        native = self.np
-        radii = lightest.take(self.labels.take(rows))
-        raws, keys = raw_nearest_across(self.pairs, self.keys, self.labels, rows, radii, self.cores)
-        self.floors[rows] = native.minimum(raws, radii)
-        hits = native.flatnonzero(keys >= 0)
-        starts = rows.take(hits)
-        found = _Edges(starts, self.places.take(keys.take(hits)), raws.take(hits), self.labels.take(starts))
-        self._lower(lightest, found.owners, found.raws)
-        self.edges = _Edges(*map(native.concatenate, zip(self.edges, found, strict=True)))
-
-    def _choose(self, lightest: Array) -> tuple[Array, Array]:
-        """Returns for each component the word of its lightest edge, and the component at the other end or itself."""
-        native = self.np
-        light = native.flatnonzero(self.edges.raws == lightest.take(self.edges.owners))
-        owners = self.edges.owners.take(light)
-        ends = self.edges.ends.take(light)
-        start_keys, end_keys = self.keys.take(self.edges.starts.take(light)), self.keys.take(ends)
-        words = (native.minimum(start_keys, end_keys) << END_BITS | native.maximum(start_keys, end_keys)).view(
-            np.uint64
+    def _single_items(self, near: Neighborhoods) -> Forest:
+        native, dtype = self.items.backend.np, self.items.dtype
+        n, k = near.raws.shape
+        own_places = native.arange(n, dtype=np.int32)
+        keys = self.pairs.by_row(own_places).astype(np.int32, copy=False)
+        places = inverse(self.items, keys)
+        cores = native.zeros(n, dtype) if near.cores is None else near.cores
+        return Forest(
+            keys=self.layout.padded(keys, np.int32),
+            places=places,
+            cores=self.layout.padded(cores, dtype),
+            list_raws=native.ascontiguousarray(near.raws),
+            list_ends=native.ascontiguousarray(places[near.keys]),
+            n_items=n,
+            k=k,
+            lists_are_exact=int(near.cores is None),
+            labels=self.layout.padded(own_places, np.int32),
+            floors=native.maximum(near.raws[:, -1], cores),
+            best_raws=native.empty(n, dtype),
+            best_ends=own_places.copy(),  # An edge to itself makes each item read its list.
+            is_exact=native.zeros(n, np.int32),
+            must_search=native.empty(n, np.int32),
+            parents=own_places.copy(),
+            sizes=native.ones(n, np.int32),
+            lightest=native.full(n, np.inf, dtype),
+            words=native.full(n, NO_WORD, np.int64),
+            waits=native.zeros(n, np.int32),
+            tree_raws=native.full(n, np.inf, dtype),
+            tree_words=native.full(n, NO_WORD, np.int64),
+            n_joined=native.zeros(1, np.int32),
         )
-        chosen = native.full(self.count, NO_WORD, np.uint64)
-        self._lower(chosen, owners, words)
-        winners = native.flatnonzero(words == chosen.take(owners))
-        targets = native.arange(self.count)
-        targets[owners.take(winners)] = self.labels.take(ends.take(winners))
-        return chosen, targets
 
-    def _join(self, targets: Array) -> Array:
-        """Merges each component into its target, and says which did. Of two that chose each other, the lower stays."""
-        native = self.np
-        own = native.arange(self.count)
-        stays = (targets.take(targets) == own) & (own <= targets)
-        joined = native.flatnonzero(~stays)
-        roots = native.where(stays, own, targets)
-        while not bool(stays.take(roots).all()):
-            roots = roots.take(roots)
-            roots = roots.take(roots)
-        numbers = (native.cumsum(stays) - 1).take(roots)
+    def grow(self, large_ones_wait: bool) -> bool:
+        """Runs one round, and tells whether any components joined."""
+        n = len(self.items)
+        self._step("offer_edges", n)
+        if self.count < n or self.rule == MUTUAL:
+            self._settle_doubts(min(LARGE * n // self.count, n - 1) if large_ones_wait else n)
+        for step in "choose_edges", "join_components", "relabel":
+            self._step(step, n)
+        before = self.count
+        self.count = n - int(self.forest.n_joined[0])
+        return self.count < before
 
-        self.count -= len(joined)
-        self.labels = numbers.take(self.labels)
-        sizes = native.zeros(self.count, np.int32)
-        native.add.at(sizes, numbers, self.sizes)
-        self.sizes = sizes
-        edges = self.edges._replace(owners=numbers.take(self.edges.owners))
-        leaving = native.flatnonzero(edges.owners != self.labels.take(edges.ends))
-        self.edges = edges.take(leaving)
-        if self.n_loose:
-            self.n_loose = int(native.count_nonzero(leaving < self.n_loose))
-        return joined
+    def bridge_pieces(self) -> None:
+        """Gives every component without item 0 an infinite edge from that item to its own lowest one."""
+        native, forest = self.items.backend.np, self.forest
+        n = len(self.items)
+        lowest = native.full(n, n, np.int32)
+        native.minimum.at(lowest, forest.labels[:n], forest.keys[:n])
+        is_apart = (lowest > 0) & (lowest < n)
+        forest.tree_words[is_apart] = lowest[is_apart]
+
+    def _settle_doubts(self, max_size: int) -> None:
+        """Makes each component's lightest known edge its lightest, unless the component waits.
+
+        If ``max_size`` is below the number of items, those above it and the largest wait in place of searching.
+        """
+        forest = self.forest
+        self._step("mark_doubts", len(self.items), forest.sizes.argmax(keepdims=True), max_size)
+        rows = self.items.backend.np.flatnonzero(forest.must_search)
+        if len(rows) == 0:
+            return
+        tag_ranges = self.layout.node_ranges(forest.labels)
+        if len(rows) > 4 * PROBE_STEP * self.count:
+            self._search(rows[::PROBE_STEP].copy(), tag_ranges)
+        self._search(rows, tag_ranges)
+
+    def _search(self, rows: Array, tag_ranges: Array | None) -> None:
+        """Finds each row's lightest edge out of its component, if it is no longer than the component's."""
+        native, dtype, forest = self.items.backend.np, self.items.dtype, self.forest
+        some = Pairs(self.pairs.rows.take(rows), self.pairs.columns, tree=self.pairs.tree)
+        sweep = Sweep(Nearest, some, max_slices=affordable_slices(len(rows)))
+        search = Search(
+            rows=rows,
+            row_tags=native.empty(sweep.stride, np.int32),
+            row_cores=native.empty(sweep.stride, dtype),
+            best=native.empty((sweep.n_slices, sweep.stride), dtype),
+            best_keys=native.empty((sweep.n_slices, sweep.stride), np.int32),
+            n_rows=len(rows),
+            n_slices=sweep.n_slices,
+            stride=sweep.stride,
+        )
+        nearest = Nearest(
+            keys=forest.keys,
+            row_tags=search.row_tags,
+            column_tags=forest.labels,
+            key_ranges=self.key_ranges,
+            tag_ranges=tag_ranges,
+            best=search.best,
+            best_keys=search.best_keys,
+            radius=float(np.finfo(dtype).max),
+            rule=self.rule,
+            flat=0,
+        )
+        if self.rule == MUTUAL:
+            nearest = nearest._replace(
+                row_cores=search.row_cores, column_cores=forest.cores, core_ranges=self.core_ranges
+            )
+        compiled_search = self._compiled(search)
+        self._step("begin_search", sweep.stride, compiled_search)
+        sweep.run(nearest)
+        self._step("end_search", len(rows), compiled_search)
+
+    def _compiled(self, struct: Any) -> Any:
+        """Returns a struct in the form that this device's steps take."""
+        if self.items.backend.is_gpu:
+            return struct
+        from gpuclust._engine.device.cpu.jit import marshal
+
+        return marshal(struct, self.items.dtype)
+
+    def _step(self, name: str, n_threads: int, *args: Any) -> None:
+        if self.items.backend.is_gpu:
+            from gpuclust._engine.device.cuda.launch import launch
+
+            launch("reductions/spanning.cu", name, n_threads, self.compiled_forest, *args, T=self.items.dtype)
+        else:
+            from gpuclust._engine.reductions.cpu.spanning import STEPS
+
+            STEPS[name](self.compiled_forest, *args)
