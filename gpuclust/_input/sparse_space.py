@@ -13,8 +13,7 @@ import numpy as np
 
 from gpuclust._engine.kmeans.lloyd import Means
 from gpuclust._engine.kmeans.sparse import SparsePoints
-from gpuclust._engine.linkage.clusters import METHODS, WARD
-from gpuclust._engine.linkage.forest import Forest
+from gpuclust._engine.linkage.clusters import METHODS, WARD, Merges
 from gpuclust._engine.reductions import mean_sums
 from gpuclust._engine.reductions.grouping import Route
 from gpuclust._engine.sparse import table as sparse
@@ -30,6 +29,8 @@ from gpuclust._space.space import Space
 FEWER_FEATURES = "Reduce the features first, with TruncatedSVD or a vectorizer's max_features or n_features"
 NARROW_FEATURES = 256
 """Up to this many features, merging by dense centres is quicker than by a table."""
+LARGE_TABLE = 2**30
+"""Beyond these bytes, the smaller way is taken. The two round differently, so the budget must not choose."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -174,25 +175,25 @@ class SparseSpace(Space):
             self._points, table.n_features, mean_sums.seconds_for(self.items, n_groups, n_values)
         )
 
-    def forest(self, method: str, weights: Any) -> Forest:
+    def agglomerate(self, method: str, weights: Any) -> Merges:
         """A method of centres needs either a table of all pairs or a dense centre for every row."""
         backend = self.arrays.backend
         n = len(self)
         d = len(self._used)
         if METHODS.index(method) < WARD:
-            return super().forest(method, weights)
+            return super().agglomerate(method, weights)
         by_table = 8 * n * n
         by_centres = 8 * 4 * n * d
         what = f"{method.capitalize()} linkage of {n:,} sparse rows of {d:,} features"
         way_out = f"{FEWER_FEATURES}; or use average, complete, weighted or single linkage, whose memory is linear."
-        dense = by_centres < by_table and (d <= NARROW_FEATURES or by_table > backend.budget())
+        dense = by_centres < by_table and (d <= NARROW_FEATURES or by_table > LARGE_TABLE)
         backend.require(by_centres if dense else by_table, what, way_out)
         if not dense:
-            return super().forest(method, weights)
+            return super().agglomerate(method, weights)
         data = dataclasses.replace(self.compact_coordinates, copies=1).dense(dtype=self.items.dtype)
         items = self.items
         rows = Items(backend, SquaredEuclidean(), data, items.dtype, items.root, items.factors, items.ceiling)
-        return Forest(rows, method, self._in(weights))
+        return Space(self.arrays, rows, self.dtype).agglomerate(method, weights)
 
 
 def spaces(arrays: Arrays, named: Named, tables: Sequence[SparseTable], dtype: np.dtype) -> list[Space]:

@@ -1,10 +1,10 @@
 """DIANA (Kaufman and Rousseeuw, Finding Groups in Data, 1990, chapter 6), with the tie rules of R's ``cluster``.
 
 Items join a splinter group one at a time, and each move changes every score. So the moves are first played out among
-the best candidates alone, on their small matrix; one pass over the cluster then adds up the distances and finds where
-any other item would have come first. The moves before that are exactly the algorithm's own.
+the best candidates alone, on their small matrix. One pass over the cluster then adds up the distances, and finds where
+any other item would have come first. The moves before that point are exactly the algorithm's own.
 
-A split of m items into s and m - s costs O(m s), since the parts inherit their sums, and bounds on their diameters.
+A split of m items into s and m - s costs O(m s), since the parts inherit their sums and bounds on their diameters.
 Memory is O(n).
 """
 
@@ -17,123 +17,199 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._engine import sequential
-from gpuclust._engine.linkage.ordered import EarlyStop
 from gpuclust._space import Space
+from gpuclust._space.linkage import Merges, Race, next_splinter_moves, split_completely
 
 MATRIX_SIDE = 512
-"""Candidates for the next moves, and the size up to which a cluster is finished on its matrix."""
+"""The most candidates for the next moves, and the size up to which a cluster is finished on its own matrix.
+
+It is a guess, which keeps that matrix at 2 MB. It must not follow the memory budget: inherited sums round otherwise
+than a matrix's own, and so settle ties differently.
+"""
 CANCELLATION = 2.0**-20
-"""A sum that subtractions have shrunk to this share is computed again."""
+"""A sum that subtractions have shrunk to this share has lost 20 of its 53 bits, and is computed again."""
+FIRST_BATCH, BATCH_GROWTH, MANY_DOUBTS = 32, 8, 256
+"""The search for a diameter measures ever larger batches, and tries cheap bounds if many members are in doubt.
+
+All three figures are guesses, and change no result but by rounding.
+"""
 
 
 class _Cluster(NamedTuple):
-    """Vectors have an entry per member, and members are in rising order."""
+    """A cluster that is still to be split. Each vector has an entry per member."""
 
     space: Space
-    members: Any
+    members: Any  # These are in rising order.
     weights: Any
-    totals: Any  # weighted distance to the other members
-    fresh_totals: Any  # what that was before any subtraction
-    reach: Any  # no other member is farther away
+    totals: Any  # This is the weighted distance to the other members.
+    fresh_totals: Any  # This is what the total was before any subtraction.
+    reach: Any  # No other member is farther away than this.
 
     def take(self, indices: Any) -> _Cluster:
-        return _Cluster(self.space.take(indices), *(self.space.arrays.take(v, indices) for v in self[1:]))
+        return _Cluster(self.space.take(indices), *(self.space.arrays.take(vector, indices) for vector in self[1:]))
 
 
-def divide_all(
-    space: Space, weights: Any, n_clusters: float = math.inf, threshold: float = 0.0
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The splits as merges, in linkage order: an item of either part, and the height. Weights are whole.
+class _Tree:
+    """A tree as the order of its leaves, with one split in each gap between a leaf and the next."""
+
+    def __init__(self, n: int) -> None:
+        self.leaves = np.empty(n, np.int64)
+        self.heights = np.empty(n - 1)
+        self.spans = np.empty((n - 1, 2), np.int64)
+        """For each gap, the first leaf and the end of the cluster that splits there."""
+
+    def add_split(self, begin: int, middle: int, end: int, height: float) -> None:
+        self.heights[middle - 1] = height
+        self.spans[middle - 1] = begin, end
+
+    def add_subtree(self, begin: int, cluster: _Cluster) -> None:
+        """Splits a small cluster down to its single items."""
+        arrays = cluster.space.arrays
+        members = arrays.to_host(cluster.members)
+        end = begin + len(members)
+        if len(members) > 1:
+            matrix = arrays.to_host(cluster.space.distances())
+            order, heights, spans = split_completely(matrix, arrays.to_host(cluster.weights))
+            members = members[order]
+            self.heights[begin : end - 1] = heights
+            self.spans[begin : end - 1] = begin + spans
+        self.leaves[begin:end] = members
+
+    def add_unsplit(self, begin: int, cluster: _Cluster, height: float) -> None:
+        """Enters a cluster that stays whole, as a chain of splits of one height."""
+        end = begin + len(cluster.space)
+        self.leaves[begin:end] = cluster.space.arrays.to_host(cluster.members)
+        self.heights[begin : end - 1] = height
+        self.spans[begin : end - 1, 0] = np.arange(begin, end - 1)
+        self.spans[begin : end - 1, 1] = end
+
+    def merges(self) -> Merges:
+        """Returns the splits by rising height. Among equal heights, a part comes before its parent."""
+        gaps = np.lexsort((self.spans[:, 1], -self.spans[:, 0], self.heights))
+        return Merges(self.leaves[gaps], self.leaves[gaps + 1], self.heights[gaps])
+
+
+def divide_all(space: Space, weights: Any, n_clusters: float = math.inf, threshold: float = 0.0) -> Merges:
+    """Returns the splits as merges. The weights must be whole.
 
     Only the splits that make ``n_clusters``, and that are at least ``threshold`` high, are sure to be DIANA's.
     """
-    arrays, n = space.arrays, len(space)
-    side = min(MATRIX_SIDE, math.isqrt(arrays.backend.budget() // 16))
-    # A tree is its leaf order, and for the split between each leaf and the next a height and a span of leaves.
-    order, heights, spans = np.empty(n, np.int64), np.empty(n - 1), np.empty((n - 1, 2), np.int64)
-    waiting: list[tuple[float, int, _Cluster]] = []
+    n = len(space)
+    tree = _Tree(n)
+    widest_first: list[tuple[float, int, _Cluster]] = []
 
-    def place(cluster: _Cluster, begin: int) -> None:
-        end = begin + len(cluster.space)
-        if end - begin > side:
+    def add(begin: int, cluster: _Cluster) -> None:
+        if len(cluster.space) <= MATRIX_SIDE:
+            tree.add_subtree(begin, cluster)
+        else:
             cluster, diameter = _with_diameter(cluster)
-            heapq.heappush(waiting, (-diameter, begin, cluster))
-            return
-        leaves, gaps = np.zeros(1, np.int64), slice(begin, end - 1)
-        if end - begin > 1:
-            matrix = arrays.to_host(cluster.space.distances())
-            leaves, heights[gaps], spans[gaps] = sequential.splinter.split_completely(
-                matrix, arrays.to_host(cluster.weights)
-            )
-            spans[gaps] += begin
-        order[begin:end] = arrays.to_host(cluster.members)[leaves]
+            heapq.heappush(widest_first, (-diameter, begin, cluster))
 
-    unknown, weights = arrays.full(n, math.inf), arrays.full(n, 1.0) if weights is None else weights
-    place(_Cluster(space.unscaled(), arrays.arange(0, n), weights, arrays.full(n, 0.0), unknown, unknown), 0)
-    n_splits, parted = 0, 0  # pairs of items, which is how the work goes
-    with _progress.stage("splits", lambda: parted, n * (n - 1) // 2):
-        while waiting:
-            minus_diameter, begin, cluster = heapq.heappop(waiting)
-            diameter, end = -minus_diameter, begin + len(cluster.space)
-            height = space.items.rescale(diameter)
-            if diameter == 0 or height < threshold or n_splits + 1 >= n_clusters:  # left whole, as a level chain
-                order[begin:end], heights[begin : end - 1] = arrays.to_host(cluster.members), diameter
-                spans[begin : end - 1, 0], spans[begin : end - 1, 1] = np.arange(begin, end - 1), end
+    add(0, _whole_cluster(space.unscaled(), weights))
+    n_parts = 1
+    parted_pairs = 0
+    with _progress.stage("splits", lambda: parted_pairs, n * (n - 1) // 2):
+        while widest_first:
+            negated_diameter, begin, cluster = heapq.heappop(widest_first)
+            diameter = -negated_diameter
+            if diameter == 0 or space.rescale(diameter) < threshold or n_parts >= n_clusters:
+                tree.add_unsplit(begin, cluster, diameter)
                 continue
-            left, right = _split(cluster, side)
-            middle, n_splits = begin + len(left.space), n_splits + 1
-            heights[middle - 1], spans[middle - 1] = diameter, (begin, end)
-            place(left, begin)
-            place(right, middle)
-            parted += len(left.space) * len(right.space)
+            left, right = _split(cluster)
+            middle = begin + len(left.space)
+            tree.add_split(begin, middle, middle + len(right.space), diameter)
+            add(begin, left)
+            add(middle, right)
+            n_parts += 1
+            parted_pairs += len(left.space) * len(right.space)
+    merges = tree.merges()
+    return merges._replace(heights=space.rescale(merges.heights))
 
-    gaps = np.lexsort((spans[:, 1], -spans[:, 0], heights))
-    return order[gaps], order[gaps + 1], space.items.rescale(heights[gaps])
+
+def _whole_cluster(space: Space, weights: Any) -> _Cluster:
+    """Nothing is measured yet. A total of 0 beside a fresh total of inf makes ``_with_diameter`` compute it."""
+    arrays = space.arrays
+    n = len(space)
+    return _Cluster(
+        space,
+        members=arrays.arange(0, n),
+        weights=arrays.full(n, 1.0) if weights is None else weights,
+        totals=arrays.full(n, 0.0),
+        fresh_totals=arrays.full(n, math.inf),
+        reach=arrays.full(n, math.inf),
+    )
 
 
-def _split(cluster: _Cluster, side: int) -> tuple[_Cluster, _Cluster]:
-    """The two parts; first the one with the lowest member. The letters are those of ``sequential.splinter``."""
-    space, weights, arrays, xp = cluster.space, cluster.weights, cluster.space.arrays, cluster.space.xp
-    m, W = len(space), float(xp.sum(weights))
-    moves, race, limit = xp.reshape(xp.argmax(cluster.totals), (1,)), None, side // 8
-    sums, reach, s, n_moved = arrays.full(m, 0.0), arrays.full(m, 0.0), 0.0, 0  # towards and of the splinter group
-    outside = cluster.totals  # -inf for those that have moved
+def _split(cluster: _Cluster) -> tuple[_Cluster, _Cluster]:
+    """Returns the two parts, beginning with the one that has the lowest member.
+
+    The scores are those that ``_engine/linkage/host/diana.py`` defines.
+    """
+    space = cluster.space
+    arrays, xp = space.arrays, space.xp
+    size = len(space)
+    total_weight = float(xp.sum(cluster.weights))
+    totals = cluster.totals  # This becomes -inf for the members that have moved.
+    sums = arrays.full(size, 0.0)  # These are the weighted distances to the splinter group.
+    reach = arrays.full(size, 0.0)
+    moved_weight = 0.0
+    n_moved = 0
+    moves = xp.reshape(xp.argmax(totals), (1,))
+    race = None
+    most_moves = MATRIX_SIDE // 8
     while True:
-        sums, maxima, count = space.add_distances(sums, moves, weights, race)
-        limit = min(limit + limit // 4 + 1, side) if count == moves.shape[0] else count
-        moves, reach, n_moved = moves[:count], xp.maximum(reach, xp.astype(maxima, xp.float64)), n_moved + count
-        outside = arrays.put(outside, moves, arrays.full(count, -math.inf))
-        s += float(xp.sum(arrays.take(weights, moves)))
-        scores = outside * s - sums * (W - 1)
-        if n_moved == m - 1 or float(xp.max(scores)) <= 0:
+        sums, maxima, n_valid = space.add_distances(sums, moves, cluster.weights, race)
+        most_moves = min(most_moves + most_moves // 4 + 1, MATRIX_SIDE) if n_valid == moves.shape[0] else n_valid
+        moves = moves[:n_valid]
+        reach = xp.maximum(reach, xp.astype(maxima, xp.float64))
+        totals = arrays.put(totals, moves, arrays.full(n_valid, -math.inf))
+        moved_weight += float(xp.sum(arrays.take(cluster.weights, moves)))
+        n_moved += n_valid
+        scores = totals * moved_weight - sums * (total_weight - 1)
+        if n_moved == size - 1 or float(xp.max(scores)) <= 0:
             break
-        # Too few candidates are overtaken at once, which would keep the limit low.
-        candidates = xp.sort(_highest(space, scores, min(2 * limit + side // 4, side)))
-        w, T, A = (arrays.to_host(arrays.take(values, candidates)) for values in (weights, outside, sums))
-        matrix = arrays.to_host(space.take(candidates).distances())
-        picks, bars = sequential.splinter.next_moves(matrix, w, T, A, s, W, min(limit, m - 1 - n_moved))
-        moves = arrays.take(candidates, arrays.asarray(picks))
-        rivals = arrays.put(outside, candidates, arrays.full(candidates.shape[0], -math.inf))
-        race = EarlyStop(rivals, s + np.cumsum(w[picks]) - w[picks], bars, W - 1)
 
-    moved = outside == -math.inf
+        # With too few candidates another member overtakes at once, which would keep the number of moves low.
+        candidates = xp.sort(_highest(space, scores, min(2 * most_moves + MATRIX_SIDE // 4, MATRIX_SIDE)))
+        weights = arrays.to_host(arrays.take(cluster.weights, candidates))
+        picks, scores_at_move = next_splinter_moves(
+            arrays.to_host(space.take(candidates).distances()),
+            weights,
+            arrays.to_host(arrays.take(totals, candidates)),
+            arrays.to_host(arrays.take(sums, candidates)),
+            moved_weight=moved_weight,
+            total_weight=total_weight,
+            limit=min(most_moves, size - 1 - n_moved),
+        )
+        moves = arrays.take(candidates, arrays.asarray(picks))
+        race = Race(
+            totals=arrays.put(totals, candidates, arrays.full(candidates.shape[0], -math.inf)),
+            gains=moved_weight + np.cumsum(weights[picks]) - weights[picks],
+            bars=scores_at_move,
+            loss=total_weight - 1,
+        )
+
+    moved = totals == -math.inf
     splinter = cluster._replace(totals=sums, fresh_totals=sums, reach=reach).take(xp.nonzero(moved)[0])
     rest = cluster._replace(totals=cluster.totals - sums).take(xp.nonzero(~moved)[0])
     return (splinter, rest) if bool(moved[0]) else (rest, splinter)
 
 
 def _highest(space: Space, values: Any, count: int) -> Any:
-    """Where the ``count`` highest values are; ties go to the lower index."""
-    xp, count = space.xp, min(count, values.shape[0])
-    (top,) = xp.nonzero(values >= xp.sort(values, stable=False)[values.shape[0] - count])
+    """Returns where the ``count`` highest values are. Ties go to the lower index."""
+    xp = space.xp
+    count = min(count, values.shape[0])
+    lowest_taken = xp.sort(values, stable=False)[values.shape[0] - count]
+    (top,) = xp.nonzero(values >= lowest_taken)
     return space.arrays.take(top, xp.argsort(-space.arrays.take(values, top), stable=True)[:count])
 
 
 def _with_diameter(cluster: _Cluster) -> tuple[_Cluster, float]:
     """Measures the members whose sums have lost accuracy, and then those that may still be an end of the diameter."""
-    space, arrays, xp = cluster.space, cluster.space.arrays, cluster.space.xp
-    diameter, batch = 0.0, 32
+    space = cluster.space
+    arrays, xp = space.arrays, space.xp
+    diameter = 0.0
+    batch = FIRST_BATCH
     (rows,) = xp.nonzero(cluster.totals < cluster.fresh_totals * CANCELLATION)
     while True:
         if rows.shape[0]:
@@ -145,9 +221,10 @@ def _with_diameter(cluster: _Cluster) -> tuple[_Cluster, float]:
             )
             diameter = max(diameter, float(xp.max(maxima)))
         n_doubtful = int(xp.count_nonzero(cluster.reach > diameter))
-        if diameter > 0 and batch <= 256 < n_doubtful:  # once; with few features it clears nearly all
+        if diameter > 0 and batch <= MANY_DOUBTS < n_doubtful:  # With few features, this clears nearly all of them.
             cluster = cluster._replace(reach=xp.minimum(cluster.reach, xp.astype(space.farthest_bounds(), xp.float64)))
             n_doubtful = int(xp.count_nonzero(cluster.reach > diameter))
         if n_doubtful == 0:
             return cluster, diameter
-        rows, batch = _highest(space, cluster.reach, min(batch, n_doubtful)), 8 * batch
+        rows = _highest(space, cluster.reach, min(batch, n_doubtful))
+        batch *= BATCH_GROWTH

@@ -6,31 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import optimal_leaf_ordering
-from scipy.spatial.distance import squareform
 
-from gpuclust._engine import sequential
-from gpuclust._input import Arrays, Source, arrays_for, check_flag, in_callers_type, read_weights
-from gpuclust._input.chunked import gathered
-from gpuclust._input.metrics import resolve
+from gpuclust._input import arrays_for, check_flag, public_call
+from gpuclust._space.linkage import linkage_matrix
 from gpuclust.hierarchy._diana import divide_all
+from gpuclust.hierarchy._leaf_order import order_leaves, require_leaf_order
 from gpuclust.hierarchy._merges import all_merges, builder_for
+from gpuclust.hierarchy._reading import read_source
 
 
-def read_source(arrays: Arrays, X: Any, metric: Any, options: dict[str, Any]) -> Source:
-    """As in SciPy, a 1-D input is a condensed matrix whatever the metric."""
-    X = gathered(X, "X")
-    shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
-    if shape == (0,):
-        raise ValueError("X is empty.")
-    if len(shape) == 1 and not callable(metric):
-        resolve(metric, options)  # a misspelt argument must not pass unnoticed
-    source = Source(arrays, X, "precomputed") if len(shape) == 1 else Source(arrays, X, metric, options)
-    source.warn_if_distances()
-    return source
-
-
-@in_callers_type
+@public_call
 def linkage(
     X: Any,
     method: str = "single",
@@ -52,8 +37,7 @@ def linkage(
     metric : str or callable
         Any metric of :func:`gpuclust.distance.pairwise_distances`.
     optimal_ordering : bool
-        Swap children so that neighbouring leaves are as close as can be. This step is SciPy's: it runs on the host,
-        stores the distance matrix, and takes up to cubic time.
+        Also apply :func:`optimal_leaf_ordering`, which needs memory for every pair of rows.
     sample_weight : array of shape (n,), optional
         A row counts as this many copies of itself, which matters to "average", "ward" and "centroid". Fractions are
         allowed. A row of weight 0 takes no part, and joins the nearest other row at height 0.
@@ -77,16 +61,16 @@ def linkage(
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = read_source(arrays, X, metric, options)
         build = builder_for("method", method, source)
-        weights = read_weights(arrays, sample_weight, len(source), whole=False)
-        # The matrix comes first, since it may be refused.
-        matrix = source.space().distances() if check_flag("optimal_ordering", optimal_ordering) else None
-        Z = sequential.dendrogram.linkage_matrix(*all_merges(source, weights, build))
-        if matrix is not None and len(Z):
-            Z = optimal_leaf_ordering(Z, squareform(arrays.to_host(matrix), checks=False))
+        weights = source.fit_weights(sample_weight, whole=False)
+        if check_flag("optimal_ordering", optimal_ordering):
+            require_leaf_order(source)
+        Z = linkage_matrix(*all_merges(source, weights, build))
+        if optimal_ordering:
+            Z[:, :2] = order_leaves(source, Z[:, :2].astype(np.int64))
         return arrays.asarray(Z)
 
 
-@in_callers_type
+@public_call
 def diana(
     X: Any,
     metric: str | Callable[..., Any] = "euclidean",
@@ -119,11 +103,11 @@ def diana(
     """
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = read_source(arrays, X, metric, options)
-        weights = read_weights(arrays, sample_weight, len(source), whole=True)
-        return arrays.asarray(sequential.dendrogram.linkage_matrix(*all_merges(source, weights, divide_all)))
+        weights = source.fit_weights(sample_weight, whole=True)
+        return arrays.asarray(linkage_matrix(*all_merges(source, weights, divide_all)))
 
 
-@in_callers_type
+@public_call
 def minimum_spanning_tree(
     X: Any, metric: str | Callable[..., Any] = "euclidean", *, n_jobs: int | None = None, **options: Any
 ) -> tuple[Any, Any]:
@@ -150,7 +134,6 @@ def minimum_spanning_tree(
     """
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = read_source(arrays, X, metric, options)
-        lower, higher, lengths = all_merges(source, None, builder_for("method", "single", source))
-        return arrays.asarray(np.column_stack([lower, higher])), arrays.asarray(
-            lengths.astype(source.dtype, copy=False)
-        )
+        merges = all_merges(source, None, builder_for("method", "single", source))
+        edges = np.column_stack([merges.first, merges.second])
+        return arrays.asarray(edges), arrays.asarray(merges.heights.astype(source.dtype, copy=False))

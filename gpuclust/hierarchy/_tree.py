@@ -8,31 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine import sequential
-from gpuclust._engine.device.backend import host_backend
-from gpuclust._input import Arrays, arrays_for, check_integer, check_radius, in_callers_type, on_host, warn
-from gpuclust.hierarchy._linkage import read_source
+from gpuclust._input import arrays_for, arrays_holding, check_integer, check_radius, on_host, public_call, warn
+from gpuclust._space.linkage import flat_labels, leaf_layout, subtree_heights
+from gpuclust.hierarchy._reading import read_source, read_tree
 
 
-def read_tree(arrays: Arrays, Z: Any) -> tuple[np.ndarray, np.ndarray]:
-    """On the host, the two int64 children and the height of each merge. The column of sizes is not used."""
-    Z = arrays.backend.to_host(arrays.native(Z, "Z"))
-    if Z.ndim != 2 or Z.shape[1] != 4:
-        raise ValueError(f"Z must be a linkage matrix, of shape (n - 1, 4); got shape {Z.shape}.")
-    n, ids, heights = len(Z) + 1, Z.T[:2].copy(), Z[:, 2].astype(np.float64)  # NumPy is slow along an axis of two
-    if not (np.isfinite(heights) & (heights >= 0)).all():
-        raise ValueError("Z has a height that is negative, NaN or inf.")
-    if not ((ids >= 0) & (ids < np.arange(n, 2 * n - 1))).all():
-        raise ValueError("Z is not a linkage matrix: row r must merge clusters with ids from 0 to n + r - 1.")
-    whole, merged = ids.astype(np.int64), np.zeros(2 * n - 2, bool)
-    merged[whole.ravel()] = True
-    if (whole != ids).any() or not merged.all():
-        raise ValueError("Z is not a linkage matrix: its ids must be whole, and no cluster may merge twice.")
-    return np.column_stack(tuple(whole)), heights
-
-
-@in_callers_type
-def cut(Z: Any, n_clusters: Any = None, height: Any = None) -> Any:
+@public_call
+def cut(Z: Any, n_clusters: Any = None, height: Any = None, *, min_size: int = 1) -> Any:
     """Flat clusters from a linkage matrix, by count or by height.
 
     Parameters
@@ -44,6 +26,8 @@ def cut(Z: Any, n_clusters: Any = None, height: Any = None) -> Any:
         heights.
     height : float or list of float, optional
         Make the merges that, with all below them, are at most this high, as SciPy's ``fcluster`` does.
+    min_size : int
+        After the cut, the rows of each smaller cluster get the label -1. Fewer than ``n_clusters`` may then remain.
 
     Returns
     -------
@@ -56,27 +40,42 @@ def cut(Z: Any, n_clusters: Any = None, height: Any = None) -> Any:
     >>> Z = linkage([[0], [2], [5], [9]])
     >>> cut(Z, height=2).tolist(), cut(Z, [2, 4]).T.tolist()
     ([0, 0, 1, 2], [[0, 0, 0, 1], [0, 1, 2, 3]])
+    >>> cut(Z, height=2, min_size=2).tolist()
+    [0, 0, -1, -1]
     """
     if (n_clusters is None) == (height is None):
         raise ValueError("Give exactly one of n_clusters and height.")
-    with arrays_for(Z) as arrays:
+    check_integer("min_size", min_size, 1)
+    with arrays_holding(Z) as arrays, arrays_holding() as host:
         children, heights = read_tree(arrays, Z)
-        n, given = len(heights) + 1, np.asarray(on_host(n_clusters if height is None else height), dtype=object)
+        n = len(heights) + 1
+        given = np.asarray(on_host(n_clusters if height is None else height), dtype=object)
         values = given.tolist() if given.ndim else [given.item()]
+        # Either kind of cut makes the merges whose level is within a limit.
         limits: list[float]
         if height is None:
             levels = np.arange(1.0, n)
             limits = [n - check_integer("n_clusters", k, 1, n, "the rows in the tree") for k in values]
         else:
-            levels = sequential.dendrogram.subtree_heights(children, heights)
+            levels = subtree_heights(children, heights)
             limits = [check_radius("height", value) for value in values]
-        host_backend().require(8 * n * len(limits), f"Cutting {n:,} rows {len(limits):,} ways", "Ask for fewer cuts.")
+        host.backend.require(8 * n * len(limits), f"Cutting {n:,} rows {len(limits):,} ways", "Ask for fewer cuts.")
         labels = np.empty((n, len(limits)), np.int64)
         for column, limit in enumerate(limits):
-            labels[:, column] = sequential.dendrogram.flat_labels(children, levels <= limit)
+            labels[:, column] = without_small_clusters(flat_labels(children, levels <= limit), min_size)
         return arrays.asarray(labels if given.ndim else labels[:, 0])
 
 
+def without_small_clusters(labels: np.ndarray, min_size: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """Labels the rows of small clusters -1, and numbers the other clusters again in the same order."""
+    if min_size == 1:
+        return labels
+    # The allowance lets twenty weights of 0.1 reach 2, in whichever order they are added.
+    stays = np.bincount(labels, weights) >= min_size * (1 - 1e-12)
+    return np.where(stays, np.cumsum(stays) - 1, -1)[labels]
+
+
+@public_call
 def cophenetic_correlation(
     Z: Any, X: Any, metric: str | Callable[..., Any] = "euclidean", *, n_jobs: int | None = None, **options: Any
 ) -> float:
@@ -100,19 +99,20 @@ def cophenetic_correlation(
     0.922
     """
     with arrays_for(X, Z, n_jobs=n_jobs) as arrays:
-        (children, heights), source = read_tree(arrays, Z), read_source(arrays, X, metric, options)
+        source = read_source(arrays, X, metric, options)
         n = len(source)
-        if len(heights) != n - 1:
-            raise ValueError(f"Z is a tree of {len(heights) + 1} rows, but X has {n}.")
+        children, heights = read_tree(arrays, Z, n)
         if n > 2 and heights.min() < heights.max():
-            starts, sizes = sequential.dendrogram.leaf_layout(children)
-            shares = sizes[children].prod(axis=1) / (n * (n - 1) / 2)  # of the pairs, which each merge joins
+            starts, sizes = leaf_layout(children)
+            shares_of_pairs = sizes[children].prod(axis=1) / (n * (n - 1) / 2)
             heights = (heights - heights.min()) / np.ptp(heights)
-            heights -= (shares * heights).sum()
-            order, ranks = np.argsort(starts[:n]), np.argsort(starts[children[:, 1]])
-            space = source.space().take(arrays.asarray(order))
-            variance, covariance = space.cophenetic_moments(ranks, heights[ranks])
+            heights -= (shares_of_pairs * heights).sum()
+            height_variance = (shares_of_pairs * heights**2).sum()
+            leaves = np.argsort(starts[:n])
+            merges_between_leaves = np.argsort(starts[children[:, 1]])
+            space = source.space().take(arrays.asarray(leaves))
+            variance, covariance = space.cophenetic_moments(merges_between_leaves, heights[merges_between_leaves])
             if variance > 0:
-                return min(max(covariance / math.sqrt(variance * (shares * heights**2).sum()), -1.0), 1.0)
+                return min(max(covariance / math.sqrt(variance * height_variance), -1.0), 1.0)
     warn("The cophenetic correlation is undefined, because all distances or all heights are equal.", RuntimeWarning)
     return math.nan

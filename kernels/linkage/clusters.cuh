@@ -1,21 +1,23 @@
-// The cost and the union of two clusters, each the work of one thread. Mirrors gpuclust/_engine/merging/clusters.py.
-// Centres and costs are float64 whatever T is; only the distances between members and the rounded centres are T.
+// The cost and the union of two clusters, each the work of one thread. gpuclust/_engine/linkage/clusters.py explains the
+// fields. Centres and costs are float64 whatever T is. Only the distances between members and the rounded centres are T.
 #include "common/base.cuh"
 
-enum { COMPLETE, AVERAGE, WEIGHTED, WARD, CENTROID, MEDIAN };
-enum { SQUARES, MAGNITUDES, LARGEST_MAGNITUDE };
-[[maybe_unused]] constexpr int64 NO_PAIR = 0x7fffffffffffffff;
+#pragma from gpuclust._engine.linkage.clusters import COMPLETE, WEIGHTED, WARD, CENTROID, MEDIAN, SQUARES, MAGNITUDES
+#pragma from gpuclust._engine.linkage.clusters import LIMIT_SLACK, SMALLEST_SCALE
 
-// A cost with what breaks its ties: the key of a pair, or among the partners of one cluster the label of a slot.
-struct Bid {
+// A cost, with what breaks its ties: the key of a pair or, among the partners of one cluster, the label of a slot.
+struct KeyedCost {
   double cost;
   int64 key;
-  INLINE bool precedes(const Bid& other) const { return cost < other.cost || (cost == other.cost && key < other.key); }
+  INLINE bool precedes(const KeyedCost& other) const {
+    return cost < other.cost || (cost == other.cost && key < other.key);
+  }
 };
 
 // A partner can match a cost only if its raw value is admitted. An empty slot's inverse admits nothing.
 struct Limit {
-  T slope, base;
+  T slope;
+  T base;
   INLINE bool admits(T raw, T inverse) const { return raw <= fma(slope, inverse, base); }
 };
 
@@ -32,7 +34,7 @@ struct Clusters {
   double* heights;
   int64* ranks;
   double* scales;
-  int* successors;
+  int* next_members;
   int* owners;
   double* shares;
   const double* origin;
@@ -40,44 +42,53 @@ struct Clusters {
   int method;
   int norm;
   int root;
-  int listed;
+  int lists_members;
 
   INLINE int64 tag_of(int slot) const { return tags[names[slot]]; }
   INLINE int64 label_of(int slot) const { return tag_of(slot) << 32 | slot; }
   INLINE int64 key_of(int a, int b) const { return max(tag_of(a), tag_of(b)) << 32 | min(tag_of(a), tag_of(b)); }
 
-  // One feature of the norm, with the bits of the sweeps.
-  INLINE T add(T state, T gap) const {
-    return norm == SQUARES ? fma(gap, gap, state) : norm == MAGNITUDES ? state + fabs(gap) : fmax(state, fabs(gap));
+  // Returns the share of cluster a in its union with b.
+  INLINE double share_in_union(int a, int b) const {
+    return method == WEIGHTED || method == MEDIAN ? 0.5 : weights[names[a]] / (weights[names[a]] + weights[names[b]]);
   }
 
-  // One feature of the difference between two centres.
-  INLINE double gap(int64 i, int64 j) const { return (double(points[i]) - points[j]) + (offsets[i] - offsets[j]); }
-
-  INLINE double cost_from(double raw, int a, int b) const {
-    if (method != WARD) return raw;
-    const double first = weights[names[a]], second = weights[names[b]];
-    return raw * (2 * (first * second) / (first + second));
+  // Returns one feature of the difference between two centres.
+  INLINE double gap(int64 name, int64 other, int feature) const {
+    const int64 i = name * n_features + feature;
+    const int64 j = other * n_features + feature;
+    return (double(points[i]) - points[j]) + (offsets[i] - offsets[j]);
   }
 
-  // The same bits from either side; but a cost above the bound may be cut short, to a lower one above it.
+  // This has the bits that a sweep gives.
+  INLINE T raw_distance(int64 item, int64 other) const {
+    T state = 0;
+    _Pragma("unroll 1") for (int k = 0; k < n_features; ++k) {
+      const T apart = fabs(points[item * n_features + k] - points[other * n_features + k]);
+      state = norm == SQUARES ? fma(apart, apart, state) : norm == MAGNITUDES ? state + apart : fmax(state, apart);
+    }
+    return state;
+  }
+
+  // This has the same bits from either side. A cost above the bound may be cut short, to a lower one above it.
   INLINE double cost_of(int a, int b, double bound) const {
-    const int64 d = n_features, first = min(names[a], names[b]), second = max(names[a], names[b]);
+    const int first = min(names[a], names[b]);
+    const int second = max(names[a], names[b]);
     double total = 0;
-    if (!listed) {
-      _Pragma("unroll 4") for (int k = 0; k < d; ++k) {
-        const double apart = gap(first * d + k, second * d + k);
+    if (!lists_members) {
+      _Pragma("unroll 4") for (int k = 0; k < n_features; ++k) {
+        const double apart = gap(first, second, k);
         total += apart * apart;
       }
-      return cost_from(total, a, b);
+      if (method != WARD) return total;
+      return total * (2 * (weights[first] * weights[second]) / (weights[first] + weights[second]));
     }
-    for (int i = first; i >= 0 && total <= bound; i = successors[i]) {
+    for (int i = first; i >= 0 && total <= bound; i = next_members[i]) {
       double part = 0;
-      for (int j = second; j >= 0 && total <= bound; j = successors[j]) {
-        T raw = 0;
-        _Pragma("unroll 1") for (int k = 0; k < d; ++k) raw = add(raw, points[i * d + k] - points[j * d + k]);
+      for (int j = second; j >= 0 && total <= bound; j = next_members[j]) {
+        const double raw = raw_distance(i, j);
         if (method == COMPLETE)
-          total = fmax(total, double(raw));
+          total = fmax(total, raw);
         else
           part += shares[j] * (root ? sqrt(raw) : raw);
       }
@@ -86,7 +97,7 @@ struct Clusters {
     return total;
   }
 
-  // What the rounding of centres can add to a raw distance from this one, beyond the 1/128 of `limit`.
+  // Returns what the rounding of centres can add to a raw distance from this one. cpu/clusters.py derives it.
   INLINE T margin_of(int slot) const {
     double total = 0;
     for (int k = 0; k < n_features; ++k) {
@@ -96,52 +107,55 @@ struct Clusters {
     return T(total + (sizeof(T) == 4 ? 0x1p-120 : 0x1p-1020));
   }
 
-  INLINE Limit limit(int slot, double cost, T margin) const {
-    const double slope = (root ? cost * cost : cost) * (1 + 1.0 / 128);
-    return {T(slope), T(slope * inverses[slot] + margin)};
+  INLINE Limit limit_for(int slot, double cost) const {
+    const double slope = (root ? cost * cost : cost) * LIMIT_SLACK;
+    return {T(slope), T(slope * inverses[slot] + margin_of(slot))};
   }
 
-  // The share of cluster a in its union with b.
-  INLINE double part_of(int a, int b) const {
-    return method == WEIGHTED || method == MEDIAN ? 0.5 : weights[names[a]] / (weights[names[a]] + weights[names[b]]);
-  }
-
-  // The union keeps the slot with the higher tag.
-  INLINE int kept_of(int a, int b) const { return tag_of(a) > tag_of(b) ? a : b; }
-
-  // Scales the shares along a list, gives its items to an owner, and returns the last.
-  INLINE int rescale(int item, double factor, int owner) const {
-    for (;; item = successors[item]) {
-      shares[item] *= factor, owners[item] = owner;
-      if (successors[item] < 0) return item;
+  // Scales the shares along a list, gives its items to an owner, and returns the last of them.
+  INLINE int rescale_members(int item, double factor, int owner) const {
+    for (;; item = next_members[item]) {
+      shares[item] *= factor;
+      owners[item] = owner;
+      if (next_members[item] < 0) return item;
     }
   }
 
-  INLINE void unite(int kept, int gone, Bid bid) const {
-    const int name = names[kept], other = names[gone];
-    const int64 d = n_features;
-    const double kept_part = part_of(kept, gone), gone_part = part_of(gone, kept);
-    if (method < CENTROID)  // rounding must not put a merge before one below it
+  INLINE void join_members(int name, int other, double kept_share, double gone_share) const {
+    double scale = scales[name] * kept_share;
+    if (scale < SMALLEST_SCALE) {
+      rescale_members(name, scale, name);
+      scale = 1;
+    }
+    const int last = rescale_members(other, scales[other] * gone_share / scale, name);
+    next_members[last] = next_members[name];
+    next_members[name] = other;
+    scales[name] = scale;
+  }
+
+  INLINE void unite(int kept, int gone, KeyedCost merge) const {
+    const int name = names[kept];
+    const int other = names[gone];
+    const double kept_share = share_in_union(kept, gone);
+    const double gone_share = share_in_union(gone, kept);
+    if (method < CENTROID)  // Rounding must not put a merge before one below it.
       EACH (side, 2) {
-        const Bid below{heights[side ? other : name], ranks[side ? other : name]};
-        if (!below.precedes(bid)) bid = {below.cost, below.key + 1};
+        const KeyedCost below{heights[side ? other : name], ranks[side ? other : name]};
+        if (!below.precedes(merge)) merge = {below.cost, below.key + 1};
       }
-    heights[name] = heights[other] = bid.cost;
-    ranks[name] = ranks[other] = bid.key;
+    heights[name] = heights[other] = merge.cost;
+    ranks[name] = ranks[other] = merge.key;
     parents[other] = name;
     sizes[name] += sizes[other];
     weights[name] += weights[other];
     inverses[gone] = -infinity();
     if (method == WARD) inverses[kept] = T(0.5 / weights[name]);
+    const int64 d = n_features;
     for (int k = 0; k < d; ++k) {
       const int64 at = name * d + k;
-      offsets[at] += gone_part * gap(other * d + k, at);
+      offsets[at] += gone_share * gap(other, name, k);
       centres[kept * d + k] = T((points[at] - origin[k]) + offsets[at]);
     }
-    if (!listed) return;
-    double scale = scales[name] * kept_part;
-    if (scale < 0x1p-64) rescale(name, scale, name), scale = 1;
-    const int last = rescale(other, scales[other] * gone_part / scale, name);
-    successors[last] = successors[name], successors[name] = other, scales[name] = scale;
+    if (lists_members) join_members(name, other, kept_share, gone_share);
   }
 };

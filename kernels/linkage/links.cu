@@ -6,6 +6,8 @@ struct LinkTotals {
   const T* shares;
   const int64* bounds;
   T* table;
+  const double* begun;
+  double* unfinished;
   int64 stride;
   int64 width;
   int64 begin;
@@ -13,18 +15,19 @@ struct LinkTotals {
   int first_cluster;
   int n_clusters;
   int64 n_lines;
-  int largest;
+  int takes_largest;
 };
 
 KERNEL total_links(const LinkTotals self) {
-  const int64 line = thread_index() / self.n_clusters, cluster = self.first_cluster + thread_index() % self.n_clusters;
+  const int64 line = thread_index() / self.n_clusters;
+  const int64 cluster = self.first_cluster + thread_index() % self.n_clusters;
   if (line >= self.n_lines) return;
-  T* const entry = self.table + line * self.width + cluster;
   const int64 end = min(self.bounds[cluster + 1], self.end);
-  double total = self.bounds[cluster] < self.begin ? *entry : 0;
+  double total = self.bounds[cluster] < self.begin ? self.begun[line] : 0;
   for (int64 row = max(self.bounds[cluster], self.begin); row < end; ++row) {
     const double link = self.links[line * self.stride + row - self.begin];
-    total = self.largest ? fmax(total, link) : total + self.shares[row] * link;
+    total = self.takes_largest ? fmax(total, link) : total + self.shares[row] * link;
   }
-  *entry = T(total);
+  self.table[line * self.width + cluster] = T(total);
+  if (end == self.end) self.unfinished[line] = total;
 }

@@ -1,5 +1,5 @@
-// Each row adds its weighted distances to a float64 sum, one column after another, so that the bits are the CPU's.
-// If racing, it also notes the first column before which its score beats that column's. Settings: ROOT, RACING.
+// Adds each row's weighted distances to a float64 sum, one column after another, so that the bits are the CPU's. A
+// thread owns R rows. If RACING, it also notes the first column before which a row's score beats that column's.
 #include "sweep/sweep.cuh"
 
 struct OrderedSums {
@@ -18,12 +18,17 @@ struct OrderedSums {
   struct Fold : FoldDefaults {
     const OrderedSums& self;
     const Task& task;
-    double sum[R], total[R];
+    double sum[R];
+    double total[R];
     T top[R] = {};
     int stop[R];
 
     INLINE Fold(const OrderedSums& self, const Plan&, const Task& task) : self(self), task(task) {
-      EACH (r, R) sum[r] = self.sums[task.row(r)], total[r] = racing ? self.totals[task.row(r)] : 0, stop[r] = NO_KEY;
+      EACH (r, R) {
+        sum[r] = self.sums[task.row(r)];
+        total[r] = racing ? self.totals[task.row(r)] : 0;
+        stop[r] = NO_KEY;
+      }
     }
     INLINE T absent() const { return 0; }
 
@@ -31,7 +36,8 @@ struct OrderedSums {
       EACH (c, C)
         EACH (r, R) {
           if constexpr (racing) {
-            const double score = total[r] * self.gains[j + c] - sum[r] * self.loss, bar = self.bars[j + c];
+            const double score = total[r] * self.gains[j + c] - sum[r] * self.loss;
+            const double bar = self.bars[j + c];
             if (score > bar || (score == bar && task.row(r) < self.bar_rows[j + c])) stop[r] = min(stop[r], j + c);
           }
           const T distance = root ? sqrt(raw[r][c]) : raw[r][c];
@@ -42,7 +48,8 @@ struct OrderedSums {
 
     INLINE void finish() {
       EACH (r, R) {
-        self.sums[task.row(r)] = sum[r], self.maxima[task.row(r)] = top[r];
+        self.sums[task.row(r)] = sum[r];
+        self.maxima[task.row(r)] = top[r];
         if constexpr (racing) self.stops[task.row(r)] = stop[r] < task.end ? stop[r] : NO_KEY;
       }
     }

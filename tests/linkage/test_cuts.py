@@ -43,6 +43,12 @@ def test_a_merge_at_the_height_is_made_and_an_infinite_height_makes_all(backend)
     assert backend.to_host(labels).T.tolist() == [[0, 1, 2], [0, 0, 1], [0, 0, 0]]
 
 
+def test_clusters_below_the_least_size_are_in_none(backend):
+    Z = backend.asarray(linkage(column([50, 0, 1, 200, 2, 201])))
+    assert backend.to_host(cut(Z, height=1, min_size=2)).tolist() == [-1, 0, 0, 1, 0, 1]
+    assert backend.to_host(cut(Z, [1, 3, 6], min_size=3)).T.tolist() == [[0] * 6, [-1, 0, 0, -1, 0, -1], [-1] * 6]
+
+
 def test_a_tree_of_one_row_has_one_cluster():
     assert cut(np.empty((0, 4)), 1).tolist() == cut(np.empty((0, 4)), height=1).tolist() == [0]
 
@@ -84,6 +90,7 @@ TREE = [[0, 1, 1, 2], [2, 3, 2, 3]]
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: cut(TREE, 2, min_size=0), "min_size"),
         (lambda: cut(TREE), "exactly one"),
         (lambda: cut(TREE, 2, 1.0), "exactly one"),
         *[(lambda k=k: cut(TREE, k), "n_clusters") for k in (0, 4, 1.5, "2", [2, 9], [[2]], True)],

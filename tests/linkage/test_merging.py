@@ -7,10 +7,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import adjusted_rand_score
 
-import gpuclust
-from gpuclust._engine.device.cpu.backend import CPU
-from gpuclust._engine.linkage import clusters
-from gpuclust._engine.linkage.clusters import METHODS, Pace
+from gpuclust._engine.linkage import driver, rounds
+from gpuclust._engine.linkage.clusters import METHODS
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._input import Arrays, Source
 from gpuclust.hierarchy import cut, linkage
@@ -18,31 +16,7 @@ from tests.support.closest_pairs import assert_every_merge_is_closest
 from tests.support.datasets import blobs, column, grid, reference_cases, reference_data
 
 BY_MEMBERS = METHODS[:3]
-SMALLEST_BUDGET = 2**16  # a table of about 60 clusters
-
-FREE_ROUNDS = Pace(round=0, slot=0, pair=0, turn=1, entry=0, few_clusters=1, bounded_features=999)
-# Route: the pace that leads to it, whether sweeps prune, and the budget.
-ROUTES = {
-    "rounds": (FREE_ROUNDS, False, None),
-    "pruned rounds": (FREE_ROUNDS, True, None),
-    "rounds over members": (FREE_ROUNDS._replace(bounded_features=0), False, SMALLEST_BUDGET),
-    "in turn": (FREE_ROUNDS._replace(round=1e9, few_clusters=20), True, SMALLEST_BUDGET),
-    "table": (FREE_ROUNDS._replace(few_clusters=10**6), False, None),
-}
-
-
-@pytest.fixture
-def along(engine_backend, monkeypatch):
-    """``along(route, X, method, ...)``: the linkage matrix on the host."""
-
-    def run(route, X, *args, **options):
-        pace, pruned, memory = ROUTES[route]
-        monkeypatch.setattr(clusters, "GPU_PACE" if engine_backend.engine.is_gpu else "CPU_PACE", pace)
-        monkeypatch.setattr(type(engine_backend.engine), "ordering_pays", lambda *_: pruned)
-        with gpuclust.config_context(memory=memory):
-            return engine_backend.to_host(linkage(engine_backend.asarray(X), *args, **options))
-
-    return run
+SMALL_TABLE = {"table_bytes": 3 * 2**14}
 
 
 def tree(backend, X, *args, **options):
@@ -91,14 +65,19 @@ def test_reference_values_from_r(fast_backend, case):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("route", ROUTES)
 def test_every_route_gives_scipys_tree(along, route, method):
     X = blobs(333, 3)[0]
     assert_allclose(along(route, X, method), hierarchy.linkage(X, method), rtol=1e-11)
 
 
+@pytest.mark.kernels
+def test_rounds_and_a_table_with_missing_lines_advance_a_chain(along):
+    X = 1.3 ** np.arange(150.0)[:, None] * [1, 0, 0]
+    assert_allclose(along("rounds over members", X, "average"), hierarchy.linkage(X, "average"), rtol=1e-11)
+    assert_allclose(along("pruned rounds", X[:40], "ward"), hierarchy.linkage(X[:40], "ward"), rtol=1e-11)
+
+
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("route", ROUTES)
 def test_every_merge_joins_a_closest_pair_on_tied_and_chained_data(along, route, method):
     steps = np.arange(150.0)[:, None] * [1, 0, 0]
     for X in grid(300, 3, 6), steps, steps**2, 1.3**steps:
@@ -116,14 +95,11 @@ def test_the_checker_refuses_a_wrong_pair_and_a_wrong_height():
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
-def test_complete_linkage_has_the_cpus_bits_on_every_route_ties_included(along, metric):
+def test_complete_linkage_has_the_cpus_bits_on_every_route_ties_included(along, route, metric):
     tied, untied = grid(400, 3, 7, dtype=np.float32), blobs(200, 3, dtype=np.float32)[0]
-    for X in tied, untied:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("gpuclust._engine.device.backend.host_backend", lambda: CPU)
-            expected = linkage(X, "complete", metric)
-        for route in ROUTES:
-            assert_array_equal(along(route, X, "complete", metric), expected, err_msg=route)
+    expected = [linkage(X, "complete", metric) for X in (tied, untied)]
+    assert_array_equal(along(route, tied, "complete", metric), expected[0])
+    assert_array_equal(along(route, untied, "complete", metric), expected[1])
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -140,71 +116,55 @@ def test_float32_far_from_zero_keeps_its_accuracy(along, route, method):
 def test_other_metrics_within_the_smallest_budget(along, metric, route, method):
     X = blobs(200, 3)[0]
     D = cdist(X, X, "cityblock" if metric == "precomputed" else metric)
-    assert_every_merge_is_closest(
-        along(route, D if metric == "precomputed" else X, method, metric), D, method, rtol=1e-8
-    )
+    Z = along(route, D if metric == "precomputed" else X, method, metric, memory=2**16)
+    assert_every_merge_is_closest(Z, D, method, rtol=1e-8)
 
 
+@pytest.mark.needs_card("200 features")
 @pytest.mark.parametrize("method", BY_MEMBERS)
 @pytest.mark.parametrize("route", ["pruned rounds", "rounds over members"])
-def test_chains_in_many_features_advance_on_tables_of_some_lines(along, monkeypatch, route, method):
-    monkeypatch.setitem(ROUTES, route, (*ROUTES[route][:2], SMALLEST_BUDGET))
-    gains, merge = [], Forest.merge_by_table
-
-    def counted(forest, n_lines):
-        before = forest.count
-        merge(forest, n_lines)
-        gains.extend([before - forest.count] * (n_lines < before))
-
-    monkeypatch.setattr(Forest, "merge_by_table", counted)
+def test_chains_in_many_features_advance_on_tables_of_some_lines(along, watch, route, method):
+    goals = watch(driver, "merge_by_table", lambda forest, goal: goal)
     rng = np.random.default_rng(0)
     star = np.diag(rng.permutation(np.linspace(1, 2, 200)))
     for X in star, 2.5 ** np.arange(200)[:, None] * rng.uniform(1, 2, 17):
-        gains.clear()
-        assert_every_merge_is_closest(along(route, X, method), cdist(X, X), method)
-        assert sum(gains) > 100
+        goals.clear()
+        assert_every_merge_is_closest(along(route, X, method, changes=SMALL_TABLE), cdist(X, X), method)
+        assert goals[0] > 100
 
 
 @pytest.mark.parametrize("route", ["pruned rounds", "in turn"])
 def test_clusters_that_outgrow_their_centres_are_swept(along, monkeypatch, route):
-    monkeypatch.setitem(ROUTES, route, (*ROUTES[route][:2], SMALLEST_BUDGET))
-    monkeypatch.setattr("gpuclust.hierarchy._merging.LARGE_CLUSTER", 2)
+    monkeypatch.setattr(driver, "LARGE_CLUSTER", 2)
     X = blobs(333, 3)[0]
-    assert_allclose(along(route, X, "weighted"), hierarchy.linkage(X, "weighted"), rtol=1e-11)
+    assert_allclose(along(route, X, "weighted", changes=SMALL_TABLE), hierarchy.linkage(X, "weighted"), rtol=1e-11)
 
 
 @pytest.mark.parametrize("method", BY_MEMBERS)
 @pytest.mark.parametrize("route", ["pruned rounds", "in turn"])
-def test_no_thread_measures_large_groups_beside_a_long_chain(along, monkeypatch, route, method):
-    monkeypatch.setitem(ROUTES, route, (ROUTES[route][0]._replace(member_pairs=300), True, SMALLEST_BUDGET))
-    products = []
+def test_no_thread_measures_large_groups_beside_a_long_chain(along, watch, route, method):
+    def largest_product(forest, _):
+        sizes = np.sort(np.bincount(forest.backend.to_host(forest.clusters.owners)))
+        return sizes[-1] * sizes[-2]
 
-    def watched(step):
-        def run(forest, *args):
-            step(forest, *args)
-            sizes = np.sort(np.bincount(forest.backend.to_host(forest.clusters.owners)))
-            products.append(sizes[-1] * sizes[-2])
-
-        return run
-
-    for name in "search_centres", "merge_in_turn":
-        monkeypatch.setattr(Forest, name, watched(getattr(Forest, name)))
+    in_rounds = watch(rounds, "search_centres", largest_product)
+    in_turn = watch(driver, "merge_in_turn", largest_product)
     X = np.r_[blobs(300, 3, 1)[0], 100 * 1.05 ** np.arange(400)[:, None] * [1, 0, 0]]
-    assert_allclose(along(route, X, method), hierarchy.linkage(X, method), rtol=1e-11)
-    assert 0 < max(products) < 4 * 300  # the halves of the group have some 20,000 pairs
+    Z = along(route, X, method, changes=SMALL_TABLE | {"member_pairs": 300})
+    assert_allclose(Z, hierarchy.linkage(X, method), rtol=1e-11)
+    assert 0 < max(in_rounds + in_turn) < 4 * 300  # The halves of the group have some 20,000 pairs.
 
 
 @pytest.mark.parametrize("values", [[0, 1, 2, 3], [1, 2, 0, 3]])
-def test_tied_pairs_merge_by_the_rule_of_the_cpu(backend, monkeypatch, values):
+def test_tied_pairs_merge_by_the_rule_of_the_cpu(backend, values):
     Z = tree(backend, column(values), "complete")
     assert Z[:, 2].tolist() in ([1, 1, 3], [1, 2, 3])
-    monkeypatch.undo()
     assert_array_equal(Z, linkage(column(values), "complete"))
 
 
 def test_a_callable_too_large_to_store(along):
     X = blobs(100, 2)[0]
-    Z = along("rounds over members", X, "average", lambda u, v: abs(float(u[0]) - float(v[0])))
+    Z = along("rounds over members", X, "average", lambda u, v: abs(float(u[0]) - float(v[0])), memory=2**16)
     assert_allclose(Z, hierarchy.linkage(X[:, :1], "average"), rtol=1e-11)
 
 
@@ -248,13 +208,15 @@ def test_ward_refuses_weights_beyond_its_range():
 
 def test_a_ring_of_partners_is_broken(engine_backend):
     move = engine_backend.asarray
-    forest = Source(Arrays(engine_backend.engine), move(np.eye(3))).space().forest("average", None)
-    forest._partners, forest._costs = move(np.array([1, 2, 0])), move(np.full(3, 2**0.5))
-    assert forest.merge_mutual() == 0 and len(forest.stale()) == 0
-    forest.break_rings()
-    assert forest.merge_mutual() == 1
+    forest = Forest(Source(Arrays(engine_backend.engine), move(np.eye(3))).space().items, "average", None)
+    forest.partners = move(np.array([1, 2, 0]))
+    forest.costs = move(np.full(3, 2**0.5))
+    assert rounds.merge_mutual(forest) == 0 and len(rounds.stale_slots(forest)) == 0
+    rounds.break_rings(forest)
+    assert rounds.merge_mutual(forest) == 1
 
 
+@pytest.mark.needs_card("5,000 rows")
 @pytest.mark.parametrize("method", ["ward", "median", "average"])
 def test_large_inputs_match_scipy_with_the_same_bits_on_any_threads(fast_backend, method):
     X = blobs(5000, 3)[0]
@@ -263,17 +225,18 @@ def test_large_inputs_match_scipy_with_the_same_bits_on_any_threads(fast_backend
     assert_array_equal(tree(fast_backend, X, method, n_jobs=3), Z)
 
 
+@pytest.mark.needs_card("6,400 rows")
 @pytest.mark.parametrize("method", ["ward", "complete"])
 @pytest.mark.parametrize("spacing", ["even", "grid", "geometric"])
-def test_ties_and_chains_take_few_rounds(fast_backend, monkeypatch, spacing, method):
+def test_ties_and_chains_take_few_rounds(fast_backend, watch, spacing, method):
     steps = np.arange(6400.0)
     X = {"even": column(steps), "grid": np.stack(divmod(steps, 80), axis=1), "geometric": column(1.01**steps)}[spacing]
-    rounds, merge = [], Forest.merge_mutual
-    monkeypatch.setattr(Forest, "merge_mutual", lambda forest: rounds.append(forest.count) or merge(forest))
+    made = watch(rounds, "merge_mutual")
     assert hierarchy.is_valid_linkage(tree(fast_backend, X, method))
-    assert 0 < len(rounds) < 60
+    assert 0 < len(made) < 60
 
 
+@pytest.mark.needs_card("up to 1,500 rows of 40 features")
 @pytest.mark.parametrize("seed", range(6))
 def test_shuffling_rows_keeps_the_heights(fast_backend, seed):
     rng = np.random.default_rng(seed)

@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster.hierarchy import linkage
+from scipy.sparse.csgraph import connected_components
 from sklearn import cluster
 from sklearn.base import clone
 from sklearn.metrics import euclidean_distances
@@ -60,10 +61,23 @@ def test_connectivity_acts_as_in_scikit_learn(backend, method, stop):
 
 
 @pytest.mark.parametrize("method", LINKAGES)
-def test_components_are_joined_at_their_closest_rows(backend, method):
+def test_pieces_that_are_far_apart_join_as_in_scikit_learn(backend, method):
+    rows = X + np.array([0, 100, 300])[np.arange(150) % 3, None]
     with pytest.warns(UserWarning, match="connected components"):
-        graph = kneighbors_graph(X, 1)
-        assert_like_scikit_learn(X, backend.asarray(X), backend.to_host, linkage=method, connectivity=graph)
+        graph = kneighbors_graph(rows, 6)
+        assert_like_scikit_learn(rows, backend.asarray(rows), backend.to_host, linkage=method, connectivity=graph)
+
+
+@pytest.mark.parametrize("method", [*LINKAGES, "weighted", "centroid", "median"])
+def test_the_pieces_of_a_graph_merge_last(backend, method):
+    two_edges = scipy.sparse.coo_array(([1, 1], ([0, 2], [1, 3])), shape=(4, 4))
+    for rows, graph in (on_a_line([0, 10, 10.5, 20]), two_edges), (X[:60], kneighbors_graph(X[:60], 1)):
+        n_pieces, pieces = connected_components(graph, directed=False)
+        with pytest.warns(UserWarning, match="connected components"):
+            model = AgglomerativeClustering(n_pieces, linkage=method, connectivity=graph).fit(backend.asarray(rows))
+        Z = backend.to_host(model.linkage_matrix_)
+        assert_array_equal(by_first_row(backend.to_host(model.labels_)), pieces)
+        assert_array_equal(cut(Z, height=Z[: len(rows) - n_pieces, 2].max()), pieces)
 
 
 def test_connectivity_may_be_dense_a_function_or_on_a_matrix():
@@ -121,6 +135,26 @@ def test_a_cut_equals_a_new_fit(backend, kind, stop):
 
 
 @both
+def test_clusters_below_the_least_size_are_in_none(backend, kind):
+    rows = backend.asarray(on_a_line([0, 1, 2, 50, 200, 201]))
+    model, plain = kind(3, min_size=2).fit(rows), kind(3).fit(rows)
+    labels = backend.to_host(model.labels_)
+    assert model.n_clusters_ == 2 and labels[3] == -1 and sorted(np.bincount(labels[labels >= 0])) == [2, 3]
+    assert backend.to_host(model.predict(backend.asarray(on_a_line([49, 3])))).tolist() == [-1, labels[0]]
+    assert_array_equal(backend.to_host(model.cut(3)), labels)
+    assert_array_equal(backend.to_host(plain.cut(3, min_size=2)), labels)
+    assert_array_equal(backend.to_host(plain.cut(min_size=2, inplace=True)), labels)
+    assert (plain.get_params(), plain.n_clusters_) == (model.get_params(), 2)
+    assert backend.to_host(model.cut(3, min_size=1)).min() == 0
+
+
+@both
+def test_the_least_size_counts_weights(kind):
+    model = kind(3, min_size=3).fit(column([0, 1, 2, 50, 200, 201]), sample_weight=[1, 1, 0, 3, 1, 1])
+    assert model.labels_.tolist() == [-1, -1, -1, 0, -1, -1]
+
+
+@both
 def test_weights_give_the_labels_and_coefficient_of_repeated_rows(kind):
     weights = np.arange(150) % 3
     weighted, repeated = kind(5).fit(X, sample_weight=weights), kind(5).fit(np.repeat(X, weights, axis=0))
@@ -164,10 +198,9 @@ def test_equal_rows_have_no_coefficient_and_one_row_no_merge(backend, kind):
 
 
 @pytest.mark.parametrize("stop", [{"n_clusters": k} for k in (1, 2, 5, 60)] + [{"distance_threshold": 14}], ids=str)
-def test_stopping_early_gives_the_top_of_the_full_tree(stop):
+def test_stopping_early_gives_the_top_of_the_full_tree(small_matrices, stop):
     rows = np.indices((16, 16, 2)).reshape(3, -1).T  # its parts have tied diameters
-    with gpuclust.config_context(memory=2**16):
-        Z, model = diana(rows), DivisiveClustering(**{"n_clusters": None} | stop, compute_full_tree=False).fit(rows)
+    Z, model = diana(rows), DivisiveClustering(**{"n_clusters": None} | stop, compute_full_tree=False).fit(rows)
     k = model.n_clusters_
     assert k == stop.get("n_clusters", 1 + (Z[:, 2] >= 14).sum())
     assert_array_equal([by_first_row(model.cut(count)) for count in range(1, k + 1)], cut(Z, range(1, k + 1)).T)
@@ -187,6 +220,7 @@ def test_the_number_of_clusters_can_be_selected(model):
     ("model", "message"),
     [
         *[(kind(k), "n_clusters") for kind in (AgglomerativeClustering, DivisiveClustering) for k in (0, 5, 2.0, None)],
+        (AgglomerativeClustering(min_size=0), "min_size"),
         (AgglomerativeClustering(distance_threshold=1), "Exactly one"),
         (AgglomerativeClustering(None, distance_threshold=-1), "distance_threshold"),
         (AgglomerativeClustering(linkage="wart"), "linkage must be one of"),

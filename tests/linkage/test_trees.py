@@ -16,9 +16,6 @@ from gpuclust.hierarchy import cophenetic_correlation, cut, diana, linkage, mini
 from tests.support import datasets, dense, dense_trees
 from tests.support.datasets import TWO_RUNS, blobs, column, grid, on_a_line
 
-SMALL_MATRICES = 2**16
-"""A budget under which DIANA's matrices have 64 rows."""
-
 
 def far_blobs(n, d):
     X, labels = blobs(n, d)
@@ -39,8 +36,8 @@ SHAPES = {
 
 @pytest.mark.parametrize("pruned", [False, True], ids=["dense", "pruned"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_spanning_tree_is_kruskals_with_ties_to_the_lower_ends(backend, monkeypatch, shape, pruned):
-    monkeypatch.setattr(type(backend.engine), "ordering_pays", lambda *_: pruned)
+def test_the_spanning_tree_is_kruskals_with_ties_to_the_lower_ends(backend, routes, monkeypatch, shape, pruned):
+    routes.prune(pruned)
     monkeypatch.setattr("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)
     monkeypatch.setattr(
         "gpuclust._engine.reductions.spanning._list_length", lambda n, cheap_search: 2 if cheap_search else 4
@@ -80,43 +77,41 @@ def test_float32_trees_scale_with_the_rows(scale):
     assert_allclose(lengths, np.array([1, 2, 4, 8]) * scale, rtol=1e-6)
 
 
-@pytest.mark.parametrize("memory", [None, SMALL_MATRICES], ids=["matrix", "passes"])
+@pytest.mark.parametrize("in_passes", [False, True], ids=["matrix", "passes"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_diana_equals_the_plain_version(backend, shape, memory):
+def test_diana_equals_the_plain_version(request, backend, shape, in_passes):
+    if in_passes:
+        request.getfixturevalue("small_matrices")
     X = SHAPES[shape]
     metric = "sqeuclidean" if shape == "grid" else "euclidean"  # whole distances, whose ties rounding cannot decide
-    with gpuclust.config_context(memory=memory):
-        Z = backend.to_host(diana(backend.asarray(X), metric))
+    Z = backend.to_host(diana(backend.asarray(X), metric))
     assert_allclose(Z, dense_trees.diana(dense.distances(X, metric=metric)), rtol=1e-14)
 
 
 @pytest.mark.parametrize("kind", ["arbitrary", "few values", "equal", "zero"])
-def test_diana_needs_no_triangle_inequality(kind):
+def test_diana_needs_no_triangle_inequality(small_matrices, kind):
     values = np.random.default_rng(0).integers(1, 1000 if kind == "arbitrary" else 3, 150 * 149 // 2)
     condensed = {"equal": values * 0 + 1, "zero": values * 0}.get(kind, values)
-    with gpuclust.config_context(memory=SMALL_MATRICES):
-        assert_array_equal(diana(condensed), dense_trees.diana(squareform(condensed)))
+    assert_array_equal(diana(condensed), dense_trees.diana(squareform(condensed)))
 
 
-def test_diana_is_not_misled_by_a_huge_outlier():
+def test_diana_is_not_misled_by_a_huge_outlier(small_matrices):
     X = np.r_[blobs(200, 3)[0], [[1e17, 0, 0]]]
-    with gpuclust.config_context(memory=SMALL_MATRICES):
-        assert_allclose(diana(X), dense_trees.diana(dense.distances(X)), rtol=1e-14)
+    assert_allclose(diana(X), dense_trees.diana(dense.distances(X)), rtol=1e-14)
 
 
-def test_diana_weights_and_copies_are_repeated_rows(backend):
+def test_diana_weights_and_copies_are_repeated_rows(backend, small_matrices):
     X, weights = blobs(90, 3)[0], np.arange(90) % 4 + 1
     repeated = np.repeat(X, weights, axis=0)
     expected = squareform(scipy_hierarchy.cophenet(dense_trees.diana(dense.distances(repeated))))
     firsts = np.cumsum(weights) - weights
-    with gpuclust.config_context(memory=SMALL_MATRICES):
-        weighted, copied = diana(backend.asarray(X), sample_weight=weights), diana(backend.asarray(repeated))
+    weighted, copied = diana(backend.asarray(X), sample_weight=weights), diana(backend.asarray(repeated))
     assert_allclose(squareform(scipy_hierarchy.cophenet(backend.to_host(copied))), expected)
     assert_allclose(squareform(scipy_hierarchy.cophenet(backend.to_host(weighted))), expected[np.ix_(firsts, firsts)])
 
 
 def assert_all_agree_with_the_matrix(D, X, metric, to_host=np.asarray):
-    with gpuclust.config_context(memory=SMALL_MATRICES):
+    with gpuclust.config_context(memory=2**16):
         edges, Z = to_host(minimum_spanning_tree(X, metric)[0]), to_host(diana(X, metric))
         correlation = cophenetic_correlation(Z, X, metric)
     assert_array_equal(edges, dense_trees.spanning_tree(D))
@@ -126,14 +121,14 @@ def assert_all_agree_with_the_matrix(D, X, metric, to_host=np.asarray):
 
 @pytest.mark.parametrize("engine_backend", ["cupy"], indirect=True)
 @pytest.mark.parametrize("metric", ["manhattan", "precomputed"])
-def test_the_kernels_take_wide_float32_rows_and_matrices(engine_backend, metric):
+def test_the_kernels_take_wide_float32_rows_and_matrices(engine_backend, small_matrices, metric):
     X = grid(130, 17, 5, dtype=np.float32)
     D = dense.distances(X, metric="manhattan")
     given = engine_backend.asarray(D if metric == "precomputed" else X)
     assert_all_agree_with_the_matrix(D, given, metric, engine_backend.to_host)
 
 
-def test_a_callable_whose_matrix_exceeds_the_budget_is_asked_in_blocks():
+def test_a_callable_whose_matrix_exceeds_the_budget_is_asked_in_blocks(small_matrices):
     X = distinct(grid(100, 3, 30))
     assert_all_agree_with_the_matrix(dense.distances(X, metric="manhattan"), X, lambda u, v: np.abs(u - v).sum())
 
@@ -224,21 +219,12 @@ def test_bad_input_is_refused(call, message):
         call()
 
 
-def test_diana_moves_many_rows_per_pass_on_a_binary_grid(fast_backend, monkeypatch):
+@pytest.mark.needs_card("2,048 rows")
+def test_diana_moves_many_rows_per_pass_on_a_binary_grid(fast_backend, watch):
     X = (np.arange(2**11)[:, None] >> np.arange(11)) & 1
-    passes, add = [], Space.add_distances
-    monkeypatch.setattr(Space, "add_distances", lambda *args: passes.append(1) or add(*args))
+    passes = watch(Space, "add_distances")
     assert fast_backend.to_host(diana(fast_backend.asarray(X)))[-1, 2] == np.sqrt(11)
     assert 0 < len(passes) < 100
-
-
-@pytest.mark.parametrize("condensed", [False, True])
-def test_optimal_ordering_is_scipys(backend, condensed):
-    X = blobs(40, 3)[0].astype(np.float64)
-    given = pdist(X) if condensed else X
-    Z = linkage(backend.asarray(given), "average", "euclidean", True)
-    assert_allclose(backend.to_host(Z), scipy_hierarchy.linkage(given, "average", optimal_ordering=True))
-    assert linkage([[1.0]], optimal_ordering=True).shape == (0, 4)
 
 
 def test_a_condensed_matrix_does_not_hide_a_misspelt_argument():

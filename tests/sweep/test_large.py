@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import gpuclust
 from gpuclust import KMeans, metrics
+from gpuclust._engine.linkage.by_table import merge_by_table
+from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.items import tree_size_for
 from gpuclust._input import Arrays, Source
@@ -80,8 +83,10 @@ def test_a_condensed_matrix_past_32_bit_offsets_is_read(fast_backend):
 
 def test_a_table_of_clusters_past_32_bit_offsets_gives_the_tree(fast_backend):
     X = fast_backend.asarray(points(SIDE, dtype=np.float32))
-    forest = Source(Arrays(fast_backend.engine), X).space().forest("complete", None)
-    forest.merge_by_table(SIDE)
+    forest = Forest(Source(Arrays(fast_backend.engine), X).space().items, "complete", None)
+    forest.pace = forest.pace._replace(table_bytes=2**34)
+    with gpuclust.config_context(memory=2**35):
+        merge_by_table(forest, goal=1)
     assert_array_equal(forest.merges()[2], fast_backend.to_host(linkage(X, "complete"))[:, 2])
 
 

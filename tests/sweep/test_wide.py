@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from scipy.cluster.hierarchy import linkage
 
 import gpuclust
 from gpuclust._engine.device.cpu.backend import CPU, CpuBackend
@@ -26,7 +25,6 @@ from gpuclust._engine.sweep.cuda.quantize import CudaCoder
 from gpuclust._engine.sweep.metrics import Products
 from gpuclust._engine.sweep.sweep import runner_for
 from gpuclust._input import Arrays, Source
-from gpuclust.hierarchy import _merging
 from tests.support import dense
 from tests.support.datasets import blobs, grid
 
@@ -256,14 +254,6 @@ def test_sums_keep_a_product_only_where_it_is_accurate(screened):
         assert_allclose(screened.to_host(sums), expected, rtol=dense.TOLERANCE[np.float32])
 
 
-@pytest.mark.parametrize("engine_backend", ["cupy"], indirect=True)
-def test_average_linkage_keeps_its_accuracy(screened):
-    X = rows("far clumps")[:200]
-    with gpuclust.config_context(memory=2**17):  # too little for a table of all rows
-        found = screened.to_host(gpuclust.hierarchy.linkage(screened.asarray(X), "average"))
-    assert_allclose(found, linkage(X.astype(np.float64), "average"), rtol=dense.TOLERANCE[np.float32])
-
-
 @pytest.mark.parametrize("n", [1, 132, 259])
 def test_the_matrix_from_half_of_the_pairs_has_the_same_bits(engine_backend, n):
     X = rows("near-duplicates")[:n]
@@ -310,7 +300,6 @@ def test_tables_of_distances_grow_with_a_set_budget_but_not_with_the_machine(mon
     space = space_of(CPU, rows("normal", np.float64))
     for memory, is_stored in (None, False), (2**30, True):
         with gpuclust.config_context(memory=memory), dense_sweep():
-            assert _merging._table_fits(space.forest("average", None)) == is_stored
             assert space.medoids(5, np.ones(N), 0).items.is_norm != is_stored
 
 

@@ -1,1 +1,1 @@
-"""Agglomeration on the device: its structs, the forest of clusters, and the links between their members."""
+"""Hierarchical clustering. ``driver.py`` is the place to start reading."""

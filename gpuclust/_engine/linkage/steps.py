@@ -1,16 +1,17 @@
-"""Picks the steps of merging for a device."""
+"""Picks the module that has ``merge_pairs`` and ``total_links`` for a device."""
 
 from __future__ import annotations
 
+from types import ModuleType
+
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.linkage.clusters import MergeSteps
 
 
-def merge_steps(backend: Backend) -> MergeSteps:
+def steps_for(backend: Backend) -> ModuleType:
     if backend.is_gpu:
-        from gpuclust._engine.linkage.cuda import CudaMergeSteps
+        from gpuclust._engine.linkage import cuda
 
-        return CudaMergeSteps(backend.runtime)
-    from gpuclust._engine.linkage.cpu.steps import CpuMergeSteps
+        return cuda
+    from gpuclust._engine.linkage.cpu import steps
 
-    return CpuMergeSteps()
+    return steps

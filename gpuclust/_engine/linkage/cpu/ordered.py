@@ -22,13 +22,16 @@ from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, prepare, t
 
 
 @absent.of(OrderedSums, CopheneticSums)
-def _(self: OrderedSums | CopheneticSums) -> float:
+def absent_in_ordered_sums(self: OrderedSums | CopheneticSums) -> float:
     return 0.0
 
 
 @take.of(OrderedSums)
-def _(self: OrderedSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    sums, top = load(self.sums, row), load(self.maxima, row)
+def take_ordered_sums(
+    self: OrderedSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int
+) -> None:
+    sums = load(self.sums, row)
+    top = load(self.maxima, row)
     for j in range(begin, end):
         if self.racing:
             score = load(self.totals, row) * self.gains[j] - sums * self.loss
@@ -38,29 +41,38 @@ def _(self: OrderedSums, plan: Any, task: Task, scratch: Scratch, row: int, begi
                 store(self.stops, row, select(ahead, minimum(stops, j), stops))
         raw = load(scratch.tile, (j - begin) * LANES)
         distance = sqrt(raw) if self.root else raw
-        sums, top = sums + widen(distance) * self.weights[j], maximum(top, distance)
+        sums = sums + widen(distance) * self.weights[j]
+        top = maximum(top, distance)
     store(self.sums, row, sums)
     store(self.maxima, row, top)
 
 
 @prepare.of(CopheneticSums)
-def _(self: CopheneticSums, task: Task, scratch: Scratch) -> None:
+def prepare_cophenetic_sums(self: CopheneticSums, task: Task, scratch: Scratch) -> None:
+    """Between two tiles, the highest rank that a row has passed waits in ``keys``, and its height in ``row_totals``."""
     store(scratch.keys, 0, -1)
     store(scratch.row_totals, 0, 0.0)
 
 
 @take.of(CopheneticSums)
-def _(self: CopheneticSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    rank, height = load(scratch.keys, 0), load(scratch.row_totals, 0)
-    plain, squares = load(self.sums, row), load(self.sums, plan.stride + row)
+def take_cophenetic_sums(
+    self: CopheneticSums, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int
+) -> None:
+    rank = load(scratch.keys, 0)
+    height = load(scratch.row_totals, 0)
+    plain = load(self.sums, row)
+    squares = load(self.sums, plan.stride + row)
     products = load(self.sums, 2 * plan.stride + row)
     for j in range(begin, end):
         later = lane_numbers() + row < j
         higher = later & (rank < self.ranks[j])
-        rank, height = select(higher, self.ranks[j], rank), select(higher, self.heights[j], height)
+        rank = select(higher, self.ranks[j], rank)
+        height = select(higher, self.heights[j], height)
         raw = load(scratch.tile, (j - begin) * LANES)
         x = select(later, (widen(sqrt(raw) if self.root else raw) - self.centre) * self.scale, 0.0)
-        plain, squares, products = plain + x, fma(x, x, squares), fma(x, height, products)
+        plain = plain + x
+        squares = fma(x, x, squares)
+        products = fma(x, height, products)
     store(scratch.keys, 0, rank)
     store(scratch.row_totals, 0, height)
     store(self.sums, row, plain)

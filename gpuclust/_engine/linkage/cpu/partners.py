@@ -1,6 +1,7 @@
 """The ``Partners`` reducer, as in ``kernels/linkage/partners.cuh``.
 
-It keeps each lane's slope in ``scratch.bounds``, its base in ``column_parts`` and its margin in ``row_totals``.
+Each lane has the limit that ``limit_for`` gives. Its slope waits in ``scratch.bounds``, its base in
+``scratch.column_parts``, and its margin in ``scratch.row_totals``.
 """
 
 from __future__ import annotations
@@ -9,50 +10,62 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import LANES, bits, fma, load, lowest_bit, store
-from gpuclust._engine.linkage.clusters import Partners
-from gpuclust._engine.linkage.cpu.clusters import cost_of, label_of, limits, margin_of
+from gpuclust._engine.linkage.cpu.clusters import cost_of, label_of, limit_for, margin_of
+from gpuclust._engine.linkage.reducers import TIGHT_BOUNDS, Partners
 from gpuclust._engine.reductions.cpu.searches import precedes
-from gpuclust._engine.sweep.cpu import reducer as r
-from gpuclust._engine.sweep.cpu.reducer import Scratch, Task
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, doubts, prepare, take, wants
 
 
-@r.prepare.of(Partners)
-def _(self: Partners, task: Task, scratch: Scratch) -> None:
+@inline
+def _limits(scratch: Scratch) -> tuple[Any, Any]:
+    return load(scratch.bounds, 0), load(scratch.column_parts, 0)
+
+
+@prepare.of(Partners)
+def prepare_partners(self: Partners, task: Task, scratch: Scratch) -> None:
+    """A lane with a row admits every cluster at first, and a lane without one admits none."""
     store(scratch.bounds, 0, 0)
     store(scratch.column_parts, 0, -1)
     for lane in range(task.end_row - task.first_row):
-        scratch.bounds[lane] = scratch.column_parts[lane] = np.inf
+        scratch.bounds[lane] = np.inf
+        scratch.column_parts[lane] = np.inf
         scratch.row_totals[lane] = margin_of(self.clusters, self.slots[task.first_row + lane])
 
 
-@r.wants.of(Partners)
-def _(self: Partners, scratch: Scratch, row: int, node: int, near: Any) -> Any:
-    return near <= fma(load(scratch.bounds, 0), self.inverse_ranges[2 * node + 1], load(scratch.column_parts, 0))
+@wants.of(Partners)
+def wants_partners(self: Partners, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    slopes, bases = _limits(scratch)
+    return near <= fma(slopes, self.inverse_ranges[2 * node + 1], bases)
 
 
-@r.take.of(Partners)
-def _(self: Partners, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
-    clusters = self.clusters
-    slopes, bases = load(scratch.bounds, 0), load(scratch.column_parts, 0)
+@doubts.of(Partners)
+def doubts_partners(self: Partners, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+    slopes, bases = _limits(scratch)
+    return (low <= fma(slopes, self.clusters.inverses[j], bases)) & (high > low * TIGHT_BOUNDS)
+
+
+@take.of(Partners)
+def take_partners(self: Partners, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    slopes, bases = _limits(scratch)
     for j in range(begin, end):
-        lanes = bits(load(scratch.tile, (j - begin) * LANES) <= fma(slopes, clusters.inverses[j], bases))
-        if not lanes:
+        admitted = bits(load(scratch.tile, (j - begin) * LANES) <= fma(slopes, self.clusters.inverses[j], bases))
+        if not admitted:
             continue
-        while lanes:
-            lane, lanes = lowest_bit(lanes), lanes & (lanes - 1)
-            slot, at = self.slots[row + lane], task.slot + lane
-            if slot != j:
-                cost, label = cost_of(clusters, slot, j, self.best[at]), label_of(clusters, j)
-                if precedes(cost, label, self.best[at], self.found[at]):
-                    self.best[at], self.found[at] = cost, label
-                    margin = scratch.row_totals[lane]
-                    scratch.bounds[lane], scratch.column_parts[lane] = limits(clusters, slot, cost, margin)
-        slopes, bases = load(scratch.bounds, 0), load(scratch.column_parts, 0)
-
-
-@r.doubts.of(Partners)
-def _(self: Partners, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    """Any lower bound admits the right partner. A loose one would admit too many others."""
-    limits = fma(load(scratch.bounds, 0), self.clusters.inverses[j], load(scratch.column_parts, 0))
-    return (low <= limits) & (high > low * (1 + 1 / 32))
+        while admitted:
+            lane = lowest_bit(admitted)
+            admitted &= admitted - 1
+            slot = self.slots[row + lane]
+            if slot == j:
+                continue
+            result = task.slot + lane
+            cost = cost_of(self.clusters, slot, j, self.best[result])
+            label = label_of(self.clusters, j)
+            if precedes(cost, label, self.best[result], self.found[result]):
+                self.best[result] = cost
+                self.found[result] = label
+                slope, base = limit_for(self.clusters, slot, cost, scratch.row_totals[lane])
+                scratch.bounds[lane] = slope
+                scratch.column_parts[lane] = base
+        slopes, bases = _limits(scratch)

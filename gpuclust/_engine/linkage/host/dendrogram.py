@@ -1,4 +1,8 @@
-"""The steps on a tree of merges that are sequential by nature. They take and return host arrays, for every device."""
+"""The loops over a tree of merges, which are sequential by nature. They take and return host arrays.
+
+As in SciPy, the n leaves have the ids from 0, and merge r makes the cluster with the id n + r. ``children`` is always a
+valid int64 array of shape (n - 1, 2).
+"""
 
 from __future__ import annotations
 
@@ -11,48 +15,51 @@ from gpuclust._engine.device.cpu.jit import inline, kernel
 
 
 def linkage_matrix(first: np.ndarray, second: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """SciPy's matrix from the merges in order, each given by any one item of either cluster."""
+    """Returns SciPy's matrix from the merges in order, each of which is given by any one item of either cluster."""
     n = len(first) + 1
-    Z, sets = np.empty((n - 1, 4)), np.full(2 * n, -1, np.int32)
-    first, second = (np.ascontiguousarray(v, np.int64) for v in (first, second))
-    _name_clusters(first, second, np.ascontiguousarray(heights, np.float64), n, sets, Z)
+    Z = np.empty((n - 1, 4))
+    Z[:, 2] = heights
+    parents = np.full(n, -1, np.int32)
+    ids = np.arange(n, dtype=np.int32)
+    _name_clusters(np.ascontiguousarray(first, np.int64), np.ascontiguousarray(second, np.int64), n, parents, ids, Z)
     return Z
 
 
 @inline
-def _root(sets: Any, item: int) -> int:
-    while sets[2 * item] >= 0:
-        above = sets[2 * item]
-        if sets[2 * above] < 0:
-            return above
-        sets[2 * item] = sets[2 * above]
-        item = sets[2 * above]
+def _root(parents: Any, item: int) -> int:
+    """Finds the root of an item's set, and halves the path to it."""
+    while parents[item] >= 0:
+        parent = parents[item]
+        if parents[parent] < 0:
+            return parent
+        parents[item] = parents[parent]
+        item = parents[parent]
     return item
 
 
 @kernel
-def _name_clusters(first: Any, second: Any, heights: Any, n: int, sets: Any, Z: Any) -> None:
-    """``sets[item]`` is its parent, or for a root minus its size, and then the cluster's id if it has merged."""
+def _name_clusters(first: Any, second: Any, n: int, parents: Any, ids: Any, Z: Any) -> None:
+    """This is a union-find. A root has its cluster's id in ``ids``, and its negated size in ``parents``."""
     for row in range(n - 1):
-        a, b = _root(sets, first[row]), _root(sets, second[row])
-        if sets[2 * a] > sets[2 * b]:
-            a, b = b, a
-        left, right = a if sets[2 * a] == -1 else sets[2 * a + 1], b if sets[2 * b] == -1 else sets[2 * b + 1]
-        size = sets[2 * a] + sets[2 * b]
-        sets[2 * a], sets[2 * a + 1], sets[2 * b] = size, n + row, a
-        Z[4 * row], Z[4 * row + 1], Z[4 * row + 2], Z[4 * row + 3] = (
-            min(left, right),
-            max(left, right),
-            heights[row],
-            -size,
-        )
+        larger = _root(parents, first[row])
+        smaller = _root(parents, second[row])
+        if parents[larger] > parents[smaller]:
+            larger, smaller = smaller, larger
+        size = -(parents[larger] + parents[smaller])
+        Z[4 * row] = min(ids[larger], ids[smaller])
+        Z[4 * row + 1] = max(ids[larger], ids[smaller])
+        Z[4 * row + 3] = size
+        parents[larger] = -size
+        parents[smaller] = larger
+        ids[larger] = n + row
 
 
 def subtree_heights(children: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """Per merge, the greatest height at or below it. ``children`` is a valid int64 (n - 1, 2) array."""
-    tops = np.concatenate([np.zeros(len(heights) + 1), heights])
-    _raise_heights(children, len(heights) + 1, tops)
-    return tops[len(heights) + 1 :]
+    """Returns, for each merge, the greatest height at or below it."""
+    n = len(heights) + 1
+    tops = np.concatenate([np.zeros(n), heights])
+    _raise_heights(children, n, tops)
+    return tops[n:]
 
 
 @kernel
@@ -62,12 +69,13 @@ def _raise_heights(children: Any, n: int, tops: Any) -> None:
 
 
 def flat_labels(children: np.ndarray, applied: np.ndarray, numbered: Sequence[int] = ()) -> np.ndarray:
-    """The int64 labels once the merges ``applied`` are made, which include all that are below them.
+    """Returns the int64 labels once the merges ``applied`` are made, which must include all that are below them.
 
     The clusters are numbered as their ids are listed in ``numbered``, or else by their first item.
     """
     n = len(children) + 1
-    tops, numbers = np.arange(2 * n - 1), np.full(2 * n - 1, -1)
+    tops = np.arange(2 * n - 1)
+    numbers = np.full(2 * n - 1, -1)
     numbers[np.asarray(numbered, np.int64)] = np.arange(len(numbered))
     rows = np.flatnonzero(applied)
     _label_leaves(children, n, rows, len(rows), tops, numbers)
@@ -76,19 +84,24 @@ def flat_labels(children: np.ndarray, applied: np.ndarray, numbered: Sequence[in
 
 @kernel
 def _label_leaves(children: Any, n: int, rows: Any, n_rows: int, tops: Any, numbers: Any) -> None:
-    for at in range(n_rows - 1, -1, -1):
-        tops[children[2 * rows[at]]] = tops[children[2 * rows[at] + 1]] = tops[n + rows[at]]
+    """Hands the id of each topmost cluster down to its leaves, and then replaces it there by the cluster's number."""
+    for place in range(n_rows - 1, -1, -1):
+        row = rows[place]
+        tops[children[2 * row]] = tops[n + row]
+        tops[children[2 * row + 1]] = tops[n + row]
     count = 0
     for leaf in range(n):
         if numbers[tops[leaf]] < 0:
-            numbers[tops[leaf]], count = count, count + 1
+            numbers[tops[leaf]] = count
+            count += 1
         tops[leaf] = numbers[tops[leaf]]
 
 
 def leaf_layout(children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Per cluster id, the position of its first leaf when left children come first, and its number of leaves."""
+    """Returns, for each id, the position of its first leaf when left children come first, and its number of leaves."""
     n = len(children) + 1
-    starts, sizes = np.zeros(2 * n - 1, np.int64), np.ones(2 * n - 1, np.int64)
+    starts = np.zeros(2 * n - 1, np.int64)
+    sizes = np.ones(2 * n - 1, np.int64)
     _lay_out(children, n, starts, sizes)
     return starts, sizes
 
@@ -99,4 +112,5 @@ def _lay_out(children: Any, n: int, starts: Any, sizes: Any) -> None:
         sizes[n + row] = sizes[children[2 * row]] + sizes[children[2 * row + 1]]
     for row in range(n - 2, -1, -1):
         left, right = children[2 * row], children[2 * row + 1]
-        starts[left], starts[right] = starts[n + row], starts[n + row] + sizes[left]
+        starts[left] = starts[n + row]
+        starts[right] = starts[n + row] + sizes[left]

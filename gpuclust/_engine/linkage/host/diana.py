@@ -1,8 +1,8 @@
 """DIANA's moves, which are sequential by nature, on a small matrix on the host.
 
-With T an item's weighted distance to its whole cluster, A that to the splinter group, and W and s their weights, its
-score is ``T * s - A * (W - 1)``. That is the difference of the two mean distances times a positive factor that all
-items share, and it is exact for whole distances.
+Let an item's *total* be its weighted distance to its whole cluster, and its *sum* that to the splinter group. Its score
+is then ``total * moved_weight - sum * (total_weight - 1)``. That is the difference of its two mean distances times a
+positive factor that all items share, and it is exact for whole distances.
 """
 
 from __future__ import annotations
@@ -16,102 +16,156 @@ from gpuclust._engine.device.structs import Doubles, Int64s
 
 
 class _Block(NamedTuple):
-    """A square matrix, and vectors with an entry per member of the cluster in hand."""
+    """A square matrix, and the state of the cluster that is being split, which is a run of ``order``."""
 
     matrix: Doubles
-    weights: Doubles  # per row of the matrix
+    weights: Doubles  # [row of the matrix]
+    order: Int64s  # [leaf]: its row of the matrix
     side: int
-    totals: Doubles  # T, or -inf once the member has moved
-    sums: Doubles  # A
-    moves: Int64s  # the members that moved, in order
-    scores: Doubles  # theirs when they did
+    totals: Doubles  # [member]: -inf once it has moved
+    sums: Doubles  # [member]
+    moves: Int64s  # [step]: the member that moved
+    scores: Doubles  # [step]: its score when it did
 
 
 def _block(matrix: np.ndarray, weights: np.ndarray, totals: np.ndarray, sums: np.ndarray) -> _Block:
-    matrix, weights, side = np.ascontiguousarray(matrix, np.float64), np.ascontiguousarray(weights), len(matrix)
-    return _Block(matrix, weights, side, totals.copy(), sums.copy(), np.empty(side, np.int64), np.empty(side))
+    side = len(matrix)
+    return _Block(
+        matrix=np.ascontiguousarray(matrix, np.float64),
+        weights=np.ascontiguousarray(weights),
+        order=np.arange(side),
+        side=side,
+        totals=totals.copy(),
+        sums=sums.copy(),
+        moves=np.empty(side, np.int64),
+        scores=np.empty(side),
+    )
 
 
-def next_moves(
-    matrix: np.ndarray, weights: np.ndarray, totals: np.ndarray, sums: np.ndarray, s: float, W: float, limit: int
+def next_splinter_moves(
+    matrix: np.ndarray,
+    weights: np.ndarray,
+    totals: np.ndarray,
+    sums: np.ndarray,
+    *,
+    moved_weight: float,
+    total_weight: float,
+    limit: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Up to ``limit`` further moves, and their scores, if only the items of the matrix could move."""
+    """Returns up to ``limit`` further moves and their scores, as if only the items of the matrix could move."""
     block = _block(matrix, weights, totals, sums)
-    count = _next_moves(marshal(block, matrix.dtype), np.arange(len(matrix)), s, W, limit)
+    count = _next_moves(marshal(block, matrix.dtype), moved_weight, total_weight, limit)
     return block.moves[:count], block.scores[:count]
 
 
 def split_completely(matrix: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The leaf order, and for the split between each leaf and the next its height and the leaves ``[begin, end)``."""
+    """Returns the leaf order, and the height and the leaves ``[begin, end)`` of the split after each leaf."""
     side = len(matrix)
-    order, heights, spans = np.arange(side), np.empty(side - 1), np.empty((side - 1, 2), np.int64)
-    block = marshal(_block(matrix, weights, np.empty(side), np.empty(side)), matrix.dtype)
-    _split_completely(block, order, np.full(side, side), heights, spans)
-    return order, heights, spans
+    block = _block(matrix, weights, np.empty(side), np.empty(side))
+    heights = np.empty(side - 1)
+    spans = np.empty((side - 1, 2), np.int64)
+    _split_completely(marshal(block, matrix.dtype), np.full(side, side), heights, spans)
+    return block.order, heights, spans
 
 
 @inline
-def _move(block: _Block, members: Any, begin: int, count: int, mover: int) -> float:
-    row = members[begin + mover]
+def _move(block: _Block, begin: int, count: int, mover: int) -> float:
+    """Moves a member to the splinter group, and returns its weight."""
+    row = block.order[begin + mover]
     for i in range(count):
-        block.sums[i] += block.matrix[row * block.side + members[begin + i]] * block.weights[row]
+        block.sums[i] += block.matrix[row * block.side + block.order[begin + i]] * block.weights[row]
     block.totals[mover] = -np.inf
     return block.weights[row]
 
 
 @inline
-def _grow(block: _Block, members: Any, begin: int, count: int, s: float, W: float, limit: int) -> int:
+def _grow(block: _Block, begin: int, count: int, moved_weight: float, total_weight: float, limit: int) -> int:
+    """Moves the member with the best score for as long as that is positive, and returns the number of moves."""
     for step in range(limit):
-        mover, best = -1, 0.0
+        mover = -1
+        best = 0.0
         for i in range(count):
-            score = block.totals[i] * s - block.sums[i] * (W - 1)
+            score = block.totals[i] * moved_weight - block.sums[i] * (total_weight - 1)
             if score > best:
-                mover, best = i, score
+                mover = i
+                best = score
         if mover < 0:
             return step
-        block.moves[step], block.scores[step] = mover, best
-        s += _move(block, members, begin, count, mover)
+        block.moves[step] = mover
+        block.scores[step] = best
+        moved_weight += _move(block, begin, count, mover)
     return limit
 
 
 @kernel
-def _next_moves(block: _Block, members: Any, s: float, W: float, limit: int) -> int:
-    return _grow(block, members, 0, block.side, s, W, limit)
+def _next_moves(block: _Block, moved_weight: float, total_weight: float, limit: int) -> int:
+    return _grow(block, 0, block.side, moved_weight, total_weight, limit)
+
+
+@inline
+def _measure(block: _Block, begin: int, count: int) -> tuple[float, float]:
+    """Sets the totals and clears the sums of a cluster, and returns its weight and its diameter."""
+    farthest = block.sums  # A maximum for each member lets the inner loop run on vectors.
+    for i in range(count):
+        block.totals[i] = 0.0
+        farthest[i] = 0.0
+    total_weight = 0.0
+    for j in range(begin, begin + count):
+        line = block.order[j] * block.side
+        weight = block.weights[block.order[j]]
+        total_weight += weight
+        for i in range(count):
+            distance = block.matrix[line + block.order[begin + i]]
+            block.totals[i] += distance * weight
+            farthest[i] = distance if distance > farthest[i] else farthest[i]
+    diameter = 0.0
+    for i in range(count):
+        diameter = max(diameter, farthest[i])
+        block.sums[i] = 0.0
+    return total_weight, diameter
+
+
+@inline
+def _part(block: _Block, begin: int, count: int, n_moved: int) -> int:
+    """Puts the part with the first member before the other part, and returns its size."""
+    first_has_moved = block.totals[0] < 0
+    n_left = n_moved if first_has_moved else count - n_moved
+    parted = block.moves
+    left = 0
+    right = n_left
+    for i in range(count):
+        if (block.totals[i] < 0) == first_has_moved:
+            parted[left] = block.order[begin + i]
+            left += 1
+        else:
+            parted[right] = block.order[begin + i]
+            right += 1
+    for i in range(count):
+        block.order[begin + i] = parted[i]
+    return n_left
 
 
 @kernel
-def _split_completely(block: _Block, order: Any, ends: Any, heights: Any, spans: Any) -> None:
-    """Always splits the leftmost cluster. ``ends[begin]`` closes the one that starts at leaf ``begin``."""
+def _split_completely(block: _Block, ends: Any, heights: Any, spans: Any) -> None:
+    """Always splits the leftmost cluster. ``ends[begin]`` is the end of the cluster that begins at that leaf."""
     begin = 0
     while begin < block.side:
-        count = ends[begin] - begin
+        end = ends[begin]
+        count = end - begin
         if count == 1:
             begin += 1
             continue
-        W, diameter, seed = 0.0, 0.0, 0
+        total_weight, diameter = _measure(block, begin, count)
+        seed = 0
         for i in range(count):
-            block.totals[i] = block.sums[i] = 0.0
-        for j in range(begin, begin + count):
-            line, weight = order[j] * block.side, block.weights[order[j]]
-            W += weight
-            for i in range(count):
-                distance = block.matrix[line + order[begin + i]]
-                block.totals[i] += distance * weight
-                block.sums[i] = distance if distance > block.sums[i] else block.sums[i]
-        for i in range(count):
-            diameter, block.sums[i] = block.sums[i] if block.sums[i] > diameter else diameter, 0.0
-            seed = i if block.totals[i] > block.totals[seed] else seed
-        n_moved = 1 + _grow(block, order, begin, count, _move(block, order, begin, count, seed), W, count - 2)
-
-        first_moved = block.totals[0] < 0
-        middle = begin + (n_moved if first_moved else count - n_moved)
-        left, right = 0, middle - begin
-        for i in range(count):
-            if (block.totals[i] < 0) == first_moved:
-                block.moves[left], left = order[begin + i], left + 1
-            else:
-                block.moves[right], right = order[begin + i], right + 1
-        for i in range(count):
-            order[begin + i] = block.moves[i]
-        heights[middle - 1], spans[2 * middle - 2], spans[2 * middle - 1] = diameter, begin, begin + count
-        ends[begin], ends[middle] = middle, begin + count
+            if block.totals[i] > block.totals[seed]:
+                seed = i
+        seed_weight = _move(block, begin, count, seed)
+        n_moved = 1 + _grow(block, begin, count, seed_weight, total_weight, count - 2)
+        middle = begin + _part(block, begin, count, n_moved)
+        gap = middle - 1
+        heights[gap] = diameter
+        spans[2 * gap] = begin
+        spans[2 * gap + 1] = end
+        ends[begin] = middle
+        ends[middle] = end

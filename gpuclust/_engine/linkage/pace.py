@@ -1,0 +1,34 @@
+"""What the ways of merging cost on each kind of device. The driver chooses among them by these figures.
+
+Average and weighted linkage round differently along different ways, and rounding settles ties. So nothing here may
+follow the memory budget, the number of threads or the clock, and changing a figure can change a tree of tied data.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gpuclust._engine.device.backend import Backend
+
+SECONDS_PER_TURN = 4e-6
+"""One merge in turn, on the host. This and the other times are rough estimates, whose measurement is not on record."""
+SECONDS_PER_ENTRY = 6e-9
+"""What a merge by table adds to that for each cluster that is left."""
+
+
+class Pace(NamedTuple):
+    round: float  # the seconds of one round, however small
+    slot: float  # the seconds that a round adds for each cluster
+    pair: float  # the seconds of a pair of members in a sweep, per unit of `Forest.pair_work`
+    bounded_features: int  # up to this many, centres pick the pairs of clusters whose members are measured
+    member_pairs: int  # the pairs of members, of few features, that one thread may measure before Ctrl-C is heard
+    few_clusters: int = 1024  # up to this many, sweeps are not worth starting
+    table_bytes: int = 3 * 2**28  # a table of all clusters is planned once it would be no larger than this
+
+
+CPU_PACE = Pace(round=4e-4, slot=3e-8, pair=2e-11, bounded_features=24, member_pairs=2**24)
+GPU_PACE = Pace(round=7e-4, slot=2e-10, pair=1e-13, bounded_features=4, member_pairs=2**21)
+
+
+def pace_of(backend: Backend) -> Pace:
+    return GPU_PACE if backend.is_gpu else CPU_PACE
