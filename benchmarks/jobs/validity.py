@@ -62,6 +62,22 @@ def external(name, data):
     return _job(name, data, ours, check, sklearn_form)
 
 
+def accuracy_of_small_classes(device, n=100_000):
+    """Each class and each cluster has two rows, so the table is far too large to store whole."""
+
+    def make(rng):
+        return rng.permutation(n)[:, None] // 2, np.arange(n) // 2
+
+    def ours(data):
+        return gpuclust.metrics.clustering_accuracy(data.labels, data.X[:, 0])
+
+    def check(data, result):
+        n_whole = np.count_nonzero(data.host_X[::2] == data.host_X[1::2])
+        require_close("the accuracy", result, (n / 2 + n_whole) / n, 1e-12)
+
+    return _job("clustering_accuracy", inputs.Input(device, "classes of two", n, 1, "int64", make), ours, check)
+
+
 def dunn(variant, data):
     def ours(data):
         return gpuclust.metrics.dunn_score(data.X, data.labels, variant=variant)
@@ -75,12 +91,12 @@ def dunn(variant, data):
     return _job(f"dunn_score, {variant}", data, ours, check)
 
 
-def evaluate(data):
+def evaluate(data, dbcv=True):
     def ours(data):
-        return gpuclust.metrics.evaluate(data.X, data.labels)
+        return gpuclust.metrics.evaluate(data.X, data.labels, dbcv=dbcv)
 
     def peer(data):
-        """It has no Dunn index."""
+        """scikit-learn has neither a Dunn index nor DBCV."""
         scores = sklearn.calinski_harabasz_score, sklearn.davies_bouldin_score
         return sklearn.silhouette_score(data.X, data.labels, n_jobs=-1), [
             score(data.X, data.labels) for score in scores
@@ -95,7 +111,7 @@ def evaluate(data):
         for name, value in {"silhouette": silhouette, **_dunn_reference(sample)}.items():
             _require_among(f"{name} of a sample", scores, value, max(1e-7, tolerance(data)))
 
-    return _job("evaluate", data, ours, check, peer)
+    return _job("evaluate" if dbcv else "evaluate without DBCV", data, ours, check, peer)
 
 
 def _job(name, data, ours, check, peer=None):
@@ -150,12 +166,17 @@ def _every_index(linear_inputs, quadratic_inputs):
     for data in quadratic_inputs:
         yield from (dunn(variant, data) for variant in DUNN_VARIANTS)
         yield evaluate(data)
+        yield evaluate(data, dbcv=False)
     yield from (external(name, linear_inputs[0]) for name in EXTERNAL)
 
 
 def targets(device):
     large = inputs.large(device)
     yield from _every_index(large, large if device.is_gpu else [inputs.blobs(device, 20_000, d) for d in (2, 16)])
+
+
+def untuned(device):
+    yield accuracy_of_small_classes(device)
 
 
 def everywhere(device):

@@ -34,8 +34,8 @@ def silhouette(
 ) -> Axes:
     """Every row's silhouette, sorted within its cluster, and their mean. Rows below 0 are nearer to another cluster.
 
-    The values are exact, and take time quadratic in the rows; ``sample_size`` trades that for an estimate. A bar is as
-    thick as its row's weight.
+    The values are exact, and can take time quadratic in the rows; ``sample_size`` trades that for an estimate. A bar
+    is as thick as its row's weight.
 
     Parameters
     ----------

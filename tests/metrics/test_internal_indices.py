@@ -144,6 +144,7 @@ def test_any_number_of_features(fast_backend, d):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.needs_card("millions of pairs; the sizes around tile edges take the same path")
 def test_thousands_of_rows(fast_backend, dtype):
     check(fast_backend, *blobs(2500, 2, 7, dtype=dtype))
 
