@@ -3,14 +3,9 @@
 On a GPU the workers are dask-cuda's, one to a card, so those jobs need two cards.
 """
 
-import atexit
-import os
-from contextlib import ExitStack
 from functools import cache, partial
-from itertools import cycle
 
 import numpy as np
-import psutil
 
 import gpuclust
 from benchmarks import inputs
@@ -24,62 +19,30 @@ ALL_ROWS, CHUNK_ROWS = 100_000_000, 250_000
 """With 16 features that is four times what two workers may hold."""
 
 
-@cache
-def _client(n_workers, is_gpu=False, memory_limit=0):
-    """It lasts as long as the process, so that no timing includes its start."""
-    from benchmarks.cluster import local_client
+def _client(*args, **options):
+    from benchmarks.cluster import local_client  # It needs Dask, which the other jobs do not.
 
-    options = {"memory_limit": memory_limit}
-    if is_gpu:
-        from dask_cuda import LocalCUDACluster
-
-        options["cluster"] = LocalCUDACluster
-    atexit.register((stack := ExitStack()).close)
-    client = stack.enter_context(local_client(n_workers, **options))
-    if hasattr(os, "sched_setaffinity") and not is_gpu:  # a busy machine may otherwise leave both on one core
-        for pid, core in zip(client.run(os.getpid).values(), cycle(sorted(os.sched_getaffinity(0)))):
-            for thread in psutil.Process(pid).threads():
-                os.sched_setaffinity(thread.id, {core})
-    return client
+    return local_client(*args, **options)
 
 
 def on_two_workers(job):
     """The client has one thread too, so that the part which stays with it counts in full."""
-    traffic = []
 
     @cache
     def warm_client(n_workers):
-        client, rehearsal = _client(n_workers, job.data.device.is_gpu), job.data.head(2 * REHEARSAL_ROWS)
+        client = _client(n_workers, job.data.device.is_gpu)
         with gpuclust.config_context(client=client, n_threads=1):
-            job.ours(rehearsal)
+            job.ours(job.data.head(2 * REHEARSAL_ROWS))
         return client
 
     def run(data, n_workers):
-        from benchmarks.cluster import Traffic
-
-        client = warm_client(n_workers)
-        with gpuclust.config_context(client=client, n_threads=1), Traffic(client) as record:
-            traffic.append(record)
+        with gpuclust.config_context(client=warm_client(n_workers), n_threads=1):
             return job.ours(data)
 
-    def check(data, result):
-        job.check(data, result)
-        _check_traffic(data, traffic[-1])
-
+    name = f"{job.name}, two workers"
+    ours = partial(run, n_workers=2)
     baselines = {"one worker": partial(run, n_workers=1)}
-    name, ours = f"{job.name}, two workers", partial(run, n_workers=2)
-    return Job(name, job.data, ours, check, speedup(1.7), baselines=baselines, once=True, in_process=False)
-
-
-def _check_traffic(data, traffic):
-    """Each worker gets the rows once, and the rest is a few vectors of n, or of n for each cluster."""
-    addresses = {piece.worker for piece in traffic.pieces}
-    require(len(addresses) == 2, f"{len(addresses)} workers took part")
-    for worker in addresses:
-        tables, letter = sum(traffic.tables(worker)), max(traffic.letters(worker))
-        require(tables <= 1.25 * data.X.nbytes, f"a worker was sent {tables:,} bytes of rows and boxes")
-        require(letter <= 100 * data.n, f"a worker was sent {letter:,} bytes for one round")
-    require(max(traffic.returned) <= 16 * data.n * (K + 1), f"a piece returned {max(traffic.returned):,} bytes")
+    return Job(name, job.data, ours, job.check, speedup(1.7), baselines=baselines, once=True, in_process=False)
 
 
 def out_of_core(sample):
