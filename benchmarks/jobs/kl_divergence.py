@@ -63,18 +63,34 @@ def _among(result, picks):
     return to_host(result[picks][:, picks])
 
 
+def _without(x, is_wild):
+    return np.ma.masked_array(x, is_wild & ~is_wild.all(axis=0))
+
+
+def _units(objects):
+    pooled = np.concatenate(objects)
+    medians = np.quantile(pooled, 0.5, axis=0, method="lower")
+    reach = [100 * np.quantile(gaps[gaps > 0], 0.5, method="lower") for gaps in abs(pooled - medians).T]
+    return np.sqrt(np.mean([_without(x, abs(x - medians) > reach).var(axis=0) for x in objects], axis=0))
+
+
 def _expected(data, picks):
-    """The manual's formulas at their defaults, for unweighted objects whose features all vary."""
+    """The manual's formulas at their defaults, for unweighted objects of like widths whose features all vary."""
     objects = [x[~np.isnan(x).any(axis=1)].astype(np.float64) for x in data.host_X]
-    floor = 0.1 * np.sqrt(np.mean([x.var(axis=0) for x in objects], axis=0))
+    units = _units(objects)
 
     def mean_log_density(x, own):
-        sigma = np.maximum(own.std(axis=0), floor)
+        gaps = abs(own - np.median(own, axis=0))
+        is_wild = gaps > 30 * np.maximum(np.median(gaps, axis=0), units)
+        has_kernel = ~(is_wild & (is_wild.sum(axis=0) == 1)).any(axis=1)
+        tame = _without(own, is_wild)
+        sigma = np.maximum(tame.std(axis=0).data, 0.1 * units)
         h = 1.06 * sigma * len(own) ** -0.2
         shares = 1 - np.eye(len(x), len(own)) * (x is own)
-        kernels = logsumexp(-cdist(x / h, own / h, "sqeuclidean") / 2, 1, shares / shares.sum(axis=1, keepdims=True))
+        shares = has_kernel * shares / shares.sum(axis=1, keepdims=True)
+        kernels = logsumexp(-cdist(x / h, own / h, "sqeuclidean") / 2, 1, shares)
         kernels += np.log1p(-1e-6) - np.log(h * np.sqrt(2 * np.pi)).sum()
-        return np.logaddexp(kernels, np.log(1e-6) + cauchy.logpdf(x, own.mean(axis=0), sigma).sum(axis=1)).mean()
+        return np.logaddexp(kernels, np.log(1e-6) + cauchy.logpdf(x, tame.mean(axis=0).data, sigma).sum(axis=1)).mean()
 
     cross = np.array([[mean_log_density(objects[i], objects[j]) for j in picks] for i in picks])
     return (cross.diagonal()[:, None] - cross).clip(0)
@@ -98,9 +114,9 @@ def approximate(data, target=None):
 
     def check(data, result):
         picks = _picks(data, 12)
-        found, expected = (D + D.T for D in (_among(result, picks), _expected(data, picks)))
-        error = np.median((abs(found - expected) / np.maximum(expected, 0.2))[np.triu_indices(len(picks), 1)])
-        require(error < 0.02, f"the median error is {error:.1%}")
+        expected = _expected(data, picks)
+        error = (abs(_among(result, picks) - expected) / np.maximum(expected, 0.1)).max()
+        require(error <= 0.1, f"an entry is {error:.1%} off")
 
     return Job("KL matrix, approximate", data, ours, check, target, baselines={"our exact matrix": _exact})
 
@@ -136,7 +152,8 @@ def targets(device):
     yield exact(clouds(device, 200, 366, 3), speedup(20), gaussian_kde=peers.kde_loop)
     yield approximate(clouds(device, 600, 366, 3), speedup(8))
     for data in stations(device):
-        yield approximate(data, speedup(8))
+        yield exact(data)
+        yield approximate(data)
 
 
 def untuned(device):

@@ -10,16 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._input.columns import NotNumericError, is_missing
+from gpuclust._engine.device.structs import Array
+from gpuclust._input.columns import TEXT, Column, NotNumericError, is_missing
+from gpuclust._input.spelling import refuse_respelt_levels, warn_of_two_spellings
 
 
 def without_objects(value: Any, name: str, categories: Categories | None) -> Any:
-    """A list or host array with NaN for its gaps, and with its text numbered if there are ``categories``."""
+    """Returns a list or host array with NaN for its gaps, and its text numbered if there are ``categories``."""
     if not isinstance(value, list | tuple | np.ndarray):
         return value
     try:
         array = np.asarray(value)
-    except (TypeError, ValueError):  # not rectangular, which the caller reports
+    except (TypeError, ValueError):  # It is not rectangular, which the caller reports.
         return value
     if categories is not None and array.dtype.kind in "OSTU":
         return categories.encode(np.asarray(value, object), name)
@@ -39,18 +41,19 @@ class Categories:
 
     def __init__(self) -> None:
         self.codes: defaultdict[int, dict[Any, int]] = defaultdict(dict)
-        self.counts: defaultdict[int, int] = defaultdict(int)  # of the entries that were text
+        self.counts: defaultdict[int, int] = defaultdict(int)  # How many entries of each feature were text.
 
     def encode(self, entries: np.ndarray, name: str) -> np.ndarray:
-        """Float64 of the same shape. The last axis holds the features, unless it is the only one."""
+        """Returns float64 of the same shape. The last axis holds the features, unless it is the only one."""
         table = entries.reshape(-1, entries.shape[-1] if entries.ndim > 1 and entries.size else 1)
         columns = [self.encode_column(column.tolist(), feature, name) for feature, column in enumerate(table.T)]
         return np.stack(columns, axis=1).reshape(entries.shape)
 
     def encode_column(self, entries: list[Any], feature: int, name: str) -> np.ndarray:
         """Numbers stay as they are, and gaps become NaN."""
+        codes = self.codes[feature]
         try:
-            numbers, codes = dict.fromkeys(entries, np.nan), self.codes[feature]
+            numbers = dict.fromkeys(entries, np.nan)
         except TypeError as error:
             raise NotNumericError(f"{name} must be a rectangular array of numbers or text: {error}") from error
         check_exact(numbers, name)
@@ -64,16 +67,21 @@ class Categories:
         self.counts[feature] += sum(isinstance(entry, str | bytes) for entry in entries)
         return np.fromiter(map(numbers.__getitem__, entries), np.float64, len(entries))
 
-    def finish(self, values: Any) -> dict[int, np.ndarray]:
-        """The texts of each feature that has any. ``values`` are all the rows that were read."""
+    def finish(self, values: Array, names: np.ndarray | None) -> dict[int, np.ndarray]:
+        """Returns the texts of each feature that has any. ``values`` are all the rows that were read."""
         texts = {feature: np.array(list(codes), object) for feature, codes in self.codes.items() if codes}
-        for feature in texts:
-            if int((values[:, feature] == values[:, feature]).sum()) != self.counts[feature]:
-                raise ValueError(f"Feature {feature} holds both text and numbers; make it all one or the other.")
+        for feature, levels in texts.items():
+            title = f"Feature {feature}" if names is None else f"Column {names[feature]!r}"
+            n_present = int((values[:, feature] == values[:, feature]).sum())
+            if n_present != self.counts[feature]:
+                raise ValueError(f"{title} holds both text and numbers; make it all one or the other.")
+            warn_of_two_spellings(title, levels)
         return texts
 
 
-def positions_in(texts: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """The position of each text among the known ones. The others are numbered on from there."""
+def positions_in(texts: np.ndarray, known: np.ndarray, feature: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the known texts followed by the new ones, and the position of each of ``texts`` among those."""
+    refuse_respelt_levels(Column(f"Feature {feature}", None, (TEXT,), np.empty(0), list(texts)), known)
     codes = {text: code for code, text in enumerate(known)}
-    return np.array([codes.setdefault(text, len(codes)) for text in texts], np.float64)
+    positions = np.array([codes.setdefault(text, len(codes)) for text in texts], np.int64)
+    return np.array(list(codes), object), positions

@@ -1,4 +1,4 @@
-"""Reading the samples of uncertain objects: a block, a ragged list or a long table becomes ``Clouds``."""
+"""Reading the samples of uncertain objects: a block, a ragged list or a long table becomes ``Samples``."""
 
 from __future__ import annotations
 
@@ -9,23 +9,25 @@ import numpy as np
 
 from gpuclust._engine.device import vectors
 from gpuclust._engine.device.backend import device_backend
-from gpuclust._engine.uncertain.samples import Clouds, bounds_of, maxima, owners_of, totals
+from gpuclust._engine.device.structs import Array
+from gpuclust._engine.uncertain.samples import Samples, bounds_of, maxima, owners_of, take, totals
 from gpuclust._input.arrays import Arrays
 from gpuclust._input.categories import Categories, check_exact, without_objects
 from gpuclust._input.chunked import gathered
 from gpuclust._input.columns import NotNumericError, is_missing
 from gpuclust._input.dense import precision_of
+from gpuclust._input.names import check_row_order, matched_to_columns
 
 LEAST_WEIGHT = 1e-290
-"""Relative to an object's heaviest sample. Anything lighter could vanish when scaled, and counts as 0."""
+"""A smaller share of its object's greatest weight could vanish when it is scaled, and counts as 0."""
 
 
 class Table(NamedTuple):
     """Native arrays with a row per sample, gaps included."""
 
-    values: Any
-    weights: Any  # or None
-    owners: Any
+    values: Array
+    weights: Array | None
+    owners: Array  # The position in `ids` of each row's object.
     ids: np.ndarray
     feature_names: np.ndarray | None
 
@@ -51,7 +53,8 @@ def read_block(arrays: Arrays, samples: Any, weights: Any, categories: Categorie
 
 
 def read_ragged(arrays: Arrays, samples: list[Any], weights: Any, categories: Categories | None) -> Table:
-    xp, n = arrays.backend.np, len(samples)
+    native = arrays.backend.np
+    n = len(samples)
     if n == 0:
         raise ValueError("There are no objects; at least one is needed.")
     parts: list[Any] = []
@@ -69,17 +72,19 @@ def read_ragged(arrays: Arrays, samples: list[Any], weights: Any, categories: Ca
         if is_ragged(weights):
             each = list(weights)
         else:
-            each = list(map(arrays.backend.leave, xp.atleast_2d(_numbers(arrays, weights, "weights")[0])))
+            each = list(map(arrays.backend.leave, native.atleast_2d(_numbers(arrays, weights, "weights")[0])))
         if len(each) != n:
             raise ValueError(f"weights must hold one vector for each of the {n} objects; got {len(each)}.")
-        weights = xp.concatenate(
+        weights = native.concatenate(
             [_weights(arrays, each[i], f"The weights of object {i}", (len(parts[i]),)) for i in range(n)]
         )
     owners = owners_of(arrays.backend, bounds_of(np.array([len(part) for part in parts])))
-    return Table(xp.concatenate(parts), weights, owners, np.arange(n), names)
+    return Table(native.concatenate(parts), weights, owners, np.arange(n), names)
 
 
 def read_long(arrays: Arrays, values: Any, object_ids: Any, weights: Any, categories: Categories | None) -> Table:
+    check_row_order(object_ids, values, "object_ids")
+    check_row_order(weights, values, "weights")
     values, names = _rows(arrays, gathered(values, "values"), "values", categories)
     ids, owners = _read_ids(arrays, gathered(object_ids, "object_ids"), len(values))
     weights = None if weights is None else _weights(arrays, weights, "weights", (len(values),))
@@ -94,44 +99,79 @@ def check_same_names(names: np.ndarray | None, expected: np.ndarray | None, name
         )
 
 
-def gather(arrays: Arrays, table: Table, discrete: bool) -> Clouds:
-    """Checks the table, drops its gaps, and copies the rest object by object."""
-    backend, xp = arrays.backend, arrays.backend.np
+def in_feature_order(value: Any, names: np.ndarray | None, name: str) -> Any:
+    """Puts the columns of a data frame into the order of the objects' features. Anything else stays as it is."""
+    frame = nw.from_native(value, eager_only=True, pass_through=True)
+    if names is None or not isinstance(frame, nw.DataFrame):
+        return value
+    header = nw.from_dict({column: [0.0] for column in names}, backend=nw.get_native_namespace(frame))
+    return matched_to_columns(value, header.to_native(), name)
+
+
+def gather(arrays: Arrays, table: Table, discrete: bool, min_samples: int | None) -> tuple[Samples, np.ndarray]:
+    """Checks the table, drops its gaps, and copies the rest object by object. It also returns which objects it kept.
+
+    Objects with fewer than ``min_samples`` are left out. If that is None, an empty object is an error.
+    """
+    backend = arrays.backend
+    native = backend.np
+    n = len(table.ids)
+    values, weights, is_usable = _usable_rows(arrays, table, discrete)
+    owners = table.owners
+    if bool(is_usable.all() & (owners[1:] >= owners[:-1]).all()):
+        values = values.copy()
+        bounds = backend.to_host(native.searchsorted(owners, native.arange(n + 1)))
+    else:
+        rows = native.flatnonzero(is_usable)
+        order, bounds = vectors.sort_by_group(backend, owners[rows], n)
+        rows = rows[order]
+        values = values.take(rows, axis=0)
+        owners = owners[rows]
+        weights = None if weights is None else weights[rows]
+
+    counts = np.diff(bounds)
+    is_kept = counts >= (min_samples or 1)
+    if min_samples is None and not is_kept.all():
+        raise _empty_object(table.ids.tolist()[is_kept.argmin()])
+    if not is_kept.any():
+        raise ValueError(
+            f"No object has {min_samples} or more samples without a gap and with a positive weight; "
+            f"the most is {counts.max()}."
+        )
+    if weights is None:
+        weights = native.asarray(1 / np.maximum(counts, 1)).take(owners)
+    else:
+        weights /= totals(backend, weights, owners, n)[owners]
+    samples = Samples(native.ascontiguousarray(values), weights, bounds.astype(np.int64))
+    return samples if is_kept.all() else take(backend, samples, np.flatnonzero(is_kept)), is_kept
+
+
+def _usable_rows(arrays: Arrays, table: Table, discrete: bool) -> tuple[Array, Array | None, Array]:
+    """Returns the values as floats, the weights over their object's greatest, and which rows are samples."""
+    native = arrays.backend.np
     values, weights, owners, ids, _ = table
     if len(ids) == 0 or values.shape[1] == 0:
         raise ValueError(f"There are {len(ids)} objects of {values.shape[1]} features; at least one of each is needed.")
 
-    def refuse(bad: Any, fault: str) -> None:
-        if bool(bad.any()):
-            row = int(bad.argmax()) // (bad.size // len(bad))
+    def refuse(is_bad: Array, fault: str) -> None:
+        if bool(is_bad.any()):
+            row = int(is_bad.argmax()) // (is_bad.size // len(is_bad))
             raise ValueError(f"Object {ids.tolist()[int(owners[row])]!r} has {fault}.")
 
     if discrete and values.dtype.kind in "iu" and values.itemsize == 8:
         refuse((values > 2**53) | (values.astype(np.float64) < -(2**53)), "a value beyond 2**53; use smaller codes")
     values = values.astype(precision_of(values), copy=False)
-    kept = xp.ones(len(values), bool)
-    if not bool(xp.isfinite(values).all()):
-        refuse(xp.isinf(values), "an infinite value; replace it with NaN to drop that sample")
-        kept = ~xp.isnan(values).any(axis=1)
-    if weights is not None:
-        refuse((weights < 0) | xp.isinf(weights) | (xp.isnan(weights) & kept), "a negative, infinite or NaN weight")
-        weights = xp.where(kept, weights, 0.0)
-        weights /= xp.where(weights > 0, maxima(backend, weights, owners, len(ids))[owners], 1.0)
-        kept = weights > LEAST_WEIGHT
-    if bool(kept.all() & (owners[1:] >= owners[:-1]).all()):
-        values, bounds = values.copy(), backend.to_host(xp.searchsorted(owners, xp.arange(len(ids) + 1)))
-    else:
-        rows = xp.flatnonzero(kept)
-        order, bounds = vectors.sort_by_group(backend, owners[rows], len(ids))
-        rows = rows[order]
-        values, owners, weights = values.take(rows, axis=0), owners[rows], None if weights is None else weights[rows]
-    for i in np.flatnonzero(np.diff(bounds) == 0):
-        raise _empty_object(ids.tolist()[i])
+    is_complete = native.ones(len(values), bool)
+    if not bool(native.isfinite(values).all()):
+        refuse(native.isinf(values), "an infinite value; replace it with NaN to drop that sample")
+        is_complete = ~native.isnan(values).any(axis=1)
     if weights is None:
-        weights = xp.asarray(1 / np.diff(bounds)).take(owners)
-    else:
-        weights /= totals(backend, weights, owners, len(ids), bounds)[owners]
-    return Clouds(xp.ascontiguousarray(values), weights, bounds.astype(np.int64))
+        return values, None, is_complete
+    is_bad = (weights < 0) | native.isinf(weights) | (native.isnan(weights) & is_complete)
+    refuse(is_bad, "a negative, infinite or NaN weight")
+    scaled = native.where(is_complete, weights, 0.0)
+    scaled /= native.where(scaled > 0, maxima(arrays.backend, scaled, owners, len(ids))[owners], 1.0)
+    return values, scaled, scaled > LEAST_WEIGHT
 
 
 def _empty_object(name: Any) -> ValueError:
@@ -141,7 +181,7 @@ def _empty_object(name: Any) -> ValueError:
 def _numbers(
     arrays: Arrays, value: Any, name: str, categories: Categories | None = None
 ) -> tuple[Any, np.ndarray | None]:
-    """A native array with NaN for every kind of gap, and the names of a data frame's columns."""
+    """Returns a native array with NaN for every kind of gap, and the names of a data frame's columns."""
     names = None
     if np.ma.isMaskedArray(value) and not np.ma.is_masked(value):
         value = value.data
@@ -165,7 +205,7 @@ def _from_frame(value: Any, name: str, categories: Categories | None) -> tuple[A
         elif column.dtype == nw.Object:
             parts.append(column.to_numpy())
         elif column.dtype.is_numeric() or column.dtype in (nw.Boolean, nw.Unknown):
-            if categories is not None and column.dtype.is_integer():  # beside gaps or floats, they would be rounded
+            if categories is not None and column.dtype.is_integer():  # Beside gaps or floats they would be rounded.
                 check_exact([column.min(), column.max()], name)
             exact = column.dtype.is_integer() and not column.null_count()
             parts.append((column if exact or column.dtype == nw.Float32 else column.cast(nw.Float64)).to_numpy())
@@ -196,11 +236,11 @@ def _weights(arrays: Arrays, value: Any, name: str, shape: tuple[int, ...]) -> A
 
 
 def _read_ids(arrays: Arrays, object_ids: Any, length: int) -> tuple[np.ndarray, Any]:
-    """The distinct ids, sorted and on the host, and each row's position among them."""
+    """Returns the distinct ids, sorted and on the host, and each row's position among them."""
     given = object_ids if device_backend(object_ids) is not None else np.asarray(object_ids)
     if tuple(given.shape) != (length,) or length == 0:
         raise ValueError(f"object_ids must have one entry for each of the {length} rows, and some; got {given.shape}.")
-    if isinstance(object_ids, list | tuple) and given.dtype.kind in "USf":  # NumPy would turn NaN into text
+    if isinstance(object_ids, list | tuple) and given.dtype.kind in "USf":  # NumPy would turn NaN into text.
         given = np.asarray(object_ids, dtype=object)
     missing = ValueError("object_ids has missing values (NaN, NaT or None); drop those rows.")
     if np.ma.is_masked(object_ids):

@@ -95,8 +95,3 @@ def _with_copies(visits: Visits, weights: np.ndarray) -> tuple[Visits, np.ndarra
     each = np.ones(drawn.sum(), np.int64)
     each[np.cumsum(drawn) - 1 - drawn // 2] += counts - drawn
     return Visits(*(np.repeat(values, drawn) for values in visits)), np.append(0, np.cumsum(each))
-
-
-def optics_order(space, min_samples, max_eps, weights):  # type: ignore[no-untyped-def]
-    """The methods for uncertain objects still call this."""
-    return space.optics_visits(min_samples, max_eps, None if weights is None else space.arrays.asarray(1.0 * weights))

@@ -4,81 +4,87 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from gpuclust._base import Clusterer
-from gpuclust._input import Arrays, arrays_for, check_choice, read_weights
-from gpuclust._input.chunked import over_chunks
+from gpuclust._estimator import Clusterer
+from gpuclust._input import Arrays, arrays_for, check_choice, public_call, read_weights
+from gpuclust._input.weighted_rows import WeightedRows
 from gpuclust.uncertain._divergence import divergences, divergences_to_fitted
-from gpuclust.uncertain._objects import UncertainObjects, as_objects, comparable
+from gpuclust.uncertain._objects import Kind, UncertainObjects, anonymous, as_objects, check_alike, numbered_like
+
+BYTES_PER_PAIR = 64
+"""The work space of ``predict`` for one new and one fitted object: a few float64 values."""
 
 
-class Weighed(NamedTuple):
-    """The objects of positive weight, which alone are fitted."""
-
-    objects: UncertainObjects
-    weights: np.ndarray | None  # theirs
-    rows: np.ndarray  # where they are in X
-    absent: np.ndarray  # where the others are
-
-
-def weigh(arrays: Arrays, objects: UncertainObjects, sample_weight: Any, *, whole: bool) -> Weighed:
-    given = read_weights(arrays, sample_weight, len(objects), whole=whole)
-    weights = np.ones(len(objects)) if given is None else arrays.to_host(given)
-    rows, absent = np.flatnonzero(weights), np.flatnonzero(weights == 0)
-    weights = weights[rows].astype(np.int64 if whole else np.float64)
-    return Weighed(objects.take(rows) if len(absent) else objects, None if given is None else weights, rows, absent)
+def weighted_objects(
+    arrays: Arrays, objects: UncertainObjects, sample_weight: Any, *, whole: bool
+) -> tuple[WeightedRows, UncertainObjects]:
+    """Returns the weights, and the objects of positive weight, which alone are fitted."""
+    rows = WeightedRows.of(arrays, len(objects), read_weights(arrays, sample_weight, len(objects), whole=whole))
+    return rows, objects if rows.kept is None else objects.take(rows.kept)
 
 
 class UncertainClusterer(Clusterer):
     """X is ``UncertainObjects``, or whatever makes them."""
 
-    metric, metric_params = None, None
+    metric = None
+    metric_params = None
+    _takes_text = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array, tags.input_tags.allow_nan = False, True, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = True
         return tags
 
-    @over_chunks
+    @public_call(lazy=True)
     def predict(self, X: Any) -> Any:
         """The label of each new object, on X's device. It does not depend on the other objects in X."""
         self._check_fitted()
-        objects = comparable(as_objects(X), self._objects, "X", "the fitted objects")
+        objects = as_objects(X)
+        fitted = Kind(
+            self._discrete, self.n_features_in_, getattr(self, "feature_names_in_", None), self._text_features
+        )
+        check_alike(Kind.of(objects), fitted, "X", "the fitted objects")
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             return self._label_in_batches(arrays, objects)
 
     def _read_objects(self, X: Any) -> UncertainObjects:
         objects = as_objects(X)
-        if objects.categories and not isinstance(self, ByDivergence):
+        if objects.categories and not self._takes_text:
             raise ValueError(f"{type(self).__name__} measures distances, which text lacks; use a KL estimator.")
         return objects
 
-    def _with_absent(self, arrays: Arrays, objects: UncertainObjects, weighed: Weighed, labels: Any) -> Any:
-        """The labels of all objects. Those of weight 0 get the predicted one."""
-        if not len(weighed.absent):
+    def _remember_kind(self, objects: UncertainObjects, n_compared: int) -> None:
+        """Notes what new objects must be like, and with how many fitted ones each is compared."""
+        self._discrete, self.n_features_in_, names, self._text_features = Kind.of(objects)
+        self._n_compared = max(n_compared, 1)
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = names
+
+    def _with_dropped_objects(self, objects: UncertainObjects, rows: WeightedRows, labels: Any) -> Any:
+        """Expands the labels of the kept objects to all. Those of weight 0 get the predicted one."""
+        if rows.kept is None:
             return labels
-        predicted = self._label_in_batches(arrays, objects.take(weighed.absent))
-        places = np.argsort(np.append(weighed.rows, weighed.absent))
-        return arrays.take(arrays.xp.concat([labels, predicted]), arrays.asarray(places))
+        arrays = rows.arrays
+        predicted = self._label_in_batches(arrays, objects.take(rows.dropped()))
+        return arrays.put(arrays.take(labels, rows.positions()), rows.dropped(), predicted)
 
     def _label_in_batches(self, arrays: Arrays, objects: UncertainObjects) -> Any:
-        n, step = len(objects), max(arrays.backend.budget() // (64 * self._n_compared), 1)
+        n = len(objects)
+        step = max(arrays.backend.budget() // (BYTES_PER_PAIR * self._n_compared), 1)
         batches = (objects if n <= step else objects.take(slice(at, at + step)) for at in range(0, n, step))
         return arrays.xp.concat([self._label(arrays, batch) for batch in batches])
 
     def _label(self, arrays: Arrays, objects: UncertainObjects) -> Any:
         raise NotImplementedError
 
-    def _keep(self, objects: UncertainObjects, needed: Any, n_compared: int) -> None:
-        """Keeps the objects that ``predict`` needs, and one at least, which shows what new ones must be like."""
-        self._objects = objects.take(needed if n_compared and needed is not None else [0])
-        self._n_compared, self.n_features_in_ = max(n_compared, 1), objects.n_features
-        self.__dict__.pop("feature_names_in_", None)
-        if objects.feature_names is not None:
-            self.feature_names_in_ = objects.feature_names
+    def _migrate(self, format: int) -> None:
+        """Format 1 kept at least one whole object with its id, to show what new ones must be like."""
+        super()._migrate(format)
+        self._remember_kind(vars(self).pop("_objects"), self._n_compared)
 
 
 class ByDivergence(UncertainClusterer):
@@ -89,22 +95,37 @@ class ByDivergence(UncertainClusterer):
     leave_one_out: bool
     approximate: bool
     _directions: tuple[str, ...] = ("mean", "max")
+    _takes_text = True
+    _objects: UncertainObjects | None
+    """The fitted objects that ``predict`` measures against, or None if there are none."""
 
-    def _divergences(self, arrays: Arrays, objects: UncertainObjects) -> tuple[Any, dict[str, Any]]:
-        """The matrix in the chosen direction, and the attributes to set once the fit has succeeded."""
+    def _fit_divergences(self, arrays: Arrays, objects: UncertainObjects) -> Any:
+        """Returns the matrix in the chosen direction, and stores what it takes to measure new objects alike."""
         check_choice("direction", self.direction, self._directions)
-        settings: dict[str, Any] = {"smoothing": self.smoothing, "leave_one_out": self.leave_one_out}
-        matrix, constants, error = divergences(arrays, objects, approximate=self.approximate, **settings)
+        self._direction = self.direction
+        self._settings: dict[str, Any] = {"smoothing": self.smoothing, "leave_one_out": self.leave_one_out}
+        found = divergences(arrays, objects, approximate=self.approximate, **self._settings)
+        self._constants = found.constants
+        self.approximation_error_ = found.error
         if self.direction != "directed":
-            symmetrise(arrays, matrix, partial(_combined, arrays.xp, self.direction))
-        learned = {"_constants": constants, "_settings": settings, "_direction": self.direction}
-        return matrix, learned | {"approximation_error_": error}
+            symmetrise(arrays, found.matrix, partial(_combined, arrays.xp, self.direction))
+        return found.matrix
 
-    def _to_fitted(self, arrays: Arrays, objects: UncertainObjects) -> Any:
-        """(new, kept): the exact divergences, in the direction of the fit."""
-        constants: np.ndarray = self._constants
-        there, back = divergences_to_fitted(arrays, objects, self._objects, constants, **self._settings)
+    def _keep_objects(self, objects: UncertainObjects, needed: Any) -> None:
+        self._remember_kind(objects, needed.shape[0])
+        self._objects = anonymous(objects.take(needed)) if needed.shape[0] else None
+
+    def _divergences_to_kept(self, arrays: Arrays, objects: UncertainObjects) -> Any:
+        """Returns the exact (new, kept) divergences, in the direction of the fit."""
+        assert self._objects is not None
+        objects = numbered_like(objects, self._objects)
+        there, back = divergences_to_fitted(arrays, objects, self._objects, self._constants, **self._settings)
         return there if self._direction == "directed" else _combined(arrays.xp, self._direction, there, back)
+
+    def _migrate(self, format: int) -> None:
+        objects = vars(self)["_objects"]
+        super()._migrate(format)
+        self._objects = anonymous(objects)
 
 
 def _combined(xp: Any, direction: str, there: Any, back: Any) -> Any:
@@ -116,6 +137,7 @@ def symmetrise(arrays: Arrays, matrix: Any, combine: Callable[[Any, Any], Any]) 
 
     def band(begin: int, end: int) -> None:
         combined = combine(matrix[begin:end, begin:], matrix[begin:, begin:end].T)
-        matrix[begin:end, begin:], matrix[begin:, begin:end] = combined, combined.T
+        matrix[begin:end, begin:] = combined
+        matrix[begin:, begin:end] = combined.T
 
     arrays.map_blocks(band, matrix.shape[0], 8 * matrix.shape[0])

@@ -7,21 +7,19 @@ DBSCAN, only those ties depend on the order of the objects.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust._input import Arrays, Source
 from gpuclust._space import Space
+from gpuclust._space.density import Visits
 from gpuclust.density._dbscan import core_labels
 from gpuclust.density._optics_order import xi_labels
 from gpuclust.uncertain._base import symmetrise
 
-if TYPE_CHECKING:
-    from gpuclust._engine.density.host.optics_order import Visits
-
 XI_TRIALS = np.linspace(0.95, 0.01, 20).tolist()
-"""Falling, so that the steepest wins among those that give the same labels."""
+"""They fall, so that the steepest wins among those that give the same labels."""
 
 
 class Steepness(NamedTuple):
@@ -30,10 +28,18 @@ class Steepness(NamedTuple):
 
 
 class Reaches(NamedTuple):
-    cores: Any  # float64
-    lengths: Any  # R[o, p] = max(cores[o], lengths[o, p])
-    links: Space  # two cores are linked at any eps that is at least their distance in it
-    joins: Any  # the lengths of the spanning tree under max(cores[o], cores[p], links), if asked for
+    cores: Any  # The float64 core distances.
+    lengths: Any  # R[o, p] is max(cores[o], lengths[o, p]).
+    links: Space  # Two cores are linked at any eps that is at least their distance in it.
+    joins: Any  # The lengths of the spanning tree under max(cores[o], cores[p], links), if they were asked for.
+
+
+class Valleys(NamedTuple):
+    """The result of the xi method, on the host."""
+
+    steepness: Steepness
+    labels: np.ndarray
+    hierarchy: np.ndarray
 
 
 def of_symmetric(arrays: Arrays, matrix: Any, min_samples: int, weights: Any) -> Reaches:
@@ -45,7 +51,8 @@ def of_symmetric(arrays: Arrays, matrix: Any, min_samples: int, weights: Any) ->
 
 def of_directed(arrays: Arrays, matrix: Any, cores: Any, *, with_joins: bool) -> Reaches:
     """Row o of the matrix is nowhere below ``cores[o]``. It takes a second matrix."""
-    xp, links = arrays.xp, arrays.xp.maximum(matrix, cores)
+    xp = arrays.xp
+    links = xp.maximum(matrix, cores)
     symmetrise(arrays, links, xp.minimum)
     xp.reshape(links, (-1,))[:: links.shape[0] + 1] = 0
     space = Source(arrays, links, "precomputed").space()
@@ -54,14 +61,15 @@ def of_directed(arrays: Arrays, matrix: Any, cores: Any, *, with_joins: bool) ->
 
 
 def eps_for(reaches: Reaches, n_clusters: int) -> float:
-    """Halfway along the last range of radii whose count of clusters is nearest the wanted one.
+    """Returns the middle of the last range of radii whose count of clusters is nearest the wanted one.
 
     The count rises by one at each core distance, and falls by one at each length of the spanning tree.
     """
     to_host = reaches.links.arrays.to_host
     cores, joins = (np.sort(to_host(values)).astype(np.float64) for values in (reaches.cores, reaches.joins))
     radii = np.union1d(cores, joins)
-    misses = abs(np.searchsorted(cores, radii, "right") - np.searchsorted(joins, radii, "right") - n_clusters)
+    counts = np.searchsorted(cores, radii, "right") - np.searchsorted(joins, radii, "right")
+    misses = abs(counts - n_clusters)
     at = np.flatnonzero(misses == misses.min())[-1]
     low, high = radii[at], radii[min(at + 1, len(radii) - 1)]
     middle = low + (high - low) / 2
@@ -69,9 +77,12 @@ def eps_for(reaches: Reaches, n_clusters: int) -> float:
 
 
 def labels_at(reaches: Reaches, eps: float) -> tuple[Any, Any]:
-    """The labels, numbered by each cluster's lowest core object, and the indices of the core objects."""
-    arrays, xp, is_core = reaches.links.arrays, reaches.links.xp, reaches.cores <= eps
-    labels, others = core_labels(reaches.links, eps, is_core), xp.nonzero(~is_core)[0]
+    """Returns the labels, numbered by each cluster's lowest core object, and the indices of the core objects."""
+    arrays = reaches.links.arrays
+    xp = arrays.xp
+    is_core = reaches.cores <= eps
+    labels = core_labels(reaches.links, eps, is_core)
+    (others,) = xp.nonzero(~is_core)
 
     def block(begin: int, end: int) -> Any:
         return reached(arrays, xp.take(reaches.lengths, others[begin:end], axis=1), reaches.cores, labels, eps)
@@ -82,19 +93,31 @@ def labels_at(reaches: Reaches, eps: float) -> tuple[Any, Any]:
 
 
 def reached(arrays: Arrays, lengths: Any, cores: Any, labels: Any, eps: float) -> Any:
-    """Per column, the label of the row that reaches it most cheaply, if that is within eps; or else -1."""
+    """Returns for each column the label of the row that reaches it most cheaply within eps, or else -1."""
     xp = arrays.xp
     reach = xp.maximum(lengths, cores[:, None])
     return xp.where(xp.min(reach, axis=0) <= eps, arrays.take(labels, xp.argmin(reach, axis=0)), -1)
 
 
+def within_valleys(arrays: Arrays, lengths: Any, cores: Any, labels: Any, limits: np.ndarray) -> Any:
+    """Returns for each column the label of the nearest row, or -1 if it is reached only above that valley's limit."""
+    xp = arrays.xp
+    nearest_labels = arrays.take(labels, xp.argmin(lengths, axis=0))
+    reach = xp.min(xp.maximum(lengths, cores[:, None]), axis=0)
+    is_copy = xp.min(lengths, axis=0) == 0
+    their_limits = arrays.take(arrays.asarray(np.append(limits, 0.0)), nearest_labels)  # Noise reads the spare entry.
+    return xp.where(is_copy | (reach <= their_limits), nearest_labels, -1)
+
+
 def valleys(
     visits: Visits, weights: np.ndarray | None, trials: list[Steepness], n_clusters: int, min_samples: int
-) -> tuple[Steepness, np.ndarray, np.ndarray]:
-    """The first trial with the least noise of those whose count is nearest, and its host labels and hierarchy."""
+) -> Valleys:
+    """Returns the first trial with the least noise among those whose count of clusters is nearest the wanted one."""
 
-    def faults(result: tuple[Any, ...]) -> tuple[int, float]:
-        return abs(result[1].max() + 1 - n_clusters), np.average(result[1] < 0, weights=weights)
+    def tried(trial: Steepness) -> Valleys:
+        return Valleys(trial, *xi_labels(visits, weights, trial.xi, min_samples, trial.min_size, True))
 
-    results = ((trial, *xi_labels(visits, weights, trial.xi, min_samples, trial.min_size, True)) for trial in trials)
-    return min(results, key=faults)
+    def miss_and_noise(found: Valleys) -> tuple[int, float]:
+        return abs(found.labels.max() + 1 - n_clusters), np.average(found.labels < 0, weights=weights)
+
+    return min(map(tried, trials), key=miss_and_noise)

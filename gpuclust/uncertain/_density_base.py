@@ -1,12 +1,11 @@
-"""The fit of the density estimators: a way to measure, by divergence or by worlds, and a way to label."""
+"""The fit of the density estimators. Each has a way to measure, by divergence or by worlds, and a way to label."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gpuclust._engine import sequential
 from gpuclust._input import (
     Arrays,
     arrays_for,
@@ -14,20 +13,31 @@ from gpuclust._input import (
     check_integer,
     check_number,
     check_radius,
+    on_host,
+    public_call,
     read_random_state,
 )
-from gpuclust.density._optics_input import on_device, spread
-from gpuclust.density._optics_order import optics_order
-from gpuclust.uncertain import _density as density
-from gpuclust.uncertain import _worlds as worlds
-from gpuclust.uncertain._base import ByDivergence, UncertainClusterer, Weighed, weigh
+from gpuclust._input.weighted_rows import WeightedRows
+from gpuclust._space.density import Visits, visit_matrix
+from gpuclust.density._optics_order import valley_limits
+from gpuclust.uncertain import _density, _worlds
+from gpuclust.uncertain._base import ByDivergence, UncertainClusterer, weighted_objects
+from gpuclust.uncertain._density import Reaches, Steepness
 from gpuclust.uncertain._objects import UncertainObjects
-
-if TYPE_CHECKING:
-    from gpuclust._engine.density.host.optics_order import Visits
 
 MAX_DRAWS = 128
 """Beyond this, the worlds of one vector of pairs take many megabytes."""
+_OPTIONAL_ATTRIBUTES = ("eps_", "core_sample_indices_", "xi_", "min_cluster_size_", "cluster_hierarchy_")
+"""A fit sets those of a radius or those of the xi method, and must not leave the others of an earlier fit."""
+
+
+class _Settings(NamedTuple):
+    """The checked parameters."""
+
+    min_samples: int
+    eps: float | None
+    n_clusters: int  # The wanted count, or 0.
+    trials: list[Steepness]  # What the xi method tries. It is empty if a radius gives the labels.
 
 
 class DensityClusterer(UncertainClusterer):
@@ -37,7 +47,12 @@ class DensityClusterer(UncertainClusterer):
     n_clusters: int | None
     min_samples: int
     _ordered = False
+    _kept: Any
+    """The objects that ``predict`` measures against: the cores, or under the xi method all of positive weight."""
+    _radius: float | None
+    """The radius that gave the labels, or None under the xi method."""
 
+    @public_call
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X: ``UncertainObjects``, an (n, s, d) array or a list of (s_i, d) arrays. ``y`` is ignored.
 
@@ -45,82 +60,107 @@ class DensityClusterer(UncertainClusterer):
         out, and labelled as by ``predict``. The fitted arrays are on X's device.
         """
         objects = self._read_objects(X)
+        for name in _OPTIONAL_ATTRIBUTES:
+            vars(self).pop(name, None)
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            weighed = weigh(arrays, objects, sample_weight, whole=True)
-            min_samples, eps, wanted, trials = self._settings_for(weighed)
-            reaches, fitted = self._measure(arrays, weighed, min_samples, eps)
+            rows, fitted = weighted_objects(arrays, objects, sample_weight, whole=True)
+            settings = self._checked_settings(rows)
+            reaches = self._measure(fitted, rows, settings)
             if self._ordered:
-                visits = self._visit(arrays, reaches, min_samples, weighed.weights)
-                fitted |= _order_attributes(arrays, visits, weighed)
-            rows, n = arrays.asarray(weighed.rows), len(objects)
-            if trials:
-                chosen, found, hierarchy = density.valleys(visits, weighed.weights, trials, wanted, min_samples)
-                labels, kept = arrays.asarray(found), arrays.arange(0, len(found))
-                fitted |= {"xi_": chosen.xi, "min_cluster_size_": chosen.min_size}
-                fitted |= {"cluster_hierarchy_": arrays.asarray(hierarchy)}
+                visits = self._visit(reaches, rows, settings.min_samples)
+                self._store_order(visits, rows)
+            if settings.trials:
+                labels, kept = self._label_by_valleys(visits, rows, settings)
             else:
-                eps = density.eps_for(reaches, wanted) if eps is None else eps
-                labels, kept = density.labels_at(reaches, eps)
-                fitted |= {"eps_": eps, "core_sample_indices_": arrays.take(rows, kept)}
+                labels, kept = self._label_by_radius(reaches, rows, settings)
 
-            for name in ("eps_", "core_sample_indices_", "xi_", "min_cluster_size_", "cluster_hierarchy_"):
-                self.__dict__.pop(name, None)
-            self.__dict__.update(fitted)
-            self.core_distances_ = arrays.put(arrays.full(n, np.inf), rows, reaches.cores)
-            self.labels_, self.n_clusters_ = (
-                arrays.put(arrays.full(n, -1), rows, labels),
-                int(arrays.xp.max(labels)) + 1,
-            )
-            self._kept, self._radius = arrays.take(rows, kept), eps
-            self._keep_measures(arrays, weighed.objects, kept)
-            self.labels_ = self._with_absent(arrays, objects, weighed, labels)  # which reads those of the others
+            positions = rows.original(arrays.arange(0, rows.n_kept))
+            self.core_distances_ = arrays.put(arrays.full(len(objects), np.inf), positions, reaches.cores)
+            self.labels_ = arrays.put(arrays.full(len(objects), -1), positions, labels)
+            self.n_clusters_ = int(arrays.xp.max(labels)) + 1
+            self._kept = rows.original(kept)
+            self._keep_measures(arrays, fitted, kept)
+            # This predicts, so it comes after everything that `predict` reads.
+            self.labels_ = self._with_dropped_objects(objects, rows, labels)
         return self
 
-    def _settings_for(self, weighed: Weighed) -> tuple[int, float | None, int, list[density.Steepness]]:
-        """``min_samples``, ``eps``, the wanted count or 0, and the trials of the xi method if it gives the labels."""
-        n, limit = len(weighed.rows), "the number of objects"
-        total = n if weighed.weights is None else int(weighed.weights.sum())
-        min_samples = check_integer("min_samples", self.min_samples, 1 + self._ordered, total, limit)
+    def _checked_settings(self, rows: WeightedRows) -> _Settings:
+        limit = "the number of objects"
+        total = int(rows.total_weight())
+        min_samples = check_integer("min_samples", self.min_samples, 2 if self._ordered else 1, total, limit)
         eps = None if self.eps is None else check_radius("eps", self.eps)
-        wanted = 0 if self.n_clusters is None else check_integer("n_clusters", self.n_clusters, 1, n, limit)
+        wanted = 0 if self.n_clusters is None else check_integer("n_clusters", self.n_clusters, 1, rows.n_kept, limit)
         trials = self._trials(min_samples, wanted, total) if self._ordered else []
         if eps is not None and wanted:
             raise ValueError(f"Give eps or n_clusters, not both; got eps={eps:g} and n_clusters={wanted}.")
         if eps is None and not wanted and not trials:
             raise ValueError(f"{type(self).__name__} needs a radius: give eps, or n_clusters to have one found.")
-        return min_samples, eps, wanted, trials
+        return _Settings(min_samples, eps, wanted, trials)
 
-    def _trials(self, min_samples: int, wanted: int, total: int) -> list[density.Steepness]:
-        method, size = self.cluster_method, self.min_cluster_size
+    def _trials(self, min_samples: int, wanted: int, total: int) -> list[Steepness]:
+        method = self.cluster_method
         check_choice("cluster_method", method, ("auto", "xi", "dbscan"))
-        xi, sizes = check_number("xi", self.xi, at_least=0, at_most=1), [min_samples]
-        if size is not None:
-            sizes = [check_integer("min_cluster_size", size, 2, total, "the number of objects")]
-        elif wanted:  # or else dents in the floor of a valley would make up the count
+        xi = check_number("xi", self.xi, at_least=0, at_most=1)
+        sizes = [min_samples]
+        if self.min_cluster_size is not None:
+            sizes = [check_integer("min_cluster_size", self.min_cluster_size, 2, total, "the number of objects")]
+        elif wanted:  # With one size alone, dents in the floor of a valley would make up the count.
             sizes += [min_samples << power for power in range(1, (total // wanted // min_samples).bit_length())]
         if method == "xi" and self.eps is not None:
             raise ValueError("cluster_method='xi' has no use for eps; leave out one of the two.")
         if method == "dbscan" or (method == "auto" and (self.eps is not None or wanted)):
             return []
-        return [density.Steepness(each, least) for least in sizes for each in (density.XI_TRIALS if wanted else [xi])]
+        return [Steepness(each, size) for size in sizes for each in (_density.XI_TRIALS if wanted else [xi])]
+
+    def _store_order(self, visits: Visits, rows: WeightedRows) -> None:
+        """An object reports its first visit. Those of weight 0 come last, and are not reached."""
+        arrays = rows.arrays
+        kept = np.arange(rows.n_rows) if rows.kept is None else arrays.to_host(rows.kept)
+        order = kept[visits.rows[visits.first]]
+        reachability = np.full(rows.n_rows, np.inf)
+        reachability[order] = visits.reachability[visits.first]
+        predecessors = np.full(rows.n_rows, -1)
+        predecessors[order] = np.append(kept, -1)[visits.predecessors[visits.first]]
+        self.ordering_ = arrays.xp.concat([arrays.asarray(order), rows.dropped()])
+        self.reachability_ = arrays.asarray(reachability)
+        self.predecessor_ = arrays.asarray(predecessors)
+
+    def _label_by_valleys(self, visits: Visits, rows: WeightedRows, settings: _Settings) -> tuple[Any, Any]:
+        """Returns the labels of the objects of positive weight, and those among them that ``predict`` needs."""
+        arrays = rows.arrays
+        found = _density.valleys(
+            visits, _host_weights(rows), settings.trials, settings.n_clusters, settings.min_samples
+        )
+        self.xi_, self.min_cluster_size_ = found.steepness
+        self.cluster_hierarchy_ = arrays.asarray(found.hierarchy)
+        self._radius = None
+        return arrays.asarray(found.labels), arrays.arange(0, rows.n_kept)
+
+    def _label_by_radius(self, reaches: Reaches, rows: WeightedRows, settings: _Settings) -> tuple[Any, Any]:
+        """Returns the same as ``_label_by_valleys``."""
+        self.eps_ = _density.eps_for(reaches, settings.n_clusters) if settings.eps is None else settings.eps
+        self._radius = self.eps_
+        labels, cores = _density.labels_at(reaches, self.eps_)
+        self.core_sample_indices_ = rows.original(cores)
+        return labels, cores
 
     def _label(self, arrays: Arrays, objects: UncertainObjects) -> Any:
         kept = arrays.asarray(self._kept)
         if kept.shape[0] == 0:
             return arrays.full(len(objects), -1)
-        labels, cores = (arrays.take(arrays.asarray(values), kept) for values in (self.labels_, self.core_distances_))
-        if self._radius is None:  # the nearest object, whatever its core distance
-            cores = arrays.xp.zeros_like(cores)
-        radius = np.inf if self._radius is None else self._radius
-        return density.reached(arrays, self._lengths_to(arrays, objects, radius), cores, labels, radius)
+        labels = arrays.take(arrays.asarray(self.labels_), kept)
+        cores = arrays.take(arrays.asarray(self.core_distances_), kept)
+        if self._radius is not None:
+            lengths = self._lengths_to(arrays, objects, self._radius)
+            return _density.reached(arrays, lengths, cores, labels, self._radius)
+        order = on_host(self.ordering_)[: kept.shape[0]]
+        limits = valley_limits(on_host(self.labels_).take(order), on_host(self.reachability_).take(order))
+        return _density.within_valleys(arrays, self._lengths_to(arrays, objects, np.inf), cores, labels, limits)
 
-    def _measure(
-        self, arrays: Arrays, weighed: Weighed, min_samples: int, eps: float | None
-    ) -> tuple[density.Reaches, dict[str, Any]]:
-        """The reaches, and the attributes to set once the fit has succeeded."""
+    def _measure(self, objects: UncertainObjects, rows: WeightedRows, settings: _Settings) -> Reaches:
         raise NotImplementedError
 
-    def _visit(self, arrays: Arrays, reaches: density.Reaches, min_samples: int, weights: np.ndarray | None) -> Visits:
+    def _visit(self, reaches: Reaches, rows: WeightedRows, min_samples: int) -> Visits:
         raise NotImplementedError
 
     def _keep_measures(self, arrays: Arrays, objects: UncertainObjects, kept: Any) -> None:
@@ -128,71 +168,65 @@ class DensityClusterer(UncertainClusterer):
         raise NotImplementedError
 
     def _lengths_to(self, arrays: Arrays, objects: UncertainObjects, radius: float) -> Any:
-        """(kept, new): as ``Reaches.lengths``."""
+        """Returns the (kept, new) lengths, as ``Reaches`` describes them. Those beyond the radius may be too low."""
         raise NotImplementedError
 
 
-def _order_attributes(arrays: Arrays, visits: Visits, weighed: Weighed) -> dict[str, Any]:
-    """An object reports its first copy. Those of weight 0 come last, unreached."""
-    order, reachability, predecessors = (values[visits.first] for values in visits[:3])
-    ordering = np.append(weighed.rows[order], weighed.absent)
-    turns = np.minimum(np.argsort(ordering), len(order))
-    found = {
-        "ordering_": ordering,
-        "reachability_": spread(reachability, turns, np.inf),
-        "predecessor_": spread(spread(weighed.rows, predecessors, -1), turns, -1),
-    }
-    return {name: arrays.asarray(values) for name, values in found.items()}
+def _host_weights(rows: WeightedRows) -> np.ndarray | None:
+    return None if rows.weights is None else rows.arrays.to_host(rows.weights).astype(np.int64)
 
 
 class DensityByDivergence(DensityClusterer, ByDivergence):
-    def _measure(
-        self, arrays: Arrays, weighed: Weighed, min_samples: int, eps: float | None
-    ) -> tuple[density.Reaches, dict[str, Any]]:
-        matrix, learned = self._divergences(arrays, weighed.objects)
-        return density.of_symmetric(
-            arrays, matrix, min_samples, on_device(arrays, weighed.weights, np.float64)
-        ), learned
+    def _measure(self, objects: UncertainObjects, rows: WeightedRows, settings: _Settings) -> Reaches:
+        matrix = self._fit_divergences(rows.arrays, objects)
+        return _density.of_symmetric(rows.arrays, matrix, settings.min_samples, rows.weights)
 
-    def _visit(self, arrays: Arrays, reaches: density.Reaches, min_samples: int, weights: np.ndarray | None) -> Visits:
-        return optics_order(reaches.links, min_samples, np.inf, weights)[1]
+    def _visit(self, reaches: Reaches, rows: WeightedRows, min_samples: int) -> Visits:
+        return reaches.links.optics_visits(min_samples, np.inf, rows.weights)[1]
 
     def _keep_measures(self, arrays: Arrays, objects: UncertainObjects, kept: Any) -> None:
-        self._keep(objects, kept, kept.shape[0])
+        self._keep_objects(objects, kept)
 
     def _lengths_to(self, arrays: Arrays, objects: UncertainObjects, radius: float) -> Any:
-        return self._to_fitted(arrays, objects).T
+        return self._divergences_to_kept(arrays, objects).T
+
+    def _migrate(self, format: int) -> None:
+        super()._migrate(format)
+        if not len(self._kept):
+            self._objects = None
 
 
 class DensityByWorlds(DensityClusterer):
     n_draws: int
     random_state: Any
+    _draws: Any
+    """The (kept, m, d) draws."""
+    _floors: Any
+    """Their (kept, m, m) core distances in each world, or zeros under the xi method, which wants plain distances."""
 
-    def _measure(
-        self, arrays: Arrays, weighed: Weighed, min_samples: int, eps: float | None
-    ) -> tuple[density.Reaches, dict[str, Any]]:
-        objects, weights = weighed.objects, on_device(arrays, weighed.weights)
+    def _measure(self, objects: UncertainObjects, rows: WeightedRows, settings: _Settings) -> Reaches:
+        arrays = rows.arrays
         m = check_integer("n_draws", self.n_draws, 1, MAX_DRAWS, "the work grows with its square")
-        shares = worlds.random_shares(read_random_state(self.random_state), len(objects) + 1, m)
-        draws, rank = worlds.draw(arrays, objects, shares[:-1]), worlds.MEAN if self._ordered else worlds.median_rank(m)
-        reaches, floors = worlds.reaches(arrays, draws, min_samples, rank, eps, weights)
-        return reaches, {"_draws": draws, "_floors": floors, "_rank": rank, "_new_shares": shares[-1:].copy()}
-
-    def _visit(self, arrays: Arrays, reaches: density.Reaches, min_samples: int, weights: np.ndarray | None) -> Visits:
-        lengths, cores = arrays.to_host(reaches.lengths), arrays.to_host(reaches.cores)
-        return sequential.ordering.visit_matrix(
-            lengths, cores, np.full(len(cores), weights is not None and weights > 1)
+        shares = _worlds.random_shares(read_random_state(self.random_state), len(objects) + 1, m)
+        self._new_shares = shares[-1:].copy()  # Every new object is drawn at these.
+        self._draws = _worlds.draw(arrays, objects, shares[:-1])
+        self._rank = _worlds.MEAN if self._ordered else _worlds.median_rank(m)
+        weights = None if rows.weights is None else arrays.xp.astype(rows.weights, arrays.xp.int64)
+        reaches, self._floors = _worlds.reaches(
+            arrays, self._draws, settings.min_samples, self._rank, settings.eps, weights
         )
+        return reaches
+
+    def _visit(self, reaches: Reaches, rows: WeightedRows, min_samples: int) -> Visits:
+        to_host = rows.arrays.to_host
+        return visit_matrix(to_host(reaches.lengths), to_host(reaches.cores), _host_weights(rows))
 
     def _keep_measures(self, arrays: Arrays, objects: UncertainObjects, kept: Any) -> None:
-        self._draws: Any = arrays.take(self._draws, kept)
-        self._floors: Any = arrays.take(self._floors, kept)
-        if self._radius is None:
-            self._floors = arrays.xp.zeros_like(self._floors)
-        self._keep(objects, None, kept.shape[0])
+        self._remember_kind(objects, kept.shape[0])
+        self._draws = arrays.take(self._draws, kept)
+        self._floors = arrays.xp.zeros_like(self._floors) if self._radius is None else arrays.take(self._floors, kept)
 
     def _lengths_to(self, arrays: Arrays, objects: UncertainObjects, radius: float) -> Any:
-        draws, floors = arrays.asarray(self._draws), arrays.asarray(self._floors)
-        return worlds.reaches_to(
-            arrays, draws, floors, worlds.draw(arrays, objects, self._new_shares), self._rank, radius
-        )
+        new_draws = _worlds.draw(arrays, objects, self._new_shares)
+        draws, cores = arrays.asarray(self._draws), arrays.asarray(self._floors)
+        return _worlds.reaches_to(arrays, draws, cores, new_draws, self._rank, radius)

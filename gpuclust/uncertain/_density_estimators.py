@@ -43,7 +43,7 @@ class DBSCANKL(DensityByDivergence):
     core_sample_indices_ : array
         The core objects, rising.
     approximation_error_ : float
-        The measured median error of ``approximate=True``, or 0.
+        The estimate of the largest error of a divergence under ``approximate=True``, or 0.
 
     Examples
     --------
@@ -82,7 +82,7 @@ class OPTICSKL(DensityByDivergence):
     """OPTICS on the symmetrised KL divergence between uncertain objects.
 
     Labels come from the valleys of the reachability plot, or from a radius, where they are those of :class:`DBSCANKL`.
-    With valleys, ``predict`` gives the label of the nearest fitted object.
+    With valleys, ``predict`` gives the label of the nearest fitted object, or -1 outside its valley.
 
     Parameters
     ----------
@@ -207,7 +207,7 @@ class FOPTICS(DensityByWorlds):
     """OPTICS on the expected core distances and reachabilities of uncertain objects, over their possible worlds.
 
     Distances are Euclidean, and features are not rescaled. With valleys, ``predict`` gives the label of the fitted
-    object at the least expected distance.
+    object at the least expected distance, or -1 if the new one lies outside its valley.
 
     Parameters
     ----------

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpuclust._input import Arrays, arrays_for, check_flag, check_number, in_callers_type
-from gpuclust._input.divergence import Settings, compare_both_ways, learn_and_compare
-from gpuclust.uncertain._objects import UncertainObjects, as_objects, comparable
+from gpuclust._input import Arrays, arrays_for, check_flag, check_number, public_call
+from gpuclust._space.uncertain import Divergences, Settings, compare_both_ways, learn_and_compare
+from gpuclust.uncertain._objects import Kind, UncertainObjects, as_objects, check_alike, numbered_like, samples_on
+
+DISCRETE_SMOOTHING = 0.1
+CONTINUOUS_SMOOTHING = 1e-6
 
 
-class Divergences(NamedTuple):
-    matrix: Any  # (n, m), on the call's device: KL(row || column)
-    constants: np.ndarray  # what was learned from all the objects together, as one small host array
-    error: float  # the measured median error of the approximation; 0.0 if exact
-
-
-@in_callers_type
+@public_call
 def kl_divergence(
     objects: Any,
     others: Any = None,
@@ -48,12 +45,11 @@ def kl_divergence(
         Whether a sample is left out when its own object's density is estimated at it. This removes a bias between
         like objects, many of which then lie at exactly zero. It has no effect on discrete objects.
     approximate : bool
-        Whether to evaluate the densities on a grid, which is much quicker for many objects. It serves up to 4
-        features and needs a positive ``smoothing``. The grid is refined until its measured error is at most 2%, or 5%
-        for the finest. The result is exact where that is quicker than refining, where no grid serves (with a warning),
-        and for discrete objects.
+        Whether to evaluate the densities on a grid, where that is quicker. It serves up to 4 features and needs a
+        positive ``smoothing``. Every entry whose estimated error is over 10% is computed exactly. The error of an entry
+        is ``|approximate - exact| / max(exact, 0.1)``. Discrete objects are always compared exactly.
     return_error : bool
-        Whether to return that error too.
+        Whether to return the error too.
     n_jobs : int, optional
         CPU threads; by default all.
 
@@ -62,8 +58,8 @@ def kl_divergence(
     matrix : array of shape (n, m)
         On the samples' device; float32 for float32 samples and float64 otherwise.
     error : float
-        Only with ``return_error``. The median of ``|approximate - exact| / max(exact, 0.1)`` among up to 32 evenly
-        spaced objects of each set, symmetrised if there is one set; 0.0 for an exact matrix.
+        Only with ``return_error``. The estimate of the largest error of any entry, which is at most 0.1, and 0.0 for an
+        exact matrix.
 
     Raises
     ------
@@ -77,7 +73,8 @@ def kl_divergence(
     [[0.0, 0.438], [5.612, 0.0]]
     """
     return_error = check_flag("return_error", return_error)
-    rows, columns = as_objects(objects), None if others is None else as_objects(others)
+    rows = as_objects(objects)
+    columns = None if others is None else as_objects(others)
     with arrays_for(rows.samples, (columns or rows).samples, n_jobs=n_jobs) as arrays:
         found = divergences(
             arrays, rows, columns, smoothing=smoothing, leave_one_out=leave_one_out, approximate=approximate
@@ -94,15 +91,18 @@ def divergences(
     leave_one_out: bool = True,
     approximate: bool = False,
 ) -> Divergences:
-    """``kl_divergence`` inside ``arrays_for(objects.samples)``. It checks the three settings."""
+    """Checks the three settings, and returns the matrix of ``kl_divergence`` on the device of a call."""
     settings = _read_settings(objects.discrete, smoothing, leave_one_out)
     if check_flag("approximate", approximate) and settings.smoothing == 0:
         raise ValueError("approximate=True needs a positive smoothing; got 0.")
-    if others is not None:
-        objects = comparable(objects, others, "objects", "the others")
-    rows, columns = objects._clouds(arrays), None if others is None else others._clouds(arrays)
-    matrix, constants, error = learn_and_compare(arrays.backend, rows, columns, settings, approximate)
-    return Divergences(arrays.backend.leave(matrix), constants, error)
+    if others is None:
+        rows = columns = samples_on(arrays, objects)
+    else:
+        check_alike(Kind.of(objects), Kind.of(others), "objects", "the others")
+        rows = samples_on(arrays, numbered_like(objects, others))
+        columns = samples_on(arrays, others)
+    found = learn_and_compare(arrays.backend, rows, columns, settings, approximate)
+    return found._replace(matrix=arrays.backend.leave(found.matrix))
 
 
 def divergences_to_fitted(
@@ -114,18 +114,20 @@ def divergences_to_fitted(
     smoothing: float | None = None,
     leave_one_out: bool = True,
 ) -> tuple[Any, Any]:
-    """Exact KL(new i || fitted j) and KL(fitted j || new i), both of shape (new, fitted), under learned constants.
+    """Returns the exact KL(new i || fitted j) and KL(fitted j || new i), both of shape (new, fitted).
 
-    ``fitted`` may be any subset of the objects that gave the constants, and ``new`` is ``comparable`` with it. Row i
+    ``fitted`` may be any subset of the objects that gave the constants, and ``new`` is ``numbered_like`` it. Row i
     depends on no other new object.
     """
     settings = _read_settings(fitted.discrete, smoothing, leave_one_out)
-    both = compare_both_ways(arrays.backend, new._clouds(arrays), fitted._clouds(arrays), settings, constants)
-    return arrays.backend.leave(both[0]), arrays.backend.leave(both[1])
+    backend = arrays.backend
+    there, back = compare_both_ways(backend, samples_on(arrays, new), samples_on(arrays, fitted), settings, constants)
+    return backend.leave(there), backend.leave(back)
 
 
 def _read_settings(discrete: bool, smoothing: Any, leave_one_out: Any) -> Settings:
-    share = check_number("smoothing", (0.1 if discrete else 1e-6) if smoothing is None else smoothing)
+    default = DISCRETE_SMOOTHING if discrete else CONTINUOUS_SMOOTHING
+    share = check_number("smoothing", default if smoothing is None else smoothing)
     if not 0 <= share < 1 or (discrete and share == 0):
         bounds = "above 0 and below 1 for discrete" if discrete else "at least 0 and below 1 for continuous"
         raise ValueError(f"smoothing must be {bounds} objects; got {smoothing!r}.")

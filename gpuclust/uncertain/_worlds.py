@@ -14,11 +14,11 @@ import numpy as np
 from gpuclust import _progress
 from gpuclust._input import Arrays, Source
 from gpuclust._space import Space
-from gpuclust.uncertain import _density as density
+from gpuclust.uncertain._density import Reaches, of_directed
 from gpuclust.uncertain._objects import UncertainObjects
 
 MEAN = 0
-"""In place of a rank."""
+"""It stands in place of a rank, and asks for the mean over the worlds."""
 
 
 def median_rank(m: int) -> int:
@@ -27,13 +27,14 @@ def median_rank(m: int) -> int:
 
 
 def random_shares(random: np.random.RandomState, n: int, m: int) -> np.ndarray:
-    """(n, m): per object, m evenly spaced points of [0, 1) with a random offset, shuffled."""
+    """Returns for each of n objects m evenly spaced points of [0, 1) with a random offset, shuffled."""
     return (random.random_sample((n, m)).argsort(axis=1) + random.random_sample((n, 1))) / m
 
 
 def draw(arrays: Arrays, objects: UncertainObjects, shares: np.ndarray) -> Any:
-    """(n, m, d): the samples at these shares of each object's cumulative weight. One line may serve all objects."""
-    xp, offsets = arrays.xp, arrays.asarray(objects.offsets)
+    """Returns the (n, m, d) samples at these shares of each object's cumulative weight. One line may serve all."""
+    xp = arrays.xp
+    offsets = arrays.asarray(objects.offsets)
     # In whole numbers, a running sum is the same on every device, and whatever objects come before.
     units = xp.astype(xp.round(objects.weights * 2.0**32), xp.int64)
     ends = xp.cumulative_sum(units, include_initial=True)
@@ -45,22 +46,23 @@ def draw(arrays: Arrays, objects: UncertainObjects, shares: np.ndarray) -> Any:
 
 def reaches(
     arrays: Arrays, draws: Any, min_samples: int, rank: int, eps: float | None, weights: Any = None
-) -> tuple[density.Reaches, Any]:
-    """The reaches, and the (n, m, m) core distances by world. Given eps, ranked reaches beyond it may be too low."""
-    (n, m, _), space = draws.shape, Source(arrays, _as_rows(arrays, draws)).space()
+) -> tuple[Reaches, Any]:
+    """Returns the reaches, and the (n, m, m) core distances by world. Ranked reaches beyond eps may be too low."""
+    n, m, _ = draws.shape
+    space = Source(arrays, _as_rows(arrays, draws)).space()
     size = (2 * n * n + 4 * n * m * m) * space.items.dtype.itemsize
     arrays.backend.require(size, f"Comparing the possible worlds of {n:,} objects", "Cluster a sample, then predict.")
-    floors = _core_distances(space, m, min_samples, arrays.full(n, 1) if weights is None else weights)
-    cores = space.world_reaches(None, floors, rank)[:, 0]
-    matrix = space.world_reaches(space, floors, rank, np.inf if eps is None else eps)
-    return density.of_directed(arrays, matrix, cores, with_joins=eps is None), floors
+    world_cores = _core_distances(space, m, min_samples, arrays.full(n, 1) if weights is None else weights)
+    cores = space.world_reaches(None, world_cores, rank)[:, 0]
+    matrix = space.world_reaches(space, world_cores, rank, np.inf if eps is None else eps)
+    return of_directed(arrays, matrix, cores, with_joins=eps is None), world_cores
 
 
-def reaches_to(arrays: Arrays, draws: Any, floors: Any, new_draws: Any, rank: int, eps: float) -> Any:
-    """(fitted, new): the same from fitted objects to new ones, which change no core distance."""
+def reaches_to(arrays: Arrays, draws: Any, world_cores: Any, new_draws: Any, rank: int, eps: float) -> Any:
+    """Returns the reachabilities from fitted objects to new ones, which change no core distance."""
     new, fitted = Source(arrays, _as_rows(arrays, new_draws), Y=_as_rows(arrays, draws)).spaces()
     assert fitted is not None
-    return fitted.world_reaches(new, floors, rank, eps)
+    return fitted.world_reaches(new, world_cores, rank, eps)
 
 
 def _as_rows(arrays: Arrays, draws: Any) -> Any:
@@ -68,14 +70,19 @@ def _as_rows(arrays: Arrays, draws: Any) -> Any:
 
 
 def _core_distances(space: Space, m: int, min_samples: int, weights: Any) -> Any:
-    """An object's whole weight lies at its own draw."""
-    arrays, xp, n = space.arrays, space.xp, len(space) // m
+    """Returns the (n, m, m) core distances by world. An object's whole weight lies at its own draw."""
+    arrays = space.arrays
+    xp = space.xp
+    n = len(space) // m
     if min_samples == 1:
         return xp.zeros((n, m, m), dtype=xp.float64, device=arrays.device)
-    worlds, k = [space.take(arrays.arange(0, n) * m + b) for b in range(m)], min(min_samples, n)
+    worlds = [space.take(arrays.arange(0, n) * m + b) for b in range(m)]
+    k = min(min_samples, n)
 
     def batch(places: Any) -> Any:
-        rows, owners, found = space.take(places), places[:, None] // m, []
+        rows = space.take(places)
+        owners = places[:, None] // m
+        found = []
         lacking = min_samples - arrays.take(weights, owners)
         for world in _progress.each(worlds, "core distances"):
             # A world also holds a draw of the row's own object, which is passed over.

@@ -1,18 +1,20 @@
 // Sums of log kernel density estimates. A thread owns a piece of one object's samples and one estimate, so its total
 // needs no other thread. Neighbours have pieces of like length and the same estimate, whose loads are then broadcasts.
 // D is the number of features, or 0 if they are too many to hold in registers.
-#include "uncertain/estimates.cuh"
+#include "uncertain/kde.cuh"
+#pragma from gpuclust._engine.uncertain.structs import POINT_GROUP, SUM_RUN
 
-constexpr int R = 4;            // samples in flight; objects are padded to a multiple
-constexpr int C = D ? 4 : 16;   // points in flight
-constexpr int RUN = 256;        // terms added up before they join the total, which bounds its rounding
+constexpr int R = POINT_GROUP;           // The samples in flight.
+constexpr int C = D ? POINT_GROUP : 16;  // The points in flight.
 constexpr T DIGITS = sizeof(T) == 4 ? 26 : 55;
-constexpr T LEAST = sizeof(T) == 4 ? 0x1p-80 : 0x1p-960;  // a smaller plain sum may have lost terms that matter
+constexpr T LEAST_SUM = sizeof(T) == 4 ? 0x1p-80 : 0x1p-960;  // A smaller plain sum may have lost terms that matter.
 
 struct LogDensity {
-  const int64 *starts, *owners, *order;
-  int64 n_pieces, first_column, n_columns;
-  int own, omit;
+  const int64 *starts, *ends, *owners, *partners, *by_length;
+  int64 n_pieces;
+  int paired;
+  int64 first_column, n_columns;
+  int omit;
   const double* boosts;
   int plain;
   double* out;
@@ -25,10 +27,13 @@ struct Samples {
   T held[D ? D : 1][R];
 
   INLINE int features() const { return D ? D : rows.d; }
+
+  // Feature k of the samples.
   INLINE void convert(int k, T (&z)[R]) const {
     const int d = features();
     const double scale = columns.scales[j * d + k];
-    const T ratio = rows.widths[i * d + k] * scale, shift = (rows.means[i * d + k] - columns.means[j * d + k]) * scale;
+    const T ratio = rows.widths[i * d + k] * scale;
+    const T shift = (rows.means[i * d + k] - columns.means[j * d + k]) * scale;
     EACH (r, R) z[r] = fma(rows.points[(first + r) * (d + 1) + k], ratio, shift);
   }
 
@@ -45,7 +50,8 @@ struct Samples {
           }
         }
     } else {
-      const int d = features(), last = min(int64(C), end - b) - 1;
+      const int d = features();
+      const int last = min(int64(C), end - b) - 1;
       const T* points = columns.points + b * (d + 1);
       EACH (c, C)
         EACH (r, R) e[r][c] = c <= last ? points[c * (d + 1) + d] : -infinity();
@@ -62,8 +68,8 @@ struct Samples {
 };
 
 INLINE void add_plain_sums(const Samples& samples, int64 begin, int64 end, T (&total)[R]) {
-  for (int64 run = begin; run < end; run += RUN) {
-    const int count = min(int64(RUN), end - run);
+  for (int64 run = begin; run < end; run += SUM_RUN) {
+    const int count = min(int64(SUM_RUN), end - run);
     T part[R] = {};
     _Pragma("unroll 2") for (int b = 0; b < count; b += C) {
       T e[R][C];
@@ -92,9 +98,12 @@ INLINE void add_log_sums(const Samples& samples, int64 begin, int64 end, bool om
       T higher = top[r], part = 0;
       EACH (c, C) higher = fmax(higher, e[r][c]);
       EACH (c, C) part += quick_exp2(e[r][c] - higher);
-      const T shrink = higher > top[r] ? quick_exp2(top[r] - higher) : T(1), before = total[r] * shrink;
-      part = fma(lost[r], shrink, part);  // Kahan's compensation
-      total[r] = before + part, lost[r] = part - (total[r] - before), top[r] = higher;
+      const T shrink = higher > top[r] ? quick_exp2(top[r] - higher) : T(1);
+      const T before = total[r] * shrink;
+      part = fma(lost[r], shrink, part);  // This is Kahan's compensation.
+      total[r] = before + part;
+      lost[r] = part - (total[r] - before);
+      top[r] = higher;
     }
   }
   EACH (r, R) top[r] += quick_log2(total[r]);
@@ -103,41 +112,47 @@ INLINE void add_log_sums(const Samples& samples, int64 begin, int64 end, bool om
 KERNEL log_density(Estimates rows, Estimates columns, LogDensity job, int64 first_task, int64 end_task) {
   const int64 task = first_task + thread_index();
   if (task >= end_task) return;
-  const int64 column = task / job.n_pieces, piece = job.order[task - column * job.n_pieces];
-  const int64 i = job.owners[piece], j = job.own ? i : job.first_column + column;
+  const int64 column = task / job.n_pieces;
+  const int64 piece = job.by_length[task - column * job.n_pieces];
+  const int64 j = job.paired ? job.partners[piece] : job.first_column + column;
   const int64 begin = columns.bounds[j], end = columns.bounds[j + 1];
   const bool omit = job.omit && columns.weights[begin + 1] > 0;
-  const double* terms = columns.terms + j * N_TERMS;
-  const T stretch = terms[STRETCH], radius = terms[RADIUS], mass = terms[MASS], peak = terms[TAIL];
+  const T stretch = columns.stretches[j];
+  const T radius = columns.radii[j];
+  const T log_mass = columns.log_masses[j];
+  const T log_tail = columns.log_tails[j];
 
   double sum = 0;
-  Samples samples{rows, columns, i, j, job.starts[piece]};
-  for (; samples.first < job.starts[piece + 1]; samples.first += R) {
-    T boost[R], tail[R], square[R] = {}, value[R];
-    EACH (r, R) boost[r] = job.omit ? T(job.boosts[samples.first + r]) : T(0), tail[r] = peak - boost[r];
-    const auto place = [&](int k, T (&z)[R]) {
+  Samples samples{rows, columns, job.owners[piece], j, job.starts[piece]};
+  for (; samples.first < job.ends[piece]; samples.first += R) {
+    T boost[R], tail[R], sq_length[R] = {};
+    EACH (r, R) boost[r] = job.omit ? T(job.boosts[samples.first + r]) : T(0);
+    EACH (r, R) tail[r] = log_tail - boost[r];
+    const auto add_feature = [&](int k, T (&z)[R]) {
       samples.convert(k, z);
-      EACH (r, R) tail[r] -= tail_drop(z[r], stretch), square[r] = fma(z[r], z[r], square[r]);
+      EACH (r, R) tail[r] -= tail_drop(z[r], stretch);
+      EACH (r, R) sq_length[r] = fma(z[r], z[r], sq_length[r]);
     };
     if constexpr (D > 0) {
-      EACH (k, D) place(k, samples.held[k]);
+      EACH (k, D) add_feature(k, samples.held[k]);
     } else {
-      for (int k = 0; k < rows.d; ++k) place(k, samples.held[0]);
+      for (int k = 0; k < rows.d; ++k) add_feature(k, samples.held[0]);
     }
 
-    bool pending = false;  // unless the tail is all that counts
+    T value[R];
+    bool is_pending = false;  // It stays so if the tail is all that counts.
     EACH (r, R) {
-      const T gap = fmax(fma(quick_sqrt(square[r]), T(0.999), -radius), T(0));
-      pending |= fma(-gap, gap, mass) >= tail[r] - DIGITS;
+      const T gap = fmax(fma(quick_sqrt(sq_length[r]), T(0.999), -radius), T(0));  // The factor allows for rounding.
+      is_pending |= fma(-gap, gap, log_mass) >= tail[r] - DIGITS;
       value[r] = tail[r];
     }
-    if (pending && job.plain && !omit) {
+    if (is_pending && job.plain && !omit) {
       EACH (r, R) value[r] = quick_exp2(tail[r]);
       add_plain_sums(samples, begin, end, value);
-      pending = lowest(value) < LEAST;
-      EACH (r, R) value[r] = pending ? tail[r] : quick_log2(value[r]);
+      is_pending = lowest(value) < LEAST_SUM;
+      EACH (r, R) value[r] = is_pending ? tail[r] : quick_log2(value[r]);
     }
-    if (pending) add_log_sums(samples, begin, end, omit, value);
+    if (is_pending) add_log_sums(samples, begin, end, omit, value);
     EACH (r, R) sum = fma(rows.weights[samples.first + r], double(value[r] + boost[r]), sum);
   }
   job.out[piece * job.n_columns + column] = sum;

@@ -14,25 +14,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import entropy, gaussian_kde
 
 import gpuclust
-from benchmarks import dense_uncertain as dense
-from gpuclust._engine.uncertain import kl_discrete as frequencies
-from gpuclust._engine.uncertain import kl_grid as binned
-from gpuclust._engine.uncertain.cuda import kde as launches
+from gpuclust._engine.uncertain import kl_discrete, lattice
 from gpuclust._input import arrays_for
 from gpuclust.uncertain import UncertainObjects, kl_divergence
 from gpuclust.uncertain._divergence import divergences, divergences_to_fitted
-from tests.support import datasets
+from tests.support import dense_divergence as dense
+from tests.support.datasets import station_days
+from tests.support.uncertain_objects import gaussian_objects, on_device
 
 ROUTES = [{}, {"approximate": True}, {"discrete": True}]
 
 
-def on(backend, objects, weights=None, discrete=False):
-    weights = None if weights is None else [backend.asarray(w) for w in weights]
-    return UncertainObjects([backend.asarray(x) for x in objects], weights=weights, discrete=discrete)
-
-
 def divergence(backend, objects, weights=None, discrete=False, **options):
-    return backend.to_host(kl_divergence(on(backend, objects, weights, discrete), **options))
+    return backend.to_host(kl_divergence(on_device(backend, objects, weights, discrete), **options))
 
 
 def ragged(d, dtype=np.float64, counts=(1, 2, 3, 4, 5, 31, 33, 70, 9), seed=0):
@@ -44,16 +38,6 @@ def ragged(d, dtype=np.float64, counts=(1, 2, 3, 4, 5, 31, 33, 70, 9), seed=0):
 def assert_matches(found, expected):
     tolerance = 1e-5 if found.dtype == np.float32 else 1e-10
     assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
-
-
-def clouds(n, s, d, seed=0):
-    """Overlapping objects that differ in place and spread."""
-    rng = np.random.default_rng(seed)
-    return (rng.normal(size=(n, s, d)) * rng.uniform(0.6, 1.5, (n, 1, d)) + rng.normal(size=(n, 1, d))).astype("f4")
-
-
-def errors(found, exact):
-    return abs(found - exact) / np.maximum(exact, 0.1)
 
 
 def test_worked_values(backend):
@@ -92,7 +76,7 @@ def test_ragged_weighted_objects_match_the_dense_version(backend, d, dtype, opti
 
 
 def test_one_feature_matches_scipy():
-    X = clouds(4, 50, 1).astype(float)[..., 0]
+    X = gaussian_objects(4, 50, 1).astype(float)[..., 0]
     estimates = [gaussian_kde(x, 1.06 * 50**-0.2 * x.std() / x.std(ddof=1)) for x in X]
     cross = np.array([[estimate.logpdf(x).mean() for estimate in estimates] for x in X])
     found = kl_divergence(X[..., None], smoothing=0, leave_one_out=False)
@@ -114,9 +98,7 @@ def test_far_flat_and_lopsided_objects_match_the_dense_version(engine_backend, d
     assert_matches(found, dense.continuous(objects, weights, smoothing))
 
 
-def test_objects_of_many_pieces_and_runs(engine_backend, monkeypatch):
-    monkeypatch.setattr(launches, "LAUNCH_WORK", 1)
-    monkeypatch.setattr(launches, "LEAST_TASKS", 7)
+def test_objects_of_many_pieces_and_runs(engine_backend):
     objects, weights = ragged(3, np.float32, (1100, 3, 300))
     assert_matches(divergence(engine_backend, objects, weights), dense.continuous(objects, weights))
 
@@ -158,7 +140,7 @@ def test_discrete_objects_match_scipy_and_stay_finite_with_hardly_any_smoothing(
 
 def test_values_of_many_features_are_numbered_without_overflow(engine_backend):
     rows = np.random.default_rng(0).integers(3, size=(20, 90))[np.arange(50) % 20]
-    codes, count = frequencies.number_values(engine_backend.engine, engine_backend.asarray(rows * 1.0))
+    codes, count = kl_discrete.number_values(engine_backend.engine, engine_backend.asarray(rows * 1.0))
     assert count == 20
     assert_array_equal(engine_backend.to_host(codes), np.unique(rows, axis=0, return_inverse=True)[1].ravel())
 
@@ -179,72 +161,90 @@ def test_discrete_sets_of_two_precisions_match_or_are_refused():
         kl_divergence(single, UncertainObjects([[2**30, 2**30 + 1]], discrete=True))
 
 
-@pytest.mark.parametrize(("d", "limit"), [(1, 0.001), (2, 0.002), (3, 0.01), (4, 0.02)])
-def test_the_grid_is_close_and_reports_its_error(backend, d, limit):
-    objects = [x[: 50 + i] for i, x in enumerate(clouds(7, 60, d))]
-    weights = [np.linspace(1, 3, len(x)) for x in objects]
-    found, error = kl_divergence(on(backend, objects, weights), approximate=True, return_error=True)
-    found, exact = backend.to_host(found), dense.continuous(objects, weights)
-    assert np.median(errors(found, exact)) < limit and errors(found, exact).max() < 30 * limit
-    actual = errors((found + found.T) / 2, (exact + exact.T) / 2)[np.triu_indices(7, 1)]
-    assert error > 0 and error == pytest.approx(np.median(actual), abs=1e-5)
+@pytest.mark.parametrize(("d", "dtype"), [(3, np.float32), (2, np.float64)])
+def test_wild_values_match_the_dense_version(engine_backend, d, dtype):
+    objects, weights = ragged(d, dtype, (9, 12, 30, 1, 2, 20, 7))
+    objects[0][0] = -9999
+    objects[1][[3, 5], 0] = 99, 1e6
+    objects[3] += 1e5
+    objects[5] *= 300
+    assert_matches(divergence(engine_backend, objects, weights), dense.continuous(objects, weights))
 
 
-@pytest.mark.parametrize("leave_one_out", [True, False])
-def test_the_grid_is_exact_where_the_samples_are_its_nodes(engine_backend, leave_one_out):
-    X = np.random.default_rng(0).integers(2, size=(35, 9, 3)).astype(np.float32)
-    found = divergence(engine_backend, X, approximate=True, leave_one_out=leave_one_out)
-    assert_allclose(found, divergence(engine_backend, X, leave_one_out=leave_one_out), rtol=1e-5, atol=1e-5)
+@pytest.mark.parametrize("sentinel", [-9999, 99, 1e20, -3e38])
+@pytest.mark.parametrize("n_samples", [1, 3, 40])
+def test_one_wild_value_leaves_the_other_objects_alone(n_samples, sentinel):
+    X = gaussian_objects(12, n_samples, 3) / 4
+    if n_samples == 1:
+        X[0] = X[1]  # The range, which is the unit of single samples, then does not depend on it.
+    expected = kl_divergence(X)
+    X[0, 0, 1] = sentinel
+    found = kl_divergence(X)
+    assert np.isfinite(found).all()
+    assert_allclose(found[1:, 1:], expected[1:, 1:], rtol=0.05 if n_samples == 3 else 1e-5, atol=1e-5)
 
 
-def test_the_shares_of_a_sample_reproduce_a_parabola():
-    """But for the outer halves of the end cells, which have no node behind them."""
-    nodes, x = np.array([[0, 1, 3, 4, 7.0], [-2, 0, 1, 2, 5]]), np.random.default_rng(0).uniform(0.5, 3.4, (50, 2))
-    axes = [binned._halves(nodes[0], 5), binned._halves(nodes[1], 1)]
-    corners, shares = binned._shares(np, axes, x, np.ones(50, np.float32))
-    a, b = nodes[0, corners // 5], nodes[1, corners % 5]
-    assert_allclose((shares * (a * a - 3 * b * b + a * b + 1)).sum(axis=0), x**2 @ [1, -3] + x.prod(1) + 1, atol=1e-4)
+def test_a_sentinel_in_every_object_costs_only_its_share():
+    X = gaussian_objects(12, 100, 3)
+    expected = kl_divergence(X[:, 1:])
+    X[:, 0] = -9999
+    assert_allclose(kl_divergence(X), expected, rtol=0.03, atol=0.03)
 
 
-def test_the_grid_is_refined_until_it_serves(monkeypatch):
-    X = clouds(12, 150, 2)
-    monkeypatch.setitem(binned.NODES, 2, (4, 48, 64))
-    found, error = kl_divergence(X, approximate=True, return_error=True)
-    monkeypatch.setitem(binned.NODES, 2, (48, 64))
-    assert 0 < error < 0.02 and np.median(errors(found, kl_divergence(X))) < 0.02
-    assert_array_equal(found, kl_divergence(X, approximate=True))
+def test_objects_beyond_the_range_of_float32_squares_stay_apart():
+    X = gaussian_objects(6, 5, 3) * np.float32(1e-20)
+    X[4], X[5] = 1, 2
+    assert kl_divergence(X)[4, 5] > 10
 
 
-def test_objects_that_no_grid_serves_are_compared_exactly(monkeypatch):
-    X = clouds(30, 20, 4) + 300 * clouds(30, 1, 4, seed=1)
-    found, error = kl_divergence(X, approximate=True, return_error=True)  # which is quicker than a finer grid
-    assert error == 0
-    assert_array_equal(found, kl_divergence(X))
-    monkeypatch.setitem(binned.NODES, 4, (4, 6))
-    with pytest.warns(UserWarning, match="computed exactly"):
-        assert_array_equal(kl_divergence(X, approximate=True), found)
+@pytest.fixture
+def lattices(monkeypatch):
+    """Lets small inputs take the route through a lattice, and lists those that did."""
+    built = []
+    build = lattice._build
+    monkeypatch.setattr(lattice, "_build", lambda *args: built.append(build(*args)) or built[-1])
+    monkeypatch.setattr(lattice, "LEAST_PAIRS", 0)
+    monkeypatch.setattr(lattice, "PRODUCTS_PER_PAIR", np.inf)
+    return built
 
 
-def test_the_grid_on_the_australian_stations(fast_backend):
-    days = datasets.station_days("australia_2020").dropna()
-    values = fast_backend.asarray(days[["tmax_c", "tmin_c", "prcp_mm"]].to_numpy(np.float32))
-    stations = UncertainObjects.from_table(values, days["station"])
-    stations = stations.take(stations.counts >= 100)
-    found, error = kl_divergence(stations, approximate=True, return_error=True)
-    with arrays_for(values) as arrays:
-        some = stations.take(slice(3, None, 12))
-        constants = divergences(arrays, stations.take([0]), stations).constants
-        exact = fast_backend.to_host(divergences_to_fitted(arrays, some, some, constants)[0])
-    assert error < 0.02 and np.median(errors(fast_backend.to_host(found)[3::12, 3::12], exact)) < 0.02
+@pytest.mark.parametrize(("d", "dtype"), [(1, np.float32), (3, np.float32), (4, np.float32), (2, np.float64)])
+def test_rounded_samples_match_the_dense_version(lattices, d, dtype):
+    objects, weights = ragged(d, dtype, (1, 3, 33, 385, 70, 9, 130))
+    objects = [(x * 4).round() / 4 for x in objects]
+    objects[2][:, 0] += 40
+    objects[4][:, 0] = 0
+    weights[5][0], weights[6][1] = 1e18, 1e-30
+    found = kl_divergence(UncertainObjects(objects, weights=weights))
+    assert len(lattices) == 1
+    assert_matches(found, dense.continuous(objects, weights))
 
 
-@pytest.mark.parametrize("route", ROUTES, ids=str)
+def test_rounded_samples_without_a_tail_keep_their_logarithms(lattices):
+    X = gaussian_objects(5, 20, 3).round()
+    X[0] += 50
+    assert_matches(kl_divergence(X, smoothing=0), dense.continuous(X, smoothing=0))
+    assert not lattices
+
+
+def test_the_australian_stations_lie_on_a_lattice(lattices, monkeypatch):
+    days = station_days("australia_2020").dropna()
+    stations = UncertainObjects.from_table(days[["tmax_c", "tmin_c", "prcp_mm"]].astype(np.float32), days["station"])
+    stations = stations.take(slice(None, None, 25))
+    found = kl_divergence(stations, n_jobs=2)
+    assert_array_equal(kl_divergence(stations, n_jobs=1), found)
+    monkeypatch.setattr(lattice, "MAX_VALUES", 0)
+    assert_matches(found, kl_divergence(stations))
+    assert len(lattices) == 2
+
+
+@pytest.mark.parametrize("route", [{}, {"discrete": True}], ids=str)
 def test_two_sets_give_a_block_of_their_joint_matrix(backend, route):
-    X, options = clouds(9, 40, 3).round(0 if "discrete" in route else 9), {"approximate": "approximate" in route}
+    X = gaussian_objects(9, 40, 3).round(0 if "discrete" in route else 9)
     objects = UncertainObjects(backend.asarray(X), discrete="discrete" in route)
-    block, error = kl_divergence(objects.take(range(4)), objects.take(range(4, 9)), return_error=True, **options)
-    assert_matches(backend.to_host(block), backend.to_host(kl_divergence(objects, **options))[:4, 4:])
-    assert 0 < error < 0.05 if options["approximate"] else error == 0
+    block, error = kl_divergence(objects.take(range(4)), objects.take(range(4, 9)), return_error=True)
+    assert_matches(backend.to_host(block), backend.to_host(kl_divergence(objects))[:4, 4:])
+    assert error == 0
 
 
 @pytest.mark.parametrize("discrete", [False, True])
@@ -252,7 +252,10 @@ def test_new_objects_are_measured_under_the_constants_of_the_fit(backend, discre
     objects, weights = ragged(2, counts=(5, 9, 30, 4, 12, 7, 8, 3))
     objects = [np.c_[x.round(), np.full(len(x), max(i - 5, 0))] for i, x in enumerate(objects)]
     objects[7] *= 50
-    fitted, every = on(backend, objects[:6], weights[:6], discrete), on(backend, objects, weights, discrete)
+    fitted, every = (
+        on_device(backend, objects[:6], weights[:6], discrete),
+        on_device(backend, objects, weights, discrete),
+    )
     with arrays_for(fitted.samples) as arrays:
         matrix, constants, _ = divergences(arrays, fitted)
         both, alone = (
@@ -271,8 +274,8 @@ def test_new_objects_are_measured_under_the_constants_of_the_fit(backend, discre
 
 @pytest.mark.parametrize("smoothing", [None, 0])
 def test_new_objects_at_any_distance_stay_finite(engine_backend, smoothing):
-    fitted = on(engine_backend, clouds(3, 8, 3) * np.float32(1e-30))
-    new = on(engine_backend, np.float32([[[3e38] * 3, [-3e38] * 3], [[3e38] * 3] * 2]))
+    fitted = on_device(engine_backend, gaussian_objects(3, 8, 3) * np.float32(1e-30))
+    new = on_device(engine_backend, np.float32([[[3e38] * 3, [-3e38] * 3], [[3e38] * 3] * 2]))
     with arrays_for(new.samples) as arrays:
         both = divergences_to_fitted(arrays, new, fitted, divergences(arrays, fitted).constants, smoothing=smoothing)
     for found in map(engine_backend.to_host, both):
@@ -293,8 +296,8 @@ def test_divergences_are_always_finite_and_not_negative(tables, dtype):
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=str)
-def test_threads_change_no_bit_and_the_budget_only_rounding(route):
-    X, approximate = clouds(800, 12, 3).round(1), "approximate" in route
+def test_threads_change_no_bit_and_the_budget_only_rounding(always_a_grid, route):
+    X, approximate = gaussian_objects(800, 12, 3).round(1), "approximate" in route
     objects = UncertainObjects(X[:100] if approximate else X, discrete="discrete" in route)
     expected, error = kl_divergence(objects, approximate=approximate, return_error=True, n_jobs=1)
     assert (error > 0) == approximate
@@ -304,8 +307,11 @@ def test_threads_change_no_bit_and_the_budget_only_rounding(route):
 
 
 @pytest.mark.parametrize("route", ROUTES, ids=str)
-def test_memory_is_never_samples_times_objects(route):
-    objects, approximate = UncertainObjects(clouds(500, 40, 1), discrete="discrete" in route), "approximate" in route
+def test_memory_is_never_samples_times_objects(always_a_grid, route):
+    objects, approximate = (
+        UncertainObjects(gaussian_objects(500, 40, 1), discrete="discrete" in route),
+        "approximate" in route,
+    )
     kl_divergence(objects.take([0, 1]), approximate=approximate)
     tracemalloc.start()
     try:
@@ -326,7 +332,7 @@ def test_a_matrix_that_cannot_fit_is_refused_with_its_size(route):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
 def test_ctrl_c_ends_a_call_that_would_take_minutes():
-    X, threads = clouds(2, 400_000, 3), set(threading.enumerate())
+    X, threads = gaussian_objects(2, 400_000, 3), set(threading.enumerate())
     kl_divergence(X[:, :5])
     timer = threading.Timer(0.5, signal.pthread_kill, (threading.main_thread().ident, signal.SIGINT))
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -349,8 +355,8 @@ def test_ctrl_c_ends_a_call_that_would_take_minutes():
         ({"smoothing": 0, "approximate": True}, "positive smoothing"),
         ({"smoothing": 0, "objects": UncertainObjects([[0]], discrete=True)}, "above 0"),
         ({"leave_one_out": "no"}, "leave_one_out"),
-        ({"approximate": True, "objects": clouds(2, 3, 5)}, "at most 4 features"),
-        ({"others": clouds(2, 3, 2)}, "1 features, but the others have 2"),
+        ({"approximate": True, "objects": gaussian_objects(2, 3, 5)}, "at most 4 features"),
+        ({"others": gaussian_objects(2, 3, 2)}, "1 features, but the others have 2"),
         ({"others": UncertainObjects([[0]], discrete=True)}, "discrete"),
         ({"objects": [pd.DataFrame({"a": [0], "b": [1]})], "others": [pd.DataFrame({"b": [0], "a": [1]})]}, "order"),
     ],

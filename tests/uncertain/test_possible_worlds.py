@@ -18,7 +18,7 @@ def measured(backend, draws, min_samples, mean, eps=None):
     return worlds.reaches(Arrays(backend.engine), backend.asarray(draws), min_samples, rank, eps)[0]
 
 
-def clouds(n, m, d, dtype=np.float64, seed=0):
+def scattered(n, m, d, dtype=np.float64, seed=0):
     rng = np.random.default_rng(seed)
     spreads = rng.uniform(0.1, 1.5, (n, 1, 1))
     return (blobs(n, d, seed=seed)[0][:, None] + spreads * rng.normal(size=(n, m, d))).astype(dtype)
@@ -46,7 +46,7 @@ def test_four_objects_by_hand(backend):
     ],
 )
 def test_reaches_equal_those_of_every_world(backend, n, m, d, min_samples, dtype, mean):
-    draws, apart = clouds(n, m, d, dtype) + dtype(100), ~np.eye(n, dtype=bool)
+    draws, apart = scattered(n, m, d, dtype) + dtype(100), ~np.eye(n, dtype=bool)
     (c, R), found = dense.by_worlds(draws, min_samples, mean), measured(backend, draws, min_samples, mean)
     tolerance = 1e-6 if dtype == np.float32 else 1e-13
     assert_allclose(backend.to_host(found.cores), c, rtol=tolerance)
@@ -76,7 +76,7 @@ def test_the_median_is_exact_among_values_of_every_magnitude(engine_backend):
 @pytest.mark.parametrize("mean", [False, True])
 @pytest.mark.parametrize("k", [1, 3, 20])
 def test_the_radius_for_a_count_is_the_last_that_comes_nearest(backend, k, mean):
-    draws = clouds(24, 3, 3, seed=k)
+    draws = scattered(24, 3, 3, seed=k)
     (c, R), found = dense.by_worlds(draws, 3, mean), measured(backend, draws, 3, mean)
     eps, wanted = density.eps_for(found, k), dense.nearest_count(c, R, k)
     labels, cores = map(backend.to_host, density.labels_at(found, eps))
@@ -98,7 +98,7 @@ def test_draws_follow_the_weights(backend):
 
 
 def test_the_estimators_follow_the_rule_and_the_order_on_their_draws(backend):
-    X = clouds(40, 4, 3)
+    X = scattered(40, 4, 3)
     shares = worlds.random_shares(np.random.RandomState(3), 41, 4)[:40]
     draws = np.take_along_axis(X, (4 * shares).astype(int)[:, :, None], axis=1)
     model = FDBSCAN(2.6, n_draws=4, random_state=3).fit(backend.asarray(X))
@@ -127,7 +127,7 @@ def test_certain_objects_have_the_cores_of_dbscan_even_at_the_boundary(estimator
 
 @pytest.mark.parametrize("scale", [2.0**-600, 2.0**600])
 def test_the_unit_does_not_matter(scale):
-    X = clouds(30, 6, 3)
+    X = scattered(30, 6, 3)
     plain, scaled = (FDBSCAN(n_clusters=3, random_state=0).fit(X * factor) for factor in (1, scale))
     assert scaled.eps_ == plain.eps_ * scale
     assert_array_equal(scaled.labels_, plain.labels_)

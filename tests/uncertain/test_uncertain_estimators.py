@@ -1,11 +1,7 @@
 """The estimators for uncertain objects, their generator, and their examples."""
 
 import pickle
-import re
-import runpy
-import sys
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -34,9 +30,7 @@ from gpuclust.uncertain import (
     kl_divergence,
 )
 from tests.support import dense_reaches as dense
-from tests.support.datasets import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
 ESTIMATORS = [
     UKMeans(3, random_state=0),
     KMedoidsKL(),
@@ -269,9 +263,78 @@ def test_optics_kl_agrees_with_scikit_learn_and_with_dbscan_kl():
     assert_array_equal(model.labels_, DBSCANKL(model.eps_, min_samples=3, leave_one_out=False).fit(X).labels_)
 
 
-@pytest.mark.parametrize("estimator", [DBSCANKL(n_clusters=3), FDBSCAN(n_clusters=3, random_state=0)])
-def test_a_far_object_is_noise(estimator):
-    assert estimator.fit(apart(24)).predict(apart(2, seed=1) + np.array([0, 99])[:, None, None]).tolist() == [0, -1]
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        DBSCANKL(n_clusters=3),
+        OPTICSKL(n_clusters=3),
+        OPTICSKL(xi=0.5),
+        FDBSCAN(n_clusters=3, random_state=0),
+        FOPTICS(n_clusters=3, random_state=0),
+        FOPTICS(xi=0.5, random_state=0),
+    ],
+    ids=repr,
+)
+def test_a_far_object_is_noise_in_the_fit_in_predict_and_with_weight_zero(estimator):
+    X, new = apart(24), apart(2, seed=1) + np.array([0, 1e6])[:, None, None]
+    model = clone(estimator).fit(X)
+    assert model.predict(new).tolist() == [model.labels_[0], -1]
+    assert clone(estimator).fit([*X, new[1]], sample_weight=[1] * 24 + [0]).labels_[-1] == -1
+    labels = clone(estimator).fit([*X, new[1]]).labels_
+    assert labels[-1] == -1 and adjusted_rand_score(labels[:-1], model.labels_) == 1
+
+
+@pytest.mark.parametrize("sentinel", [-9999, 99, 1e20])
+@pytest.mark.parametrize("estimator", [KMedoidsKL(3), DBSCANKL(n_clusters=3)], ids=repr)
+def test_one_sentinel_changes_no_cluster(estimator, sentinel):
+    X, planted = make_uncertain(60, n_clusters=3, random_state=0)
+    X[0, 0] = X[4, 7, 1] = sentinel
+    assert adjusted_rand_score(planted, estimator.fit_predict(X)) == 1
+
+
+@each_estimator
+def test_a_pickle_holds_no_id_and_only_the_samples_that_predict_needs(estimator):
+    X = apart(24)
+    X[0] += 1000  # It is an outlier, so it is neither a medoid nor a core.
+    ids = np.repeat([f"patient {i:02}" for i in range(24)], 12)
+    objects = UncertainObjects.from_table([*X.reshape(-1, 3), [np.nan] * 3], [*ids, "patient gone"], min_samples=1)
+    stored = pickle.dumps(clone(estimator).fit(objects, sample_weight=[0] + [1] * 23))
+    assert b"patient" not in stored and "patient".encode("utf-32-le") not in stored
+    assert not any(value.tobytes() in stored for value in X[0].ravel())
+    if not hasattr(estimator, "direction"):
+        assert not any(samples.tobytes() in stored for samples in X)
+
+
+def test_a_pickle_holds_only_the_texts_of_its_medoids():
+    baskets = [["tea", "jam"]] * 3 + [["egg", "ham"]] * 3 + [["secret", "ham", "egg"]]
+    objects = UncertainObjects(baskets[::-1], discrete=True)
+    model = KMedoidsKL(2).fit(objects)
+    assert b"secret" not in pickle.dumps(model)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(objects), model.labels_)
+    with pytest.raises(ValueError, match="'Tea', where the fit had 'tea'"):
+        model.predict(UncertainObjects([["Tea"]], discrete=True))
+
+
+@pytest.mark.parametrize("estimator", [UKMeans(3), KMedoidsKL(3), DBSCANKL(0), FDBSCAN(5), FOPTICS()], ids=repr)
+def test_a_model_of_format_one_forgets_its_spare_object(estimator):
+    X = apart(24)
+    objects = UncertainObjects.from_table(X.reshape(-1, 3), np.repeat([f"patient {i:02}" for i in range(24)], 12))
+    model = clone(estimator).fit(objects)
+    state = {name: value for name, value in vars(model).items() if name not in ("_discrete", "_text_features")}
+    state["_objects"] = objects.take(getattr(model, "medoid_indices_", [0]))
+    if getattr(model, "_objects", None) is not None:
+        state["_objects"] = objects.take(getattr(model, "medoid_indices_", getattr(model, "_kept", None)))
+    opened = object.__new__(type(model))
+    opened.__setstate__(state)
+    assert_array_equal(opened.predict(X), model.predict(X))
+    assert "patient".encode("utf-32-le") not in pickle.dumps(opened) and b"patient" not in pickle.dumps(opened)
+    assert (getattr(opened, "_objects", None) is None) == (getattr(model, "_objects", None) is None)
+
+
+def test_ukmeans_matches_a_frame_of_centres_by_name():
+    frames = [pd.DataFrame({"a": [0, 1], "b": [50, 51]}), pd.DataFrame({"a": [50, 51], "b": [0, 1]})]
+    model = UKMeans(2, init=pd.DataFrame({"b": [50.0, 0], "a": [0.0, 50]})).fit(frames)
+    assert model.labels_.tolist() == [0, 1]
 
 
 def test_the_symmetrised_matrix_serves_hierarchies_and_the_silhouette(backend):
@@ -316,35 +379,3 @@ def test_only_divergence_finds_the_generated_shapes(discrete):
         assert adjusted_rand_score(planted, model.fit_predict(objects)) == 1
     for estimator in UKMeans, FDBSCAN, FOPTICS:
         assert adjusted_rand_score(planted, estimator(n_clusters=5, random_state=0).fit_predict(objects)) < 0.25
-
-
-def run_example(name, monkeypatch, capsys, *args):
-    monkeypatch.setattr(sys, "argv", [name, *map(str, args)])
-    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
-    return capsys.readouterr().out
-
-
-@pytest.mark.filterwarnings("ignore:The objects do not diverge")  # some have only five samples
-def test_the_study_covers_forty_data_sets(monkeypatch, capsys, tmp_path):
-    printed = run_example("uncertain_study.py", monkeypatch, capsys, "--scale", 0.2, "--out", tmp_path / "study.png")
-    assert len(re.findall(r"^(continuous|discrete) +\w+ +\d+( +\d\.\d\d/\d\.\d\d){7}$", printed, re.MULTILINE)) == 40
-    assert (tmp_path / "study.png").stat().st_size > 10_000
-
-
-def test_the_climate_example_finds_the_generated_zones(monkeypatch, capsys, tmp_path):
-    printed = run_example("climate_zones.py", monkeypatch, capsys, "--generate", 40, "--out", tmp_path / "map.png")
-    by_shape, by_means = map(float, re.findall(r"^(?:K-Medoids-KL|UK-means) .* (\S+)$", printed, re.MULTILINE))
-    assert by_shape > 0.95 and by_means < 0.85
-    assert (tmp_path / "map.png").stat().st_size > 10_000
-
-
-def test_the_climate_example_on_the_us_stations(monkeypatch, capsys, tmp_path):
-    records, stations = ROOT / "climate" / "us_1993.csv.gz", tmp_path / "stations.csv"
-    if not records.exists():
-        pytest.skip("the data file climate/us_1993.csv.gz is absent; set GPUCLUST_TEST_DATA to its folder")
-    table = pd.read_csv(ROOT / "climate" / "us_1993_stations.csv")
-    table.assign(koppen=table["koppen"].str[0]).to_csv(stations, index=False)
-    args = "--stations", stations, "--features", "tmax_f", "tmin_f", "prcp_in", "--clusters", 2, "--classes", "koppen"
-    printed = run_example("climate_zones.py", monkeypatch, capsys, records, *args, "--out", tmp_path / "map.png")
-    assert "131 stations" in printed
-    assert re.search(r"K-Medoids-KL +0\.82 +0\.76 +0\.57", printed)

@@ -118,7 +118,7 @@ def test_a_pickle_holds_only_host_arrays(backend):
 
 @pytest.mark.parametrize(
     ("value", "weight", "fault"),
-    [(np.inf, 1, "infinite"), (NAN, 1, "empty"), (1, 0, "empty"), *[(1, w, "weight") for w in (-1, NAN, np.inf)]],
+    [(np.inf, 1, "infinite"), *[(1, w, "weight") for w in (-1, NAN, np.inf)]],
 )
 def test_an_error_names_the_object(backend, value, weight, fault):
     values, weights = backend.asarray([[0.0, 0], [0, value], [0, 0]]), [1, weight, 1]
@@ -126,9 +126,37 @@ def test_an_error_names_the_object(backend, value, weight, fault):
         UncertainObjects.from_table(values, ["Alice", "Perth", "Alice"], weights=weights)
 
 
+@pytest.mark.parametrize(("value", "weight"), [(NAN, 1), (1, 0)])
+def test_a_table_leaves_out_and_names_an_object_without_a_sample(backend, value, weight):
+    values, ids = backend.asarray([[0.0, 1], [0, value], [2, 3], [4, 5]]), ["Alice", "Cooma", "Alice", "Perth"]
+    with pytest.warns(UserWarning, match="left out: 'Cooma'"):
+        objects = UncertainObjects.from_table(values, ids, weights=[1, weight, 3, 2])
+    assert (objects.ids.tolist(), objects.dropped_ids.tolist(), objects.n_dropped) == (["Alice", "Perth"], ["Cooma"], 1)
+    assert backend.to_host(objects.means).tolist() == [[1.5, 2.5], [4, 5]]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_table_keeps_the_objects_with_enough_samples():
+    values, ids = [NAN, 1, 2, 3, 4, NAN, 5, 6], [0, 1, 1, 2, 3, 3, 4, 4]
+    objects = UncertainObjects.from_table(values, ids, min_samples=2)
+    assert (objects.ids.tolist(), objects.dropped_ids.tolist(), objects.n_dropped) == ([1, 4], [0, 2, 3], 4)
+    assert objects.means.tolist() == [[1.5], [5.5]]
+    with pytest.raises(ValueError, match=r"No object has 3 or more samples .* the most is 2"):
+        UncertainObjects.from_table(values, ids, min_samples=3)
+
+
+def test_ids_in_another_row_order_are_refused_and_two_spellings_named():
+    frame = pd.DataFrame(TABLE, index=ORDER)
+    with pytest.raises(ValueError, match=r"object_ids has the index .* in another order"):
+        UncertainObjects.from_table(frame[["x", "y"]], frame["id"].sort_values(ascending=False))
+    with pytest.warns(UserWarning, match="'tea' and 'Tea '"):
+        UncertainObjects([["tea"], ["Tea "]], discrete=True)
+
+
 @pytest.mark.parametrize(
     ("samples", "options", "message"),
     [
+        ([[1], [NAN]], {}, "Object 1 is empty"),
         ([], {}, "no objects"),
         ([[1], []], {}, "Object 1 is empty"),
         (np.zeros((2, 0, 1)), {}, "Object 0 is empty"),

@@ -1,4 +1,4 @@
-"""KL divergence between the smoothed frequencies of discrete values, as one sparse product.
+"""The KL divergence between the smoothed frequencies of discrete values, as one sparse product.
 
 Smoothing gives every value the floor u = smoothing / M. With a = (1 - smoothing) p and l = ln(1 + a / u), both 0 for
 the values that an object lacks,
@@ -17,27 +17,49 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.device import vectors
-from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.base import Backend
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.uncertain.kde import TABLE_SLACK, Entries, SparseProduct
-from gpuclust._engine.uncertain.samples import Clouds, owners_of, totals
-from gpuclust._engine.uncertain.steps import cloud_steps
+from gpuclust._engine.uncertain.compiled import compiled_for
+from gpuclust._engine.uncertain.samples import Samples, owners_of, totals
+from gpuclust._engine.uncertain.structs import TABLE_SLACK, SparseProduct, SparseRows
 
 COMMON = 8
-"""A value gets a dense line if one in this many columns has it, so the table is at most this many times the entries."""
+"""A value gets a dense row if one in this many columns has it, so the table is at most this many times the entries."""
 ROUNDING = 2.0**-46
-"""Relative to the terms that cancel. Below it a divergence is 0, so that equal objects are at exactly 0."""
+"""A divergence below this share of the terms that cancel is 0, so that equal objects lie at exactly 0."""
 
 
-def number_values(backend: Backend, samples: Array) -> tuple[Array, int]:
-    """Each sample's rank among the distinct ones, and their count."""
-    codes, count = backend.np.zeros(len(samples), np.int64), 1
-    for feature in range(samples.shape[1]):
-        distinct, ranks = _ranks(backend, backend.np.ascontiguousarray(samples[:, feature]))
-        if count * len(distinct) >= 2**62:
+class Frequencies(NamedTuple):
+    """An entry for each value that an object has, by object and then by value."""
+
+    owners: Array
+    codes: Array
+    shares: Array  # a
+    logs: Array  # l
+    own: Array  # For each object, sum a l.
+    floors: Array  # For each object, u sum l.
+
+
+class _ByValue(NamedTuple):
+    """The entries of the column objects by value: common values in a dense table, and rare ones in lists."""
+
+    keys: Array  # For each code its row, counting those of the table first; or -1 if no column has it.
+    table: Array
+    n_slots: int
+    lists: SparseRows
+
+
+def number_values(backend: Backend, values: Array) -> tuple[Array, int]:
+    """Returns each sample's rank among the distinct ones, and their count."""
+    codes = backend.np.zeros(len(values), np.int64)
+    n_codes = 1
+    for feature in range(values.shape[1]):
+        distinct, ranks = _ranks(backend, backend.np.ascontiguousarray(values[:, feature]))
+        if n_codes * len(distinct) >= 2**62:
             used, codes = vectors.encode(backend, codes)
-            count = len(used)
-        codes, count = codes * len(distinct) + ranks, count * len(distinct)
+            n_codes = len(used)
+        codes = codes * len(distinct) + ranks
+        n_codes *= len(distinct)
     used, codes = vectors.encode(backend, codes)
     return codes, len(used)
 
@@ -49,71 +71,77 @@ def _ranks(backend: Backend, values: Array) -> tuple[Array, Array]:
     return vectors.encode(backend, whole if bool((whole.astype(values.dtype) == values).all()) else values)
 
 
-class Frequencies(NamedTuple):
-    """An entry for each value that an object has, by object and then by value."""
-
-    owners: Array
-    codes: Array
-    shares: Array  # a
-    logs: Array  # l
-    own: Array  # per object, sum a l
-    floors: Array  # per object, u sum l
-
-
-def count(backend: Backend, clouds: Clouds, codes: Array, n_codes: int, smoothing: float, n_values: int) -> Frequencies:
-    """``codes`` number the samples, from 0 to below ``n_codes``; ``n_values`` is M."""
-    xp = backend.np
-    pairs, entries = vectors.encode(backend, owners_of(backend, clouds.bounds) * n_codes + codes)
-    owners, shares = pairs // n_codes, (1 - smoothing) * totals(backend, clouds.weights, entries, len(pairs))
+def count_values(
+    backend: Backend, samples: Samples, codes: Array, n_codes: int, smoothing: float, n_values: int
+) -> Frequencies:
+    """``codes`` number the samples from 0 to below ``n_codes``, and ``n_values`` is M."""
+    native = backend.np
+    pairs, entries = vectors.encode(backend, owners_of(backend, samples.bounds) * n_codes + codes)
+    owners = pairs // n_codes
+    shares = (1 - smoothing) * totals(backend, samples.weights, entries, len(pairs))
     floor = smoothing / n_values
-    logs = xp.log1p(shares / floor) if floor > 1e-300 else xp.log(shares) + (math.log(n_values) - math.log(smoothing))
-    own, total = (totals(backend, terms, owners, clouds.size) for terms in (shares * logs, logs))
-    return Frequencies(owners, pairs - owners * n_codes, shares, logs, own, floor * total)
+    if floor > 1e-300:
+        logs = native.log1p(shares / floor)
+    else:  # The quotient would overflow.
+        logs = native.log(shares) + (math.log(n_values) - math.log(smoothing))
+    own = totals(backend, shares * logs, owners, samples.n_objects)
+    floors = floor * totals(backend, logs, owners, samples.n_objects)
+    return Frequencies(owners, pairs - owners * n_codes, shares, logs, own, floors)
 
 
 def fill_divergences(
     backend: Backend, rows: Frequencies, columns: Frequencies, n_codes: int, out: Array, *, reverse: bool = False
 ) -> None:
-    """KL(row || column), or if ``reverse`` KL(column || row). The columns alone decide the order of the sums."""
-    xp, (n, m) = backend.np, out.shape
-    left, right = (rows.logs, columns.shares) if reverse else (rows.shares, columns.logs)
-    keys, table, n_slots, lists = _by_value(backend, columns, right, n_codes, m)
-    keys = keys.take(rows.codes)
-    shared = xp.flatnonzero(keys >= 0)
-    bounds = xp.searchsorted(rows.owners.take(shared), xp.arange(n + 1))
-    entries = Entries(bounds, keys.take(shared), left.take(shared))
-    step = backend.block_length(8 * m + m * min(int(xp.diff(bounds).max()), n_slots) // 32)  # bounds the time too
+    """Fills ``out`` with KL(row || column), or if ``reverse`` KL(column || row).
+
+    The columns alone decide the order of the sums, so a row's result does not depend on the other rows.
+    """
+    native = backend.np
+    n, m = out.shape
+    right = _by_value(backend, columns, columns.shares if reverse else columns.logs, n_codes)
+    keys = right.keys.take(rows.codes)
+    shared = native.flatnonzero(keys >= 0)
+    bounds = native.searchsorted(rows.owners.take(shared), native.arange(n + 1))
+    left = SparseRows(bounds, keys.take(shared), (rows.logs if reverse else rows.shares).take(shared))
+    most_products = m * min(int(native.diff(bounds).max()), right.n_slots)
+    step = backend.block_length(8 * m + most_products // 32)  # The second term bounds the time of a block.
 
     def fill(first: int) -> None:
         block = slice(first, min(first + step, n))
-        cross = out[block] if out.dtype == np.float64 else xp.empty((block.stop - first, m))
-        cloud_steps(backend).sparse_product(entries, lists, SparseProduct(first, len(cross), table, n_slots, m, cross))
-        own, floors = rows.own[block, None], rows.floors[block, None]
-        whole = columns.own + columns.floors if reverse else own + floors
-        cross += floors if reverse else columns.floors
-        xp.subtract(whole, cross, out=cross)
-        xp.copyto(cross, 0.0, where=cross <= ROUNDING * whole)
+        cross = out[block] if out.dtype == np.float64 else native.empty((block.stop - first, m))
+        product = SparseProduct(first, len(cross), right.table, right.n_slots, m, cross)
+        compiled_for(backend).sparse_product(backend, left, right.lists, product)
+        if reverse:
+            whole = columns.own + columns.floors
+            cross += rows.floors[block, None]
+        else:
+            whole = (rows.own[block] + rows.floors[block])[:, None]
+            cross += columns.floors
+        native.subtract(whole, cross, out=cross)
+        native.copyto(cross, 0.0, where=cross <= ROUNDING * whole)
         if out.dtype != np.float64:
             out[block] = cross
 
     _progress.mapped(backend.map, fill, range(0, n, step), "divergences")
 
 
-def _by_value(
-    backend: Backend, columns: Frequencies, values: Array, n_codes: int, m: int
-) -> tuple[Array, Array, int, Entries]:
-    """Each code's key, or -1 if no column has it; the table and its number of lines; the rare values' lists."""
-    xp = backend.np
-    holders = backend.group_counts(columns.codes, n_codes)
-    common = holders * COMMON >= m
-    rare = (holders > 0) & ~common
-    n_slots = int(common.sum())
-    keys = xp.where(common, xp.cumsum(common) - 1, xp.where(rare, xp.cumsum(rare) + (n_slots - 1), -1))
-    key_of = keys.take(columns.codes)
-    dense, sparse = xp.flatnonzero(key_of < n_slots), xp.flatnonzero(key_of >= n_slots)
-    table = xp.zeros(n_slots * m + TABLE_SLACK)
-    table[key_of.take(dense) * m + columns.owners.take(dense)] = values.take(dense)
-    sparse = sparse.take(xp.argsort(key_of.take(sparse) * m + columns.owners.take(sparse)))
-    bounds = xp.concatenate([xp.zeros(1, np.int64), holders[rare].astype(np.int64)]).cumsum()
-    lists = Entries(bounds, columns.owners.take(sparse).astype(np.int32), values.take(sparse))
-    return keys.astype(np.int32), table, n_slots, lists
+def _by_value(backend: Backend, columns: Frequencies, values: Array, n_codes: int) -> _ByValue:
+    native = backend.np
+    m = len(columns.own)
+    n_holders = backend.group_counts(columns.codes, n_codes)
+    is_common = n_holders * COMMON >= m
+    is_rare = (n_holders > 0) & ~is_common
+    n_slots = int(is_common.sum())
+    rare_keys = native.where(is_rare, native.cumsum(is_rare) + (n_slots - 1), -1)
+    keys = native.where(is_common, native.cumsum(is_common) - 1, rare_keys)
+
+    places = keys.take(columns.codes) * m + columns.owners
+    dense = native.flatnonzero(places < n_slots * m)
+    table = native.zeros(n_slots * m + TABLE_SLACK)
+    table[places.take(dense)] = values.take(dense)
+
+    listed = native.flatnonzero(places >= n_slots * m)
+    listed = listed.take(native.argsort(places.take(listed)))
+    bounds = native.concatenate([native.zeros(1, np.int64), n_holders[is_rare].astype(np.int64)]).cumsum()
+    lists = SparseRows(bounds, columns.owners.take(listed).astype(np.int32), values.take(listed))
+    return _ByValue(keys.astype(np.int32), table, n_slots, lists)

@@ -1,168 +1,185 @@
-"""KL divergence between kernel density estimates, approximately, through a grid.
+"""The KL divergence between kernel density estimates, approximately, through a grid.
 
 Each sample shares its weight among the nodes around it, which makes a sparse matrix B. Each estimate is evaluated at
 the nodes that got weight, which makes a table L, a block of objects at a time. Then C is about B L'. A Gaussian is a
-product over the features, so a node costs one multiplication per sample, and no exponential.
+product over the features, so a node costs one multiplication for each sample, and no exponential.
 
-The log of a Gaussian is a parabola, which lies above every chord, so the corners of a cell alone would overstate each
-divergence. One more node per feature measures that bend, and makes the error two to ten times smaller.
+Interpolation fails in a cell that is wider than the kernels. A sample in such a cell is a *stray*, and is compared
+exactly. So is an object that is *unresolved*, because most of its own samples lie in cells too wide for it.
+``error_control`` then corrects the entries that may still be wrong.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.indexing import ceil_div
+from gpuclust._engine.device.base import Backend
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.uncertain.kde import LINE_GROUP, NODE_RUN, TABLE_SLACK, Entries, GridDensity, SparseProduct
-from gpuclust._engine.uncertain.kl_exact import LN2, Densities, own_log_densities
-from gpuclust._engine.uncertain.samples import Clouds
-from gpuclust._engine.uncertain.steps import cloud_steps
+from gpuclust._engine.uncertain.compiled import compiled_for
+from gpuclust._engine.uncertain.error_control import correct_entries
+from gpuclust._engine.uncertain.grid import Grid, bin_samples, place_nodes, quantiles_of
+from gpuclust._engine.uncertain.kde import LN2, Densities, Pieces, own_log_densities, some_samples
+from gpuclust._engine.uncertain.samples import Samples, owners_of, pooled, totals
+from gpuclust._engine.uncertain.structs import LINE_GROUP, TABLE_SLACK, SparseProduct, SparseRows
 
-NODES = {1: (256, 1024), 2: (256, 512), 3: (40, 56, 80), 4: (18, 24, 32, 40)}
-"""Per feature, by the number of features: the grids to try in turn."""
-LEAST_RATIO = 0.25
-"""A neighbouring cell narrower than this share of a sample's own would magnify the bend's error, and is not used."""
-QUANTILES = 1024
-NO_LISTS = Entries(None, None, None)
-
-
-class Grid(NamedTuple):
-    shares: Entries  # B
-    job: GridDensity
-    n_slots: int
-
-
-def quantiles_of(backend: Backend, samples: Array) -> np.ndarray:
-    """(d, QUANTILES + 1) on the host."""
-    xp, (n, d) = backend.np, samples.shape
-    ranks = xp.asarray(np.maximum(ceil_div(np.arange(QUANTILES + 1) * n, QUANTILES) - 1, 0))
-    return backend.to_host(xp.stack(backend.map(lambda feature: xp.sort(samples[:, feature]).take(ranks), range(d))))
+NODES = {1: (256, 1024), 2: (128, 256, 512), 3: (32, 40, 56, 80), 4: (18, 24, 32, 40)}
+"""By the number of features: the grids to choose from, as their nodes for each feature."""
+WIDEST_CELL = 1.0
+"""In the widths of a kernel. On 150 Gaussian objects in 3 features, exact strays cut the worst error from 46% to 3%."""
+NODES_PER_PAIR = 5
+"""A sample at this many nodes takes as long as an exact pair of samples: 0.09 and 0.46 ns on one AVX2 core."""
+GREATEST_COST = 0.6
+"""A grid that costs more than this share of the exact time is not used, since its corrections are still to come."""
+_NO_LISTS = SparseRows(None, None, None)
 
 
-def place_nodes(quantiles: np.ndarray, count: int) -> np.ndarray:
-    """(d, count). Steps equal in the root of the gaps between quantiles resolve both peaks and tails."""
-    nodes = np.empty((len(quantiles), count))
-    for feature, values in enumerate(map(np.unique, quantiles)):
-        along = np.append(0, np.sqrt(np.diff(values)).cumsum())
-        nodes[feature] = np.interp(np.linspace(0, along[-1], count), along, values)
-    return nodes
+class Objects(NamedTuple):
+    """One set of objects, in units."""
+
+    samples: Samples
+    densities: Densities
 
 
-def _halves(nodes: np.ndarray, stride: int) -> tuple[np.ndarray, ...]:
-    """The edges between one feature's half cells; and per half cell, what ``_shares`` needs of its nearest node."""
-    halves, gaps = np.arange(2 * len(nodes) - 2), np.pad(np.diff(nodes), 1)
-    nearest, cells, toward = (halves + 1) // 2, halves // 2 + 1, 1 - 2 * (halves % 2)
-    slopes = 1 / np.where(gaps[cells] > 1e-30, gaps[cells], np.inf)
-    ratios = gaps[cells - toward] * slopes
-    ratios[ratios < LEAST_RATIO] = np.inf
-    edges = (nodes[cells - 1] + gaps[cells] / 2 * (halves % 2))[1:]
-    steps, bends = (np.array([nearest, toward]) * stride).astype(np.int32), 1 / np.array([1 + ratios, ratios])
-    return edges, nodes[nearest], slopes * toward, *steps, *bends.astype(np.float32)
+class GridPlan(NamedTuple):
+    nodes: np.ndarray  # (d, count)
+    is_stray: Array  # For each sample of the rows.
+    is_unresolved: np.ndarray  # For each column object, on the host.
+    n_pairs: float  # Its time, as a count of exact pairs of samples.
 
 
-def _shares(xp: Any, axes: list[list[Array]], samples: Array, weights: Array) -> tuple[Array, Array]:
-    """(2^d + d, samples): nodes and shares. First come the cell's corners, from the nearest; then those behind it."""
-    d = len(axes)
-    nodes, shares = (xp.zeros((2**d + d, len(weights)), kind) for kind in (np.int32, np.float32))
-    shares[0], bent = weights, []
-    for feature, (edges, *columns) in enumerate(axes):
-        values, size = xp.ascontiguousarray(samples[:, feature]), 1 << feature
-        halves = xp.searchsorted(edges, values, side="right")
-        origin, slope, nearest, step, to_far, to_behind = (column.take(halves) for column in columns)
-        far = ((values - origin) * slope).astype(np.float32)
-        nodes[:size] += nearest
-        xp.add(nodes[:size], step, out=nodes[size : 2 * size])
-        xp.multiply(shares[:size], far, out=shares[size : 2 * size])
-        shares[:size] *= 1 - far
-        bent.append((step, weights * far * (far - 1) * to_far, to_behind))
-    for feature, (step, bend, to_behind) in enumerate(bent):  # Lagrange's weights, less the linear ones
-        nodes[2**d + feature], shares[2**d + feature] = nodes[0] - step, bend * to_behind
-        shares[1 << feature] += bend
-        shares[0] -= bend + shares[2**d + feature]
-    return nodes, shares
+class _Cells(NamedTuple):
+    """Where the samples of one set lie in a grid."""
+
+    numbers: Array  # The cell of each sample.
+    is_stray: Array
+    is_unresolved: np.ndarray
 
 
-def bin_samples(backend: Backend, clouds: Clouds, nodes: np.ndarray) -> Grid:
-    xp, (d, g), n = backend.np, nodes.shape, len(clouds.samples)
-    axes = [list(map(xp.asarray, _halves(nodes[feature], g ** (d - 1 - feature)))) for feature in range(d)]
-    step, used = backend.block_length(32 << d), xp.zeros(g**d, bool)
-
-    def share(first: int) -> tuple[Array, Array, Array]:
-        part = slice(first, min(first + step, n))
-        corners, shares = _shares(xp, axes, clouds.samples[part], clouds.weights[part].astype(np.float32))
-        kept = xp.flatnonzero((shares != 0).T)
-        corners = corners.T.ravel().take(kept)
-        used[corners] = True
-        starts = clouds.bounds[slice(*np.searchsorted(clouds.bounds, [first, part.stop]))] - first
-        return xp.searchsorted(kept, xp.asarray(starts * len(shares))), corners, shares.T.ravel().take(kept)
-
-    starts, corners, shares = zip(*backend.map(share, range(0, n, step)), strict=True)
-    before = np.cumsum([0, *map(len, corners)]).tolist()
-    bounds = xp.concatenate([*(part + before[i] for i, part in enumerate(starts)), xp.asarray(before[-1:])])
-    job, slots = _lay_out(backend, nodes, backend.to_host(used))
-    keys = xp.concatenate(backend.map(xp.asarray(slots).take, corners))
-    return Grid(Entries(bounds, keys, xp.concatenate(shares)), job, int(slots.max()) + 1)
+def plan_grid(backend: Backend, rows: Objects, columns: Objects, exact_pairs: float) -> GridPlan | None:
+    """Returns the quickest of the grids, or None if the exact route, which takes ``exact_pairs``, is about as quick."""
+    quantiles = quantiles_of(backend, pooled(backend, rows.samples, columns.samples).values)
+    best = None
+    for count in NODES[len(quantiles)]:
+        plan = _plan(backend, rows, columns, place_nodes(quantiles, count))
+        if best is not None and plan.n_pairs > best.n_pairs:
+            break
+        best = plan
+    assert best is not None
+    return best if best.n_pairs <= GREATEST_COST * exact_pairs else None
 
 
-def _lay_out(backend: Backend, nodes: np.ndarray, used: np.ndarray) -> tuple[GridDensity, np.ndarray]:
-    """Orders the lines so that neighbours need like ranges of nodes. Also returns the slot of every node."""
-    d, g = nodes.shape
-    used = used.reshape(-1, g)
-    lines = np.flatnonzero(used.any(axis=1))
-    spans = np.stack([used[lines].argmax(axis=1), g - used[lines, ::-1].argmax(axis=1)], axis=1)
-    order = np.lexsort((spans[:, 1], spans[:, 0] * 16 // g))
-    lines, spans = lines[order], spans[order]
-    slots = np.full(used.shape, -1, np.int32)
-    slots[lines] = np.where(used[lines], used[lines].cumsum().reshape(-1, g) - 1, -1)
-    padded = np.minimum(np.arange(ceil_div(len(lines), LINE_GROUP) * LINE_GROUP), len(lines) - 1)
-    lines, spans = lines[padded], spans[padded].astype(np.int32)  # the copies of the last line only repeat its work
-    leading = np.array([nodes[feature, lines // g ** (d - 2 - feature) % g] for feature in range(d - 1)])
-    axis = np.append(nodes[-1], np.zeros(LINE_GROUP + NODE_RUN))
-    leading, axis, line_slots, spans = map(backend.np.asarray, (leading, axis, slots[lines], spans))
-    return GridDensity(leading, len(lines), axis, g, line_slots, spans, 0, 0, None), slots.reshape(-1)
+def _plan(backend: Backend, rows: Objects, columns: Objects, nodes: np.ndarray) -> GridPlan:
+    d, count = nodes.shape
+    usual_widths = np.median(backend.to_host(columns.densities.estimates.widths), axis=0)
+    row_cells = _locate(backend, rows, nodes, usual_widths)
+    column_cells = row_cells if columns is rows else _locate(backend, columns, nodes, usual_widths)
+    is_occupied = backend.np.zeros(count**d, bool)
+    is_occupied[row_cells.numbers[~row_cells.is_stray]] = True
+    n_nodes = min(2 * int(is_occupied.sum()), count**d)  # A cell shares most of its corners with its neighbours.
+    n_samples = len(row_cells.is_stray)
+    n_strays = int(row_cells.is_stray.sum())
+    n_evaluated = columns.densities.n_points + (0 if columns is rows else rows.densities.n_points)
+    n_products = n_nodes * n_evaluated + (2**d + d) * n_samples * columns.densities.n_objects
+    n_exact_samples = n_strays + n_samples * column_cells.is_unresolved.mean()
+    n_pairs = n_products / NODES_PER_PAIR + n_exact_samples * columns.densities.n_points
+    return GridPlan(nodes, row_cells.is_stray, column_cells.is_unresolved, n_pairs if n_nodes else np.inf)
+
+
+def _locate(backend: Backend, objects: Objects, nodes: np.ndarray, usual_widths: np.ndarray) -> _Cells:
+    native = backend.np
+    values, weights, bounds = objects.samples
+    owners = owners_of(backend, bounds)
+    numbers = native.zeros(len(values), np.int64)
+    is_wide_for_most = native.zeros(len(values), bool)
+    is_wide_for_own = native.zeros(len(values), bool)
+    for feature, axis in enumerate(native.asarray(nodes)):
+        cells = native.searchsorted(axis[1:-1], native.ascontiguousarray(values[:, feature]))
+        numbers = numbers * len(axis) + cells
+        least_widths = (native.diff(axis) / WIDEST_CELL).take(cells)
+        is_wide_for_most |= least_widths > usual_widths[feature]
+        is_wide_for_own |= least_widths > objects.densities.estimates.widths[:, feature].take(owners)
+    unresolved_shares = totals(backend, weights * is_wide_for_own, owners, len(bounds) - 1, bounds)
+    return _Cells(numbers, is_wide_for_most | is_wide_for_own, backend.to_host(unresolved_shares) > 0.5)
 
 
 def fill_divergences(
-    backend: Backend, grid: Grid, rows: Densities, columns: Densities, leave_one_out: bool, out: Array
-) -> None:
-    """For H it takes the grid's C[i, i] plus the exact H - C[i, i], so that errors of binning partly cancel."""
-    xp, n = backend.np, rows.size
-    own = xp.empty(n)
+    backend: Backend, plan: GridPlan, rows: Objects, columns: Objects, leave_one_out: bool, out: Array
+) -> float:
+    """Fills ``out`` with KL(row || column), and returns the estimate of its largest error.
 
-    def block(densities: Densities, first: int, end: int) -> None:
-        table = xp.empty(grid.n_slots * (end - first) + TABLE_SLACK, np.float32)
-        table[-TABLE_SLACK:] = 0
-        job = grid.job._replace(first_column=first, n_columns=end - first, table=table)
-        cloud_steps(backend).grid_density(densities.estimates, job)
-        top, bottom = (0, n) if densities is columns else (first, end)
-        cross = xp.empty((bottom - top, end - first), np.float32)
-        cloud_steps(backend).sparse_product(
-            grid.shares, NO_LISTS, SparseProduct(top, len(cross), table, grid.n_slots, end - first, cross)
-        )
-        if densities is rows:
-            own[first:end] = cross[first - top : end - top].diagonal()
-        if densities is columns:
-            out[:, first:end] = cross
-
-    for densities in [rows] if rows is columns else [rows, columns]:
-        step = _block_length(backend, grid, densities, n)
-        blocks = [(densities, first, min(first + step, densities.size)) for first in range(0, densities.size, step)]
-        _progress.mapped(backend.map, lambda arguments: block(*arguments), blocks, "divergences")
+    For H it takes the grid's C[i, i] plus the exact H - C[i, i], so that errors of interpolation partly cancel.
+    """
+    native = backend.np
+    own_on_grid = _fill_cross_terms(backend, plan, rows, columns, out)
+    own = own_log_densities(backend, rows.densities, leave_one_out)
     if leave_one_out:
-        own += own_log_densities(backend, rows, True) - own_log_densities(backend, rows, False)
-    xp.subtract(own.astype(out.dtype)[:, None], out, out=out)
+        own_on_grid += own - own_log_densities(backend, rows.densities, False)
+    native.subtract(own_on_grid.astype(out.dtype)[:, None], out, out=out)
     out *= LN2
-    xp.maximum(out, 0, out=out)
+
+    def exact_entries(objects: np.ndarray, partners: np.ndarray) -> Array:
+        cross = Pieces(backend, rows.densities, objects, partners).at_partners(columns.densities)
+        cross += columns.densities.estimates.log_norms.take(native.asarray(partners))
+        return (own.take(native.asarray(objects)) - cross) * LN2
+
+    error = correct_entries(backend, out, exact_entries, plan.is_unresolved, has_diagonal=columns is rows)
+    native.maximum(out, 0, out=out)
+    return error
 
 
-def _block_length(backend: Backend, grid: Grid, densities: Densities, n_rows: int) -> int:
-    """Whole groups of lanes, unless the budget or the time to answer Ctrl-C forbids it."""
+def _fill_cross_terms(backend: Backend, plan: GridPlan, rows: Objects, columns: Objects, out: Array) -> Array:
+    """Fills ``out`` with C, and returns the same for each row object with itself."""
+    n_rows = rows.densities.n_objects
+    weights = rows.samples.weights
+    grid = bin_samples(backend, rows.samples._replace(weights=weights * ~plan.is_stray), plan.nodes)
+    own = backend.np.empty(n_rows)
+
+    def fill_columns(block: range) -> None:
+        out[:, block.start : block.stop] = _interpolate(backend, grid, columns.densities, block, range(n_rows))
+
+    def fill_own(block: range) -> None:
+        own[block.start : block.stop] = _interpolate(backend, grid, rows.densities, block, block).diagonal()
+
+    _progress.mapped(backend.map, fill_columns, _blocks(backend, grid, columns.densities, n_rows), "divergences")
+    if columns is rows:
+        own[:] = out.diagonal()
+    else:
+        _progress.mapped(backend.map, fill_own, _blocks(backend, grid, rows.densities, n_rows), "divergences")
+
+    strays = some_samples(backend, rows.densities, plan.is_stray)
+    stray_weights = totals(backend, weights * plan.is_stray, owners_of(backend, rows.samples.bounds), n_rows)
+    pieces = Pieces(backend, strays)
+    step = backend.block_length(8 * len(pieces))
+    for first in _progress.each(range(0, out.shape[1], step), "strays"):
+        end = min(first + step, out.shape[1])
+        log_norms = columns.densities.estimates.log_norms[first:end]
+        out[:, first:end] += pieces.at_columns(columns.densities, first, end) + stray_weights[:, None] * log_norms
+    every = np.arange(n_rows)
+    own += Pieces(backend, strays, every, every).at_partners(rows.densities)
+    return own + stray_weights * rows.densities.estimates.log_norms
+
+
+def _interpolate(backend: Backend, grid: Grid, densities: Densities, columns: range, rows: range) -> Array:
+    """Returns B L' for these rows and columns."""
+    compiled = compiled_for(backend)
+    table = backend.np.empty(grid.n_slots * len(columns) + TABLE_SLACK, np.float32)
+    table[-TABLE_SLACK:] = 0
+    job = grid.job._replace(first_column=columns.start, n_columns=len(columns), table=table)
+    compiled.grid_density(backend, densities.estimates, job)
+    cross = backend.np.empty((len(rows), len(columns)), np.float32)
+    product = SparseProduct(rows.start, len(rows), table, grid.n_slots, len(columns), cross)
+    compiled.sparse_product(backend, grid.shares, _NO_LISTS, product)
+    return cross
+
+
+def _blocks(backend: Backend, grid: Grid, densities: Densities, n_rows: int) -> list[range]:
+    """Cuts the objects into whole groups of lanes, unless the budget or the time to answer Ctrl-C forbids it."""
     bytes_each = 4 * (grid.n_slots + n_rows)
     work_each = grid.job.n_lines * grid.job.n_nodes * int(np.diff(densities.bounds).max())
-    best = max(backend.block_length(bytes_each) // LINE_GROUP, 1) * LINE_GROUP
-    return max(1, min(best, backend.budget() // 16 // bytes_each, (backend.block_bytes << 13) // work_each))
+    in_whole_groups = max(backend.block_length(bytes_each) // LINE_GROUP, 1) * LINE_GROUP
+    step = max(1, min(in_whole_groups, backend.budget() // 16 // bytes_each, (backend.block_bytes << 13) // work_each))
+    every = range(densities.n_objects)
+    return [every[first : first + step] for first in every[::step]]

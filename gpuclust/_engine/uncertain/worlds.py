@@ -1,54 +1,45 @@
-"""The ``world_reaches`` reduction: a statistic of each pair of uncertain objects over their possible worlds.
+"""A statistic of the reachability between two uncertain objects, over their possible worlds.
 
 An object is m successive Euclidean items, its draws. In world (a, b) the row object is at its draw a and the column
-object at its draw b, and their reach is their distance, or the row object's floor in that world if that is more.
+object at its draw b. The reachability is their distance, or the row object's core distance there if that is more.
 """
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.remote import even_bounds, fill_lines
-from gpuclust._engine.uncertain.steps import cloud_steps
+from gpuclust._engine.uncertain.compiled import compiled_for
+from gpuclust._engine.uncertain.structs import Worlds
 
 
-class Worlds(NamedTuple):
-    """What a back end reduces to a (rows, columns) matrix of unscaled reaches."""
+def world_reaches(rows: Items, columns: Items | None, cores: Array, rank: int, limit: float) -> Array:
+    """Returns for each pair of objects the ``rank``-th smallest reachability, or with rank 0 the mean.
 
-    rows: Array  # [object][draw][feature]
-    columns: Array  # the same
-    sq_floors: Array  # [row object][a][b]
-    rank: int  # of the wanted reach, from 1; or 0 for the mean
-    sq_limit: float  # of a ranked reach beyond this, any lower bound that is also beyond it will do
-
-
-def world_reaches(rows: Items, columns: Items | None, floors: Array, rank: int, limit: float) -> Array:
-    """Per pair of objects, the ``rank``-th smallest reach, or with rank 0 the mean. ``floors`` is (rows, m, m).
-
-    An entry above ``limit`` may be too low, but is still above it. Without ``columns`` there is one, at no distance.
+    ``cores`` is (rows, m, m). An entry above ``limit`` may be too low, but is still above it. Without ``columns`` there
+    is one column at no distance, which gives the same statistic of the core distances.
     """
-    xp, (n, m, _) = rows.backend.np, floors.shape
+    backend = rows.backend
+    native = backend.np
+    n, m, _ = cores.shape
     if columns is None:
-        starts, ends = xp.empty((n, m, 0), rows.dtype), xp.empty((1, m, 0), rows.dtype)
+        row_draws = native.empty((n, m, 0), rows.dtype)
+        column_draws = native.empty((1, m, 0), rows.dtype)
     else:
-        starts, ends = (items.data.reshape(-1, m, rows.n_features) for items in (rows, columns))
+        row_draws = rows.data.reshape(-1, m, rows.n_features)
+        column_draws = columns.data.reshape(-1, m, rows.n_features)
     unit = rows.factors[0]
-    floors = xp.ascontiguousarray(floors if unit == 1 else floors.astype(np.float64) / unit, dtype=rows.dtype)
+    cores = native.ascontiguousarray(cores if unit == 1 else cores.astype(np.float64) / unit, dtype=rows.dtype)
+    sq_cores = cores * cores  # The root of a rounded square is the number itself, so each comes back with its own bits.
     sq_limit = limit if limit == np.inf else rows.raw_radius(limit, inclusive=True)
-    # The root of a rounded square is the number itself, so a floor comes back with its own bits.
-    worlds, backend = Worlds(starts, ends, floors * floors, rank, sq_limit), rows.backend
-    seconds = rows.seconds_for(n * len(ends) * m * m)
-    if len(bounds := even_bounds(n, n, seconds)) == 2:
-        return rows.rescale(cloud_steps(backend).world_reaches(worlds))
 
     def fill(begin: int, end: int, lines: Array) -> None:
-        some = worlds._replace(rows=starts[begin:end], sq_floors=worlds.sq_floors[begin:end])
-        lines[...] = cloud_steps(backend).world_reaches(some)
+        worlds = Worlds(row_draws[begin:end], column_draws, sq_cores[begin:end], rank, sq_limit)
+        compiled_for(backend).world_reaches(backend, worlds, lines)
 
-    reaches = xp.empty((n, len(ends)), rows.dtype)
-    fill_lines(backend, fill, bounds, reaches, seconds=seconds, what="possible worlds")
+    reaches = native.empty((n, len(column_draws)), rows.dtype)
+    seconds = rows.seconds_for(reaches.size * m * m)
+    fill_lines(backend, fill, even_bounds(n, n, seconds), reaches, seconds=seconds, what="possible worlds")
     return rows.rescale(reaches)

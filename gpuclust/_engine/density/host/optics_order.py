@@ -218,10 +218,3 @@ def _visit_some(
         turn += 1
         work += 8 + edges.bounds[place + 1] - edges.bounds[place]
     walk.counters[0], walk.counters[1], walk.counters[2] = turn, size, lowest
-
-
-def visit_matrix(lengths: np.ndarray, cores: np.ndarray, several: np.ndarray) -> Visits:
-    """The methods for uncertain objects still call this."""
-    rows = np.arange(len(cores), dtype=np.int32)
-    edges = Edges(np.arange(len(cores) + 1) * len(cores), rows, lengths, len(cores))
-    return visit_all(edges, cores, np.inf, 1 + several, rows)[1]

@@ -1,1 +1,0 @@
-"""The kernel launches of uncertain objects."""
