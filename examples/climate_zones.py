@@ -5,6 +5,7 @@ second one with a row per station. Without a file, the stations are generated. I
 """
 
 import argparse
+import re
 import warnings
 
 import numpy as np
@@ -14,6 +15,9 @@ from scipy.optimize import linear_sum_assignment
 
 from gpuclust import metrics
 from gpuclust.uncertain import KMedoidsKL, UKMeans, UncertainObjects
+
+GAPS = ("na", "n/a", "#n/a", "nan", "null", "none")
+"""How a gap may be written in a column of numbers, besides an empty cell."""
 
 
 def generated(n):
@@ -32,15 +36,27 @@ def generated(n):
     return records, pd.DataFrame({"lat": lat, "lon": lon, "zone": zone}, index=index)
 
 
-def read_table(path, id_column):
+def plain(name):
+    """Column names are matched without regard to case and outer spaces."""
+    return name.strip().lower()
+
+
+def read_table(path, args):
+    """Every cell is read as text, so that a station or a class named NA is not taken for a gap."""
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            table = pd.read_csv(path, dtype={id_column: str}, index_col=False, skipinitialspace=True).dropna(how="all")
+            table = pd.read_csv(path, dtype=str, keep_default_na=False, index_col=False, skipinitialspace=True)
     except pd.errors.ParserWarning as error:
         raise ValueError(f"{path} has more fields in its rows than in its header, split at commas.") from error
-    if columns(table, [id_column], path)[id_column].isna().any():
-        raise ValueError(f"{path} has rows without a {id_column}.")
-    return table.set_index(table.pop(id_column).str.strip())
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text; save it as such.") from error
+    table = table.rename(columns=plain).apply(lambda column: column.str.strip())
+    if table.columns.has_duplicates:
+        raise ValueError(f"{path} has two columns named {table.columns[table.columns.duplicated()][0]!r}.")
+    table = table.mask(table == "").dropna(how="all")
+    if columns(table, [args.id], path)[args.id].isna().any():
+        raise ValueError(f"{path} has rows without a {args.id}.")
+    return table.set_index(args.id)
 
 
 def columns(table, names, path):
@@ -49,38 +65,46 @@ def columns(table, names, path):
     return table[names]
 
 
-def numbers(table, names, path):
+def numbers(table, names, path, missing):
     given = columns(table, names, path)
-    values = given.apply(pd.to_numeric, errors="coerce")
-    for row, column in np.argwhere(~np.isfinite(values.to_numpy(float)) & given.notna().to_numpy()):
-        place = f"{names[column]!r} of station {given.index[row]}"
-        raise ValueError(f"{path}: {place} is '{given.iat[row, column]}', not a finite number. See --features.")
-    return values
+    given = given.mask(given.apply(lambda column: column.str.lower()).isin([*GAPS, *missing]))
+    values = given.apply(pd.to_numeric, errors="coerce").astype(float)
+    rows, places = np.nonzero(~np.isfinite(values.to_numpy()) & given.notna().to_numpy())
+    if len(rows):
+        row, place = rows[0], places[0]
+        raise ValueError(
+            f"{path}: {names[place]!r} of station {given.index[row]} is '{given.iat[row, place]}', not a finite "
+            "number. See --features and --missing."
+        )
+    return values.mask(values.isin(pd.to_numeric(pd.Series(missing), errors="coerce").tolist()))
 
 
 def read(args):
     """The features by day, and the place and class by station, both indexed by station."""
-    table, path = read_table(args.records, args.id), args.stations or args.records
-    about = table if args.stations is None else read_table(path, args.id)
-    stations = numbers(about, ["lat", "lon"], path)
+    table = read_table(args.records, args)
+    path = args.stations or args.records
+    about = table if args.stations is None else read_table(path, args)
+    stations = numbers(about, ["lat", "lon"], path, args.missing)
     if args.classes:
-        stations = stations.assign(**{args.classes: columns(about, [args.classes], path)[args.classes].to_numpy()})
-    features = args.features or [name for name in table if name not in ("date", "lat", "lon", args.classes)]
-    return numbers(table, features, args.records), stations.groupby(level=0).first()
+        stations[args.classes] = columns(about, [args.classes], path)[args.classes].to_numpy()
+    named = [name for name in table if not name.startswith("unnamed:")]  # pandas calls a column without a name so.
+    features = args.features or [name for name in named if name not in ("date", "lat", "lon", args.classes)]
+    return numbers(table, features, args.records, args.missing), stations.groupby(level=0).first()
 
 
-def usable(records, stations, min_days):
-    """The complete days of the stations that have enough of them, and those stations in the order of their ids."""
-    complete = records.dropna()
-    complete = complete[complete.groupby(level=0).transform("size") >= min_days]
-    if complete.empty:
-        raise ValueError(f"No station has {min_days} days with all of {list(records)}. See --min-days and --features.")
-    stations = stations.reindex(complete.index.unique())
-    for station in stations.index[stations[["lat", "lon"]].isna().any(axis=1)]:
-        raise ValueError(f"Station {station} has no lat and lon.")
-    print(f"{len(stations):,} stations with {len(complete):,} complete days of {', '.join(records)}")
-    print(f"Left out for having under {min_days} such days: {records.index.nunique() - len(stations)}")
-    return complete, stations
+def as_objects(records, min_days):
+    """The stations that have enough complete days. Each feature is scaled to a deviation of 1, for UK-means."""
+    scaled = (records / records.dropna().std().replace(0, 1)).astype(np.float32)
+    objects = UncertainObjects.from_table(scaled, records.index.to_numpy(), min_samples=min_days)
+    print(f"{len(objects):,} stations with {len(objects.samples):,} complete days of {', '.join(records)}")
+    if len(objects.dropped_ids):
+        print(f"Left out for having under {min_days} such days: {', '.join(map(str, objects.dropped_ids))}")
+    return objects
+
+
+def as_text(station):
+    """A spreadsheet runs a cell that starts like a formula, and shows one that starts with an apostrophe as text."""
+    return f"'{station}" if re.match(r"[=@]|[-+](?!\d+$)", str(station)) else station
 
 
 def draw(stations, zones, medoids, path):
@@ -102,11 +126,12 @@ def draw(stations, zones, medoids, path):
 def find_zones(args):
     records, stations = generated(args.generate) if args.records is None else read(args)
     classes = "zone" if args.records is None else args.classes
-    records, stations = usable(records, stations, args.min_days)
-    # The divergence is the same in any units, but the distances of UK-means are not.
-    scaled = (records / records.std().replace(0, 1)).astype(np.float32)
-    objects = UncertainObjects.from_table(scaled, records.index.to_numpy())
-    stations = stations.loc[objects.ids]
+    objects = as_objects(records, args.min_days)
+    records = records[records.index.isin(objects.ids)].dropna()
+    stations = stations.reindex(objects.ids).rename_axis(args.id)
+    unplaced = stations.index[stations[["lat", "lon"]].isna().any(axis=1)]
+    if len(unplaced):
+        raise ValueError(f"Station {unplaced[0]} has no lat and lon.")
 
     by_shape = KMedoidsKL(args.clusters, approximate=args.approximate).fit(objects)
     by_means = UKMeans(args.clusters, n_init=10, random_state=0).fit(objects)
@@ -130,16 +155,19 @@ def find_zones(args):
     draw(stations, zones, stations.iloc[by_shape.medoid_indices_], args.out)
     print(f"Wrote {args.out}")
     if args.labels:
-        zones.to_csv(args.labels)
+        zones.rename(index=as_text).to_csv(args.labels)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", nargs="?", help="the CSV file of daily records")
     parser.add_argument("--stations", help="a CSV file with the id, lat and lon of each station")
-    parser.add_argument("--id", default="station", help="the column that names the station (default: station)")
-    parser.add_argument("--features", nargs="+", help="the columns to compare (default: all but date, lat and lon)")
-    parser.add_argument("--classes", help="a column beside lat and lon, with known zones to score against")
+    parser.add_argument("--id", type=plain, default="station", help="the column of the ids (default: station)")
+    parser.add_argument(
+        "--features", type=plain, nargs="+", help="the columns to compare (default: all but date, lat and lon)"
+    )
+    parser.add_argument("--classes", type=plain, help="a column beside lat and lon, with known zones to score against")
+    parser.add_argument("--missing", type=plain, nargs="+", default=[], help="codes that mean a gap, such as -9999")
     parser.add_argument("--clusters", type=int, default=4, help="the number of zones (default: 4)")
     parser.add_argument(
         "--min-days", type=int, default=100, help="the fewest complete days of a station (default: 100)"
