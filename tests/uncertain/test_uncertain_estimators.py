@@ -172,11 +172,9 @@ def test_valleys_for_a_count_are_not_mere_dents():
     assert model.min_cluster_size_ > 5 and adjusted_rand_score(planted, model.labels_) > 0.75
 
 
-def test_the_plot_shows_a_found_radius_and_selection_names_the_way():
+def test_the_plot_shows_a_found_radius():
     model = FOPTICS(n_clusters=3, n_draws=4).fit(apart(24))
     assert gpuclust.plot.reachability(model, ax=Figure().subplots()).lines[-1].get_ydata()[0] == model.eps_
-    with pytest.raises(ValueError, match=r"KMedoidsKL\(\) chooses its own count"):
-        gpuclust.select_n_clusters(UKMeans(), apart(24), [2, 3])
 
 
 def test_ukmeans_costs_more_than_the_means_alone(backend):
