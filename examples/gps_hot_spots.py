@@ -1,6 +1,7 @@
 """Find hot spots in GPS points, by DBSCAN with a radius in metres along the Earth's surface."""
 
 import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,52 @@ def generated(n):
     return pd.DataFrame({"latitude": points[:, 0], "longitude": (points[:, 1] + 180) % 360 - 180})
 
 
+def read_points(args):
+    """Returns the two columns of the file as numbers, with NaN for a gap. A ValueError names what is wrong."""
+    with warnings.catch_warnings():
+        # pandas only warns when it drops the values for which the header has no name.
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        try:
+            table = pd.read_csv(
+                args.path,
+                sep=args.separator,
+                decimal=args.decimal,
+                encoding=args.encoding,
+                skipinitialspace=True,
+                index_col=False,
+                low_memory=False,
+            )
+        except (pd.errors.ParserWarning, pd.errors.ParserError) as error:
+            raise ValueError(
+                f"a row has more values than the first line has names ({str(error).strip()}); "
+                "check --separator, and that the header is the first line"
+            ) from None
+        except UnicodeError as error:
+            raise ValueError(f"it is not {args.encoding} text ({error}); pass --encoding") from None
+
+    columns = {}
+    for wanted in args.columns:
+        names = [name for name in table if name.strip().casefold() == wanted.strip().casefold()]
+        if len(names) != 1 or f"{names[0]}.1" in table:  # pandas numbers a repeated name in that way.
+            raise ValueError(f"the header has {list(table)}, not one {wanted!r}; check --columns and --separator")
+        columns[wanted] = as_numbers(table[names[0]], args.decimal)
+    return pd.DataFrame(columns)
+
+
+def as_numbers(column, decimal):
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(float)
+    text = column.astype(str).str.strip()
+    numbers = pd.to_numeric(text.str.replace(decimal, "."), errors="coerce")
+    is_bad = numbers.isna() & column.notna() & (text != "")
+    if is_bad.any():
+        raise ValueError(
+            f"{column.name} is {text[is_bad].iloc[0]!r} in data row {is_bad.argmax() + 1}, which is not a number of "
+            "degrees; check --decimal, and leave an unknown position empty"
+        )
+    return numbers
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", nargs="?", help="a CSV file with a header; by default the points are generated")
@@ -30,18 +77,19 @@ def main():
     parser.add_argument("--decimal", default=".")
     parser.add_argument("--encoding", default="utf-8")
     args = parser.parse_args()
-    if args.path is None:
-        table = generated(args.rows)
-    else:
-        table = pd.read_csv(
-            args.path, sep=args.separator, decimal=args.decimal, encoding=args.encoding, skipinitialspace=True
-        )
-    if not set(args.columns) <= set(table):
-        parser.error(f"the header has {list(table)}, not {args.columns}; check --columns and --separator")
-    points = table[args.columns].dropna()
+    try:
+        table = generated(args.rows) if args.path is None else read_points(args)
+    except (OSError, LookupError, ValueError) as error:
+        parser.error(f"cannot read {args.path}: {error}")
+    points = table.dropna()
+    if points.empty:
+        parser.error("no row has both a latitude and a longitude")
 
     options = {"metric": "haversine", "metric_params": IN_METRES}
-    labels = gpuclust.DBSCAN(args.metres, min_samples=args.points, **options).fit_predict(points)
+    try:
+        labels = gpuclust.DBSCAN(args.metres, min_samples=args.points, **options).fit_predict(points)
+    except ValueError as error:
+        parser.error(str(error))
     print(
         f"{labels.max() + 1} hot spots among {len(points):,} points; {len(table) - len(points):,} rows lack a position"
     )

@@ -12,11 +12,26 @@ import gpuclust
 
 
 def read_photo(path):
-    """(height, width, 3) bytes, upright."""
+    """Returns (height, width, 3) bytes, upright, with white behind whatever is transparent."""
     if path is None:
         return load_sample_image("china.jpg")
     with Image.open(path) as image:
-        return np.asarray(ImageOps.exif_transpose(image).convert("RGB"))
+        upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith(("I", "F")):  # Pillow would clip these to 255, and not scale them.
+        upright = grey_in_bytes(upright)
+    white = Image.new("RGBA", upright.size, "white")
+    return np.asarray(Image.alpha_composite(white, upright.convert("RGBA")).convert("RGB"))
+
+
+def grey_in_bytes(image):
+    """Scales a grey image of 16-bit integers, or of floats from 0 to 1."""
+    values = np.asarray(image).astype(np.float64)
+    white = 1 if image.mode == "F" else 2**16 - 1
+    if not 0 <= values.min() <= values.max() <= white:
+        raise ValueError(f"its values run from {values.min():g} to {values.max():g}; scale them to 0 to {white}")
+    grey = np.round(values * (255 / white)).astype(np.uint8)
+    grey[values == image.info.get("transparency", -1)] = 255
+    return Image.fromarray(grey)
 
 
 def main():
@@ -33,10 +48,14 @@ def main():
     add("--gpu", action="store_true", help="cluster on the GPU, through CuPy")
     add("--output", type=Path, default=Path("segmented.png"), help="default: %(default)s")
     options = parser.parse_args()
+    if Image.registered_extensions().get(options.output.suffix.lower()) not in Image.SAVE:
+        parser.error(f"--output must end in the extension of an image format, such as .png; got {options.output}")
+    if options.photo and options.output.resolve() == options.photo.resolve():
+        parser.error("--output would overwrite the photo; give it another name")
     try:
         photo = read_photo(options.photo)
-    except OSError as error:
-        parser.error(str(error))
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        parser.error(f"cannot read {options.photo}: {error}")
 
     pixels = photo.reshape(-1, 3)
     codes = pixels @ np.array([1 << 16, 1 << 8, 1])
@@ -58,7 +77,10 @@ def main():
 
     totals = np.column_stack([np.bincount(segments, channel) for channel in pixels.T])
     palette = np.round(totals / np.bincount(segments)[:, None]).astype(np.uint8)
-    Image.fromarray(palette[segments].reshape(photo.shape)).save(options.output)
+    try:
+        Image.fromarray(palette[segments].reshape(photo.shape)).save(options.output)
+    except OSError as error:
+        parser.error(f"cannot write {options.output}: {error}")
     print(f"saved {options.output}")
 
 
