@@ -43,6 +43,11 @@ def group_minima(backend: Backend, values: Array, groups: Array, n_groups: int) 
 
 def distinct_rows(backend: Backend, data: Array) -> tuple[Array, Array] | None:
     """The first copy of each distinct row, rising, and each row's position among those; None if all rows differ."""
+    if backend.is_gpu:
+        from gpuclust._engine.device.cuda.copies import may_have_copies
+
+        if not may_have_copies(backend, data):
+            return None
     xp, (n, d) = backend.np, data.shape
     salts = scramble(xp.arange(1, d + 1, dtype=np.uint64))[:, None]
     step = backend.block_length(16 * d)
