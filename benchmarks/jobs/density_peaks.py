@@ -1,4 +1,4 @@
-"""The whole of `DensityPeaks.fit`, with the Gaussian and the OAS density."""
+"""The whole of `DensityPeaks.fit`, with the default, the Gaussian and the OAS density."""
 
 from dataclasses import replace
 from functools import cache
@@ -13,9 +13,44 @@ from benchmarks.jobs import with_metric
 from benchmarks.reference import distances_from, pair_distances, require, require_close, sample_rows, to_host, tolerance
 
 
+def default(data, target=None):
+    """The whole fit against the search for the neighbours alone."""
+    k = min(64, max(3, round(data.n**0.5)))
+
+    def ours(data):
+        return gpuclust.DensityPeaks().fit(data.X)
+
+    def scipy_neighbors(data):
+        return cKDTree(data.host_X).query(data.host_X, k + 1, workers=-1)
+
+    def check(data, model):
+        rho, parent = to_host(model.rho_), to_host(model.parent_)
+        require(np.all(rho[parent] >= rho, where=parent >= 0), "a parent is less dense than its child")
+        _check_labels(parent, to_host(model.labels_))
+        rows = sample_rows(data)[:16]
+        rows = rows[parent[rows] >= 0]
+        to_parents = np.linalg.norm(data.host_X[rows].astype(np.float64) - data.host_X[parent[rows]], axis=1)
+        require_close("delta", to_host(model.delta_)[rows], to_parents, tolerance(data))
+        if data.d <= 3:  # In many features, rho may be that of a projection.
+            require_close("rho", rho[rows[:1]], [_neighbor_density(data, rows[0], k)], 1e-3)
+
+    rivals = {} if data.device.is_gpu or data.d > 3 else {f"SciPy's {k} neighbours": scipy_neighbors}
+    return Job("DensityPeaks", data, ours, check, target, rivals)
+
+
+def _neighbor_density(data, row, k):
+    """Only the rows in a box around the row are searched, which keeps the check small beside the fit."""
+    to_row = np.abs(data.host_X - data.host_X[row]).max(axis=1)
+    nearby = data.host_X[np.argpartition(to_row, min(100 * k, data.n - 1))[: 100 * k]].astype(np.float64)
+    tree = cKDTree(nearby)
+    neighborhood = nearby[tree.query(data.host_X[row], k + 1)[1]]
+    plain = -np.log(tree.query(neighborhood, k + 1)[0].sum(axis=1) / k)
+    return np.exp(plain[0] + 0.5 * (plain[0] - plain.mean()))
+
+
 def gaussian(data, target=None, metric="euclidean", **options):
     def ours(data):
-        return gpuclust.DensityPeaks(metric=metric, metric_params=options or None).fit(data.X)
+        return gpuclust.DensityPeaks(density="gaussian", metric=metric, metric_params=options or None).fit(data.X)
 
     def check(data, model):
         cutoff = float(model.cutoff_)
@@ -28,7 +63,7 @@ def gaussian(data, target=None, metric="euclidean", **options):
         _check_graph(data, model, rows, distances)
 
     rivals = peers.on(data.device).density_peaks(data, metric, **options)
-    return Job(with_metric("DensityPeaks", metric, options), data, ours, check, target, rivals)
+    return Job(with_metric("DensityPeaks, Gaussian", metric, options), data, ours, check, target, rivals)
 
 
 def oas(data):
@@ -77,6 +112,10 @@ def _check_graph(data, model, rows, distances):
         else:
             expected = distance.max()
         require_close(f"delta of row {i}", delta[i], expected, tolerance(data))
+    _check_labels(parent, labels)
+
+
+def _check_labels(parent, labels):
     n_centers = np.count_nonzero((parent < 0) | (labels != labels[parent]))
     require(n_centers == labels.max() + 1, "a row that is no centre has another label than its parent")
 
@@ -103,11 +142,15 @@ def _oas_density(data, rows, k, omega=3.0):
 def targets(device):
     narrow, wide = inputs.large(device)
     if device.is_gpu:
+        yield default(inputs.blobs(device, 100_000, 2))
+        yield default(narrow)
         yield gaussian(narrow, speedup(10))
         yield gaussian(wide, speedup(2.5))
         yield oas(narrow)
         yield oas(wide)
         return
+    yield default(narrow, speedup(1))
+    yield replace(default(inputs.blobs(device, 10_000_000, 2), memory_within(4000)), peers={}, once=True)
     yield gaussian(inputs.blobs(device, 10_000, 16, "float64"), speedup(25))
     yield replace(gaussian(narrow, memory_within(1000)), peers={}, once=True)
     yield oas(inputs.blobs(device, 200_000, 2))
@@ -120,6 +163,9 @@ def untuned(device):
 
 
 def everywhere(device):
+    yield small_call(default(inputs.blobs(device, 150, 4, "float64")))
+    yield on_a_budget(default(inputs.blobs(device, 200_000, 16)))
+    yield growth(default(inputs.blobs(device, 1_000_000, 2)), 15)
     yield small_call(gaussian(inputs.iris(device)))
     yield small_call(oas(inputs.blobs(device, 150, 4, "float64")))  # in iris, tied neighbours decide the density
     yield on_a_budget(gaussian(inputs.blobs(device, 200_000, 16)))

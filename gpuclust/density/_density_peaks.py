@@ -1,282 +1,180 @@
-"""The ``DensityPeaks`` estimator."""
+"""Density peaks (Rodriguez and Laio, Science 344, 2014): a centre is dense, and far from any denser row.
+
+This module holds the published method, and the steps from a decision graph to clusters that every density shares.
+Three passes over the pairs give the cut-off, rho and delta, in O(n) memory. "Denser" means a higher rho or, at equal
+rho, a lower index. The count from gamma is this project's own rule.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from numbers import Integral
-from typing import Any, NamedTuple, Self
+from fractions import Fraction
+from typing import Any, NamedTuple
 
-from gpuclust._base import Clusterer
-from gpuclust._input import (
-    Arrays,
-    Source,
-    arrays_for,
-    check_choice,
-    check_flag,
-    check_integer,
-    check_number,
-    read_weights,
-)
-from gpuclust._input.chunked import over_chunks
+import numpy as np
+
+from gpuclust._input import Arrays, Source
+from gpuclust._input.weighted_rows import DistinctRows, WeightedRows
 from gpuclust._space import Space
-from gpuclust.density import _peaks as peaks
-
-MAX_COUNTED_ROWS = 3 * 10**9
-"""The percentage rule counts pairs in 64 bits."""
+from gpuclust._space.peaks import follow_to_roots
 
 
-class _Choice(NamedTuple):
-    n_clusters: int | None
-    min_rho: float | None
-    min_delta: float | None
+class DecisionGraph(NamedTuple):
+    """For every row its density, its denser parent, and the distance to that. The densest row has the parent -1."""
+
+    rho: Any
+    delta: Any
+    parent: Any
 
 
-class DensityPeaks(Clusterer):
-    """Density peaks clustering: centres are dense rows that lie far from any denser row.
-
-    Every other row follows its nearest denser row, so clusters can have any shape. The result is exact, and memory is
-    linear in the number of rows.
-
-    Parameters
-    ----------
-    n_clusters : int, optional
-        Take this many rows of highest ``gamma_`` as centres. By default the count is chosen at the widest gap in
-        ``gamma_``, a rule that suits compact clusters and can over-split long ones.
-    density : {"gaussian", "cutoff", "oas"}
-        Over the other rows, the sum of ``exp(-(distance / cutoff) ** 2)``, or the count of those closer than the
-        cut-off. ``"oas"`` judges each row by the shrunk covariance of its nearest neighbours; it needs a metric that
-        is Euclidean after a map of the rows, such as the cosine.
-    cutoff : float, optional
-        The cut-off distance. By default it follows from ``percent``.
-    percent : float
-        The cut-off is exactly this percentile of all pair distances.
-    n_neighbors : int or float, optional
-        For ``"oas"``: a count, or a fraction of the rows. By default the root of their number, within 3 and 64.
-    omega : float
-        For ``"oas"``: the penalty on rows whose neighbours lie to one side.
-    min_rho, min_delta : float, optional
-        In place of ``n_clusters``: centres are the rows with ``rho_ > min_rho`` and ``delta_ > min_delta``.
-    halo : bool
-        Mark, in ``halo_``, the rows less dense than the border of their cluster. Not for ``"oas"``.
-    metric : str or callable
-        Any metric of :func:`gpuclust.distance.pairwise_distances`.
-    metric_params : dict, optional
-        The metric's options.
-    n_jobs : int, optional
-        CPU threads; by default all.
-    verbose : int
-        If not 0, show a progress bar.
-
-    Attributes
-    ----------
-    labels_ : array of shape (n,)
-        Clusters are numbered by the falling ``gamma_`` of their centres. Halo rows keep their cluster.
-    n_clusters_ : int
-    center_indices_ : array of shape (n_clusters_,)
-    rho_, delta_, gamma_ : arrays of shape (n,)
-        The density, the distance to the nearest denser row (for the densest, to the farthest row), and their product.
-    parent_ : array of shape (n,)
-        That nearest denser row, or -1.
-    cutoff_ : float or None
-    halo_ : boolean array of shape (n,)
-
-    Examples
-    --------
-    >>> from gpuclust import DensityPeaks
-    >>> model = DensityPeaks(2, cutoff=1.5).fit([[0], [1], [2], [10], [11], [13]])
-    >>> model.labels_.tolist(), model.predict([[9]]).tolist()
-    ([0, 0, 0, 1, 1, 1], [1])
-    """
-
-    def __init__(
-        self,
-        n_clusters: int | None = None,
-        *,
-        density: str = "gaussian",
-        cutoff: float | None = None,
-        percent: float = 2.0,
-        n_neighbors: float | None = None,
-        omega: float = 3.0,
-        min_rho: float | None = None,
-        min_delta: float | None = None,
-        halo: bool = False,
-        metric: str | Callable[..., Any] = "euclidean",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.density = density
-        self.cutoff = cutoff
-        self.percent = percent
-        self.n_neighbors = n_neighbors
-        self.omega = omega
-        self.min_rho = min_rho
-        self.min_delta = min_delta
-        self.halo = halo
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse &= self.density != "oas"
-        return tags
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X. The fitted arrays are on X's device.
-
-        ``sample_weight`` holds whole numbers, which stand for repeated rows. A row of weight 0 takes no part: its
-        ``rho_`` is 0, and it follows the nearest other row. ``y`` is ignored.
-        """
-        with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
-            xp, source = arrays.xp, self._read(arrays, X)
-            weights = read_weights(arrays, sample_weight, len(source), whole=True)
-            total = len(source) if weights is None else int(xp.sum(weights))
-            kept = None if weights is None or bool(xp.all(weights > 0)) else xp.nonzero(weights)[0]
-            choice = _choice(
-                self.n_clusters, self.min_rho, self.min_delta, len(source) if kept is None else kept.shape[0]
-            )
-            self._check_density(source, total)
-
-            if kept is not None:
-                weights = arrays.take(weights, kept)
-            space = source.space(kept, weights)
-            graph, cutoff = self._graph(space, weights, total)
-            if kept is not None:
-                graph = _with_unweighted_rows(source.space(), kept, graph)
-            gamma = graph.rho * xp.astype(graph.delta, xp.float64)
-            centers = _centers(arrays, graph, gamma, kept, total, choice)
-
-            self.rho_, self.delta_, self.parent_ = graph
-            self.gamma_, self.cutoff_ = gamma, cutoff
-            self._kept, self._total, self._has_halo = kept, total, bool(self.halo)
-            of_matrix = self.halo and source.metric == "precomputed"
-            self._matrix = arrays.asarray(X) if of_matrix else None  # for the halo of a later cut
-            self._set_clusters(arrays, centers, space if self.halo else None)
-            self._remember(X, source)
-        return self
-
-    @over_chunks
-    def predict(self, X: Any) -> Any:
-        """The label of the nearest fitted row. With ``metric="precomputed"``, X holds the distances to those rows."""
-        self._check_fitted()
-        return self._nearest_fitted(X, self.labels_, self._kept)
-
-    def cut(
-        self,
-        n_clusters: int | None = None,
-        *,
-        min_rho: float | None = None,
-        min_delta: float | None = None,
-        inplace: bool = False,
-    ) -> Any:
-        """The labels for another choice of centres, without computing a distance again.
-
-        With no argument the count is automatic. With ``inplace=True`` the model becomes what a fit with these
-        parameters would give, which takes one pass over the pairs if it has a halo.
-        """
-        self._check_fitted()
-        with arrays_for(self.rho_, n_jobs=self.n_jobs) as arrays:
-            choice = _choice(n_clusters, min_rho, min_delta, (self.rho_ if self._kept is None else self._kept).shape[0])
-            graph = peaks.Graph(self.rho_, self.delta_, self.parent_)
-            centers = _centers(arrays, graph, self.gamma_, self._kept, self._total, choice)
-            if not inplace:
-                return peaks.assign(arrays, self.parent_, centers)
-            space = None
-            if self._has_halo:
-                fitted = self._rows if self._matrix is None else self._matrix
-                space = Source(arrays, fitted, self._metric, self._metric_params, affine=self._affine).space(self._kept)
-            self._set_clusters(arrays, centers, space)
-            self.n_clusters, self.min_rho, self.min_delta = n_clusters, min_rho, min_delta
-            return self.labels_
-
-    def _check_density(self, source: Source, total: int) -> None:
-        check_choice("density", self.density, ("gaussian", "cutoff", "oas"))
-        check_number("percent", self.percent, above=0, at_most=100)
-        check_number("omega", self.omega, at_least=0)
-        check_flag("halo", self.halo)
-        if self.cutoff is not None:
-            check_number("cutoff", self.cutoff, above=0)
-        elif self.density != "oas" and total > MAX_COUNTED_ROWS:
-            raise ValueError(f"sample_weight totals {total:,}, and percent allows {MAX_COUNTED_ROWS:,}. Give a cutoff.")
-        if self.density != "oas":
-            return
-        if self.halo:
-            raise ValueError("halo needs a cut-off distance, which density='oas' does not have.")
-        if not source.has_coordinates:
-            raise ValueError(f"density='oas' needs Euclidean coordinates, which metric={self.metric!r} does not give.")
-        if source.is_sparse:
-            raise ValueError("density='oas' needs dense rows, but X is sparse. Use another density, or TruncatedSVD.")
-        if total == 2:
-            raise ValueError("density='oas' needs at least 3 rows, but X has 2.")
-
-    def _neighbor_count(self, total: int) -> int:
-        if self.n_neighbors is None:
-            count = min(max(math.floor(math.sqrt(total) + 0.5), 3), 64)
-        elif isinstance(self.n_neighbors, Integral):
-            count = check_integer("n_neighbors", self.n_neighbors, 2)
-        else:
-            fraction = check_number("n_neighbors, as a fraction,", self.n_neighbors, above=0, at_most=1)
-            count = max(math.floor(round(total * fraction, 6) + 0.5), 3)
-        return min(count, total - 1)
-
-    def _graph(self, space: Space, weights: Any, total: int) -> tuple[peaks.Graph, float | None]:
-        distinct, cutoff = peaks.Distinct.of(space, weights), None
-        if self.density == "oas":
-            rho = peaks.variant_density(space, weights, distinct, self._neighbor_count(total), float(self.omega))
-        else:
-            cutoff = float(self.cutoff or peaks.percentage_cutoff(distinct, total, float(self.percent)))
-            rho = peaks.classic_density(distinct, cutoff, gaussian=self.density == "gaussian")
-        return peaks.decision_graph(distinct, rho), cutoff
-
-    def _set_clusters(self, arrays: Arrays, centers: Any, halo_space: Space | None) -> None:
-        labels = peaks.assign(arrays, self.parent_, centers)
-        halo = arrays.full(labels.shape[0], False)
-        if halo_space is not None:
-            assert self.cutoff_ is not None
-            rho, inside = (v if self._kept is None else arrays.take(v, self._kept) for v in (self.rho_, labels))
-            borders = peaks.border_densities(halo_space, rho, inside, centers.shape[0], self.cutoff_)
-            halo = self.rho_ < arrays.take(borders, labels)
-        self.labels_, self.halo_, self.center_indices_, self.n_clusters_ = labels, halo, centers, centers.shape[0]
+def percentage_cutoff(distinct: DistinctRows, total_weight: int, percent: float) -> float:
+    n_pairs = total_weight * (total_weight - 1) // 2
+    rank = math.floor(n_pairs * Fraction(repr(percent)) / 100 + Fraction(1, 2))
+    return distinct.space.pair_distance_at(min(max(rank, 1), n_pairs), distinct.weights)
 
 
-def _choice(n_clusters: Any, min_rho: Any, min_delta: Any, n_rows: int) -> _Choice:
-    if n_clusters is not None:
-        if min_rho is not None or min_delta is not None:
-            raise ValueError("Give either n_clusters or the thresholds min_rho and min_delta, not both.")
-        return _Choice(check_integer("n_clusters", n_clusters, 1, n_rows, f"n_samples={n_rows}"), None, None)
-    rho = None if min_rho is None else check_number("min_rho", min_rho)
-    return _Choice(None, rho, None if min_delta is None else check_number("min_delta", min_delta))
+def classic_density(distinct: DistinctRows, cutoff: float, *, gaussian: bool) -> Any:
+    """Returns rho of the distinct rows. The cut-off is zero only where all rows coincide; then every other counts."""
+    space, weights = distinct.space, distinct.weights
+    if gaussian and cutoff > 0:
+        rho = space.gaussian_sums(cutoff, weights)
+    else:
+        rho = space.count_within(cutoff, weights, inclusive=cutoff == 0)
+    return rho if weights is None else rho + (weights - 1)
 
 
-def _centers(arrays: Arrays, graph: peaks.Graph, gamma: Any, kept: Any, total: int, choice: _Choice) -> Any:
-    xp = arrays.xp
-    rows = arrays.arange(0, gamma.shape[0]) if kept is None else kept
-    if choice.n_clusters is not None:
-        return peaks.rank_by_gamma(arrays, graph.rho, gamma, rows, choice.n_clusters)
-    if choice.min_rho is None and choice.min_delta is None:
-        ranked = peaks.rank_by_gamma(arrays, graph.rho, gamma, rows, peaks.count_limit(total) + 1)
-        return ranked[: peaks.automatic_count(arrays.to_host(arrays.take(gamma, ranked)), total)]
-    for values, threshold in ((graph.rho, choice.min_rho), (graph.delta, choice.min_delta)):
-        if threshold is not None:
-            rows = rows[xp.astype(arrays.take(values, rows), xp.float64) > threshold]
-    if rows.shape[0] == 0:
-        raise ValueError(
-            f"No row lies above min_rho={choice.min_rho} and min_delta={choice.min_delta}. "
-            f"The highest rho is {float(xp.max(graph.rho)):g}, and the highest delta {float(xp.max(graph.delta)):g}."
-        )
-    return peaks.rank_by_gamma(arrays, graph.rho, gamma, rows, rows.shape[0])
+def decision_graph(distinct: DistinctRows, rho: Any) -> DecisionGraph:
+    """Returns the graph of all rows, from the densities of the distinct ones. A parent is the nearest denser row."""
+    space = distinct.space
+    arrays, xp = space.arrays, space.xp
+    delta, parent = _nearest_denser(space, rho)
+
+    # Copies that only a matrix or a callable reveals had their sums rounded differently.
+    parent_rho = arrays.take(rho, parent)
+    rounding = 100 * float(np.finfo(space.dtype).eps)
+    is_copy = (delta == 0) & (parent >= 0) & (rho < parent_rho) & (rho > parent_rho * (1 - rounding))
+    if bool(xp.any(is_copy)):
+        rho = xp.where(is_copy, parent_rho, rho)
+        delta, parent = _nearest_denser(space, rho)
+    if not distinct.has_copies:
+        return DecisionGraph(rho, delta, parent)
+
+    firsts = distinct.expand(distinct.firsts)
+    is_later = firsts != arrays.arange(0, firsts.shape[0])
+    parent = distinct.expand(xp.where(parent < 0, -1, distinct.original(parent)))
+    delta = xp.where(is_later, 0.0, distinct.expand(delta))
+    return DecisionGraph(distinct.expand(rho), delta, xp.where(is_later, firsts, parent))
 
 
-def _with_unweighted_rows(whole: Space, kept: Any, graph: peaks.Graph) -> peaks.Graph:
-    arrays, xp = whole.arrays, whole.xp
-    delta, nearest = whole.nearest(whole.take(kept))
-    parent = xp.where(graph.parent < 0, -1, arrays.take(kept, graph.parent))
-    return peaks.Graph(
-        arrays.put(arrays.full(len(whole), 0.0), kept, graph.rho),
-        arrays.put(delta, kept, graph.delta),
-        arrays.put(arrays.take(kept, nearest), kept, parent),
+def _nearest_denser(space: Space, rho: Any) -> tuple[Any, Any]:
+    xp = space.xp
+    order = xp.argsort(-rho, stable=True)
+    delta, parent = space.nearest_denser(order)
+    return xp.where(parent < 0, _farthest_distance(space, order[:1]), delta), parent
+
+
+def _farthest_distance(space: Space, row: Any) -> Any:
+    return space.xp.max(space.distances(space.take(row)))
+
+
+def graph_of_tree(space: Space, rho: Any, parents: Any, root: Any) -> DecisionGraph:
+    """Returns the graph of rows whose parents are known. ``root`` holds the densest row, which points at itself."""
+    arrays, xp = space.arrays, space.xp
+    rows = arrays.arange(0, len(space))
+    is_root = parents == rows
+    delta = xp.where(is_root, _farthest_distance(space, root), space.paired(rows, parents))
+    return DecisionGraph(rho, delta, xp.where(is_root, -1, parents))
+
+
+def with_dropped_rows(graph: DecisionGraph, rows: WeightedRows, source: Source) -> DecisionGraph:
+    """Returns the graph of all rows. One of weight 0 has no density, and its parent is the nearest kept row."""
+    if rows.kept is None:
+        return graph
+    arrays, xp = rows.arrays, rows.arrays.xp
+    distances, nearest = rows.nearest_kept(source)
+    places = xp.argsort(xp.concat([rows.kept, rows.dropped()]))
+    return DecisionGraph(
+        rho=arrays.put(arrays.full(rows.n_rows, 0.0), rows.kept, graph.rho),
+        delta=arrays.take(xp.concat([graph.delta, distances]), places),
+        parent=arrays.take(
+            xp.concat([xp.where(graph.parent < 0, -1, rows.original(graph.parent)), rows.original(nearest)]), places
+        ),
     )
+
+
+def count_from_gamma(ranked_gamma: np.ndarray, n: int) -> int:
+    """Returns the c that maximises sqrt(c) ln(g_c / g_(c+1)), from the top ``count_limit(n) + 1`` gammas or all."""
+    gamma = np.append(ranked_gamma, 0.0)
+    counts = np.arange(2, min(count_limit(n), int(np.count_nonzero(gamma))) + 1)
+    if len(counts) == 0:
+        return 1
+    with np.errstate(divide="ignore", over="ignore"):
+        return int(counts[np.argmax(np.sqrt(counts) * np.log(gamma[counts - 1] / gamma[counts]))])
+
+
+def count_limit(n: int) -> int:
+    return min(n - 1, math.ceil(2 * math.sqrt(n)))
+
+
+def rank_by_gamma(arrays: Arrays, rho: Any, gamma: Any, candidates: Any, count: int) -> Any:
+    """Returns the top ``count`` candidate rows by falling gamma. Equal gamma goes to the denser row."""
+    xp = arrays.xp
+    gamma = arrays.take(gamma, candidates)
+    if count < gamma.shape[0] // 8:  # Sorting values alone is much quicker than ranking every row.
+        (top,) = xp.nonzero(gamma >= xp.sort(gamma, stable=False)[gamma.shape[0] - count])
+        candidates = arrays.take(candidates, top)
+        gamma = arrays.take(gamma, top)
+    by_density = xp.argsort(-arrays.take(rho, candidates), stable=True)
+    order = arrays.take(by_density, xp.argsort(-arrays.take(gamma, by_density), stable=True))
+    return arrays.take(candidates, order[: min(count, order.shape[0])])
+
+
+def assign(arrays: Arrays, parent: Any, centers: Any) -> Any:
+    """Gives each row the label of the centre that its chain of parents leads to. The densest row is a centre."""
+    roots = follow_to_roots(arrays, arrays.put(parent, centers, centers))
+    return arrays.take(arrays.put(parent, centers, arrays.arange(0, centers.shape[0])), roots)
+
+
+def border_densities(space: Space, rho: Any, labels: Any, n_clusters: int, cutoff: float) -> Any:
+    """Returns for each cluster the largest mean rho of a member and an outsider within the cut-off, or 0."""
+    arrays, xp = space.arrays, space.xp
+    order = xp.argsort(-rho, stable=True)
+    ranks = arrays.put(order, order, arrays.arange(0, len(space)))
+    densest_outsider = space.lowest_within(ranks, cutoff, labels)
+    means = xp.where(densest_outsider < 0, 0.0, (rho + arrays.take(rho, arrays.take(order, densest_outsider))) / 2)
+    return -arrays.group_minima(-means, labels, n_clusters)
+
+
+def highest_saddles(arrays: Arrays, labels: Any, n_clusters: int, ends: Any, saddle_rho: Any) -> Any:
+    """Returns for each cluster the highest of the saddles between it and another, or less than 0.
+
+    ``ends`` has two columns, with a row from each side of every saddle.
+    """
+    xp = arrays.xp
+    sides = arrays.take(labels, ends)
+    lowered = xp.where(sides[:, 0] == sides[:, 1], 0.0, -saddle_rho)
+    return -arrays.group_minima(xp.concat([lowered, lowered]), xp.concat([sides[:, 0], sides[:, 1]]), n_clusters)
+
+
+def linkage_of_peaks(above: np.ndarray, prominences: np.ndarray, ceiling: float) -> np.ndarray:
+    """Returns the linkage matrix in which ranked peaks merge, from the last, each into the group of the peak above it.
+
+    A merge is as high as the peak's prominence, or ``ceiling`` if that is infinite.
+    """
+    n = len(above)
+    joined = list(range(2 * n - 1))  # For each peak or merge, a later merge that it is part of.
+    sizes = [1] * n
+
+    def group_of(node: int) -> int:
+        while joined[node] != node:
+            joined[node] = joined[joined[node]]
+            node = joined[node]
+        return node
+
+    merges = []
+    for peak in range(n - 1, 0, -1):
+        first, second = sorted((group_of(peak), group_of(int(above[peak]))))
+        joined[first] = joined[second] = len(sizes)
+        sizes.append(sizes[first] + sizes[second])
+        merges.append((first, second, min(prominences[peak], ceiling), sizes[-1]))
+    return np.array(merges, np.float64).reshape(-1, 4)

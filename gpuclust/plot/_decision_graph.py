@@ -6,20 +6,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpuclust._input import check_integer
+from gpuclust._input import check_integer, on_host
 from gpuclust._models import final_step, fitted_attributes
 from gpuclust.plot import _canvas as canvas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_RHO = "density, rho"
 _GAMMA = "gamma = rho \N{MULTIPLICATION SIGN} delta"
 
 
 def decision_graph(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Each row's distance to a denser row against its density. Good centres stand apart, at the top and to the right.
+    """What ranks each row as a centre, against its density. Good centres stand apart at the top.
 
-    Rows have the colour of their cluster. The centres are marked, and so are ``min_rho`` and ``min_delta`` if set.
+    With the default density that is the prominence: a line shows the noise level, and an infinite prominence is drawn
+    on the top edge. With the others it is the distance to a denser row, and ``min_rho`` and ``min_delta`` show if set.
+    Rows have the colour of their cluster, and the centres are marked.
 
     Parameters
     ----------
@@ -42,22 +45,45 @@ def decision_graph(model: Any, *, ax: Axes | None = None) -> Axes:
     rho, delta, labels, centres = fitted_attributes(
         model, "DensityPeaks", "rho_", "delta_", "labels_", "center_indices_"
     )
-    points, groups = np.column_stack([rho, delta]), canvas.read_groups(labels)
+    model = final_step(model)
+    groups = canvas.read_groups(labels)
+    if getattr(model, "prominence_", None) is not None:
+        return _prominence_graph(ax, rho, on_host(model.prominence_), model.noise_level_, groups, centres)
 
-    ax = canvas.axes(ax, "density, rho", "distance to a denser row, delta")
+    points = np.column_stack([rho, delta])
+    ax = canvas.axes(ax, _RHO, "distance to a denser row, delta")
     canvas.draw_points(ax, points, groups)
     handles = [canvas.mark_centres(ax, points[centres], _counted(centres))]
     for name, draw in ("min_rho", ax.axvline), ("min_delta", ax.axhline):
-        if (threshold := getattr(final_step(model), name, None)) is not None:
+        if (threshold := getattr(model, name, None)) is not None:
             handles.append(draw(threshold, label=f"{name} {threshold:g}", **canvas.GUIDE))
     canvas.legend(ax, handles)
+    return ax
+
+
+def _prominence_graph(
+    ax: Axes | None, rho: np.ndarray, prominence: np.ndarray, noise: float, groups: canvas.Groups, centres: np.ndarray
+) -> Axes:
+    highest = max(float(prominence[np.isfinite(prominence)].max(initial=0)), noise, 1)
+    top = 1.25 * highest
+    points = np.column_stack([rho, np.minimum(prominence, top)])
+
+    ax = canvas.axes(ax, _RHO, "prominence")
+    canvas.draw_points(ax, points, groups)
+    marks = canvas.mark_centres(ax, points[centres], _counted(centres))
+    marks.set_clip_on(False)
+    canvas.legend(ax, [marks, ax.axhline(noise, label="noise level", **canvas.GUIDE)])
+    ax.set_ylim(-0.03 * top, top)
+    ticks = [tick for tick in ax.get_yticks() if 0 <= tick <= 1.1 * highest]
+    ax.set_yticks([*ticks, top], [*(f"{tick:g}" for tick in ticks), "\N{INFINITY}"])
     return ax
 
 
 def ranked_gamma(model: Any, *, n_ranks: int | None = None, ax: Axes | None = None) -> Axes:
     """The highest values of gamma in falling order, with the centres marked. A deep drop follows the last good centre.
 
-    The scale is logarithmic, unless a value is 0, because the automatic count compares ratios.
+    That holds for the densities with a name, which rank by gamma. The scale is logarithmic, unless a value is 0,
+    because their automatic count compares ratios.
 
     Parameters
     ----------

@@ -32,6 +32,7 @@ with mock.patch.dict(os.environ, SCIPY_ARRAY_API="1"):  # scikit-learn 1.6 deman
 ESTIMATORS = [
     DBSCAN(),
     DensityPeaks(),
+    DensityPeaks(density="gaussian"),
     DensityPeaks(density="cutoff", halo=True),
     DensityPeaks(density="oas"),
     HDBSCAN(),
@@ -50,7 +51,7 @@ def expected_failures(estimator):
 
 
 def dense_failures(estimator):
-    if isinstance(estimator, DensityPeaks) and estimator.density != "gaussian":
+    if isinstance(estimator, DensityPeaks) and estimator.density in ("cutoff", "oas"):
         return {
             "check_sample_weight_equivalence_on_dense_data": (
                 "the check shuffles the weighted rows; their densities are equal to those of the repeated rows, "
@@ -83,9 +84,9 @@ def test_scikit_learn_checks(estimator, check):
 def test_density_peaks_has_the_documented_defaults():
     assert DensityPeaks().get_params() == {
         "n_clusters": None,
-        "density": "gaussian",
+        "density": "auto",
         "cutoff": None,
-        "percent": 2.0,
+        "percent": None,
         "n_neighbors": None,
         "omega": 3.0,
         "min_rho": None,

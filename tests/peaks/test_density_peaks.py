@@ -1,4 +1,4 @@
-"""``DensityPeaks`` against the dense definition."""
+"""The densities of ``DensityPeaks`` that have a name, against their dense definitions."""
 
 import pickle
 
@@ -19,8 +19,8 @@ ARRAYS = ["rho_", "delta_", "gamma_", "parent_", "center_indices_", "labels_", "
 TWO_TRIPLES = column([0, 1, 2, 10, 11, 12])
 
 
-def fit(backend, X, n_clusters=None, *, sample_weight=None, **params):
-    return DensityPeaks(n_clusters, **params).fit(backend.asarray(X), sample_weight=sample_weight)
+def fit(backend, X, n_clusters=None, *, sample_weight=None, density="gaussian", **params):
+    return DensityPeaks(n_clusters, density=density, **params).fit(backend.asarray(X), sample_weight=sample_weight)
 
 
 def arrays(backend, model):
@@ -36,7 +36,7 @@ def assert_follows_definition(backend, model, X, *, D=None, k=None):
         assert model.cutoff_ is None
         assert_allclose(found["rho_"], dense.oas_density(X, k, model.omega), rtol=rtol)
     else:
-        cutoff = model.cutoff or dense.cutoff_distance(D, model.percent)
+        cutoff = model.cutoff or dense.cutoff_distance(D, model.percent or 2)
         assert_allclose(model.cutoff_, cutoff, rtol=rtol)
         if model.density == "gaussian":
             # Below the smallest normal number float64 itself has no relative accuracy.
@@ -90,6 +90,7 @@ def test_a_thousand_features(fast_backend, density):
 
 @pytest.mark.parametrize("density", DENSITIES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.needs_card("it has thousands of rows")
 def test_thousands_of_rows_follow_the_definition(fast_backend, dtype, density):
     X = np.round(blobs(2500, 2, 12)[0] * 64) / 64  # squares are exact, so both precisions see the same ties
     check(fast_backend, X.astype(dtype), 12, density=density, halo=density != "oas")
@@ -218,6 +219,7 @@ def test_far_outliers_keep_their_tiny_gaussian_densities(backend, d, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.needs_card("it has thousands of rows")
 def test_gaussian_sums_stay_accurate_among_many_rows(fast_backend, dtype):
     rng = np.random.default_rng(0)
     X = np.vstack([rng.uniform(-40, 40, (100, 2)), blobs(19_900, 2, 10)[0]]).astype(dtype)
@@ -314,6 +316,7 @@ def test_the_neighbor_count_comes_from_the_default_or_a_fraction(backend, n, n_n
     assert_follows_definition(backend, fit(backend, X, 2, density="oas", n_neighbors=n_neighbors), X, k=k)
 
 
+@pytest.mark.needs_card("it has thousands of rows")
 def test_the_default_neighbor_count_stops_at_64(fast_backend):
     X, _ = blobs(4500, 2)
     models = (fit(fast_backend, X, 3, density="oas", n_neighbors=k) for k in (None, 64))

@@ -67,16 +67,17 @@ def by_first_appearance(labels):
     return [names.setdefault(label, len(names)) for label in labels.tolist()]
 
 
-def fit_labelled(backend, name, **params):
+def fit_labelled(backend, name, density="gaussian", **params):
     """A model with the automatic count, and its scores when cut at the true count."""
     X, classes = datasets.labelled(name)
-    model = DensityPeaks(**params).fit(backend.asarray(X if name in UNSCALED else minmax_scale(X)))
+    model = DensityPeaks(density=density, **params).fit(backend.asarray(X if name in UNSCALED else minmax_scale(X)))
     labels = backend.to_host(model.cut(len(set(classes))))
     scores = (clustering_accuracy, normalized_mutual_info_score, adjusted_rand_score)
     return model, [score(classes, labels) for score in scores]
 
 
 @pytest.mark.parametrize("case", datasets.reference_cases("density_peaks"))
+@pytest.mark.needs_card("some of the sets have thousands of rows")
 def test_fit_matches_r(backend, case):
     X, _ = datasets.reference_data(case)
     params, expected = case["params"], case["expected"]
@@ -95,6 +96,7 @@ def test_fit_matches_r(backend, case):
 
 
 @pytest.mark.parametrize("case", datasets.reference_cases("density_peaks"))
+@pytest.mark.needs_card("some of the sets have thousands of rows")
 def test_fit_matches_r_in_single_precision(fast_backend, case):
     X, _ = datasets.reference_data(case)
     params, expected = case["params"], case["expected"]
@@ -122,29 +124,33 @@ def test_worked_oas_densities(backend):
 
 
 def test_worked_centers_and_halo_of_aggregation(backend):
-    model = DensityPeaks(7, halo=True).fit(backend.asarray(datasets.labelled("aggregation")[0]))
+    model = DensityPeaks(7, density="gaussian", halo=True).fit(backend.asarray(datasets.labelled("aggregation")[0]))
     assert model.cutoff_ == pytest.approx(1.8601075, abs=5e-8)
     assert_array_equal(backend.to_host(model.center_indices_), [319, 613, 59, 723, 768, 190, 555])
     assert backend.to_host(model.halo_).sum() == 85
 
 
 @pytest.mark.parametrize("name", GAUSSIAN)
+@pytest.mark.needs_card("some of the sets have thousands of rows")
 def test_accuracy_of_the_gaussian_density(fast_backend, name):
     percent, expected = GAUSSIAN[name]
     assert fit_labelled(fast_backend, name, percent=percent)[1] == pytest.approx(expected, abs=0.005)
 
 
 @pytest.mark.parametrize(("name", "accuracy"), [("flame", 0.787), ("jain", 0.861)])
+@pytest.mark.needs_card("some of the sets have thousands of rows")
 def test_accuracy_of_the_gaussian_density_at_the_default_percent(fast_backend, name, accuracy):
     assert fit_labelled(fast_backend, name)[1][0] == pytest.approx(accuracy, abs=0.005)
 
 
 @pytest.mark.parametrize("name", GAUSSIAN)
+@pytest.mark.needs_card("some of the sets have thousands of rows")
 def test_automatic_count_of_the_gaussian_density(fast_backend, name):
     assert fit_labelled(fast_backend, name)[0].n_clusters_ == AUTOMATIC_COUNTS["gaussian"][name]
 
 
 @pytest.mark.parametrize("name", OAS_WITH_FRACTION)
+@pytest.mark.needs_card("some of the sets have thousands of rows")
 def test_accuracy_of_the_oas_density_with_a_fraction_of_the_rows(fast_backend, name):
     fraction, expected = OAS_WITH_FRACTION[name]
     _, scores = fit_labelled(fast_backend, name, density="oas", n_neighbors=fraction)
@@ -152,6 +158,7 @@ def test_accuracy_of_the_oas_density_with_a_fraction_of_the_rows(fast_backend, n
 
 
 @pytest.mark.parametrize("name", OAS_WITH_DEFAULTS)
+@pytest.mark.needs_card("some of the sets have thousands of rows")
 def test_accuracy_and_automatic_count_of_the_oas_density_with_defaults(fast_backend, name):
     model, scores = fit_labelled(fast_backend, name, density="oas")
     assert scores == pytest.approx(OAS_WITH_DEFAULTS[name], abs=0.005)

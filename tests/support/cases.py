@@ -160,6 +160,7 @@ def _uncertain(subject, *lacks, many=5000, **results):
 PEAKS = {"rho_": 0, "delta_": 1}
 CENTROID_INDICES = {"calinski_harabasz": 0, "davies_bouldin": 0, "dunn_centroid": 0, "inertia": 2}
 CASES = {
+    "default peaks": Case(DensityPeaks(4), {"delta_": 1}),
     "gaussian peaks": Case(DensityPeaks(4, percent=5), PEAKS, {"cutoff_": 1}),
     "counted peaks": Case(DensityPeaks(4, density="cutoff", percent=5), PEAKS, {"cutoff_": 1}, lacks=("shuffle",)),
     "oas peaks": Case(DensityPeaks(4, density="oas", n_neighbors=5), PEAKS, lacks=("matrix", "constant")),

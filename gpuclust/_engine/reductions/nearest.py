@@ -1,4 +1,4 @@
-"""The reductions that search: ``nearest`` under its rules, ``lowest_within`` and ``k_nearest``.
+"""The reductions that search: ``nearest`` under its rules and ``k_nearest``.
 
 All compare raw distances, so every sweep and both back ends give the same answer. An item never finds itself.
 """
@@ -8,29 +8,17 @@ from __future__ import annotations
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.reductions.reducers import ANY, LOWER_KEY, MUTUAL, OTHER_TAG, KNearest, Nearest
-from gpuclust._engine.sweep.contract import NO_KEY, OMIT_DIAGONAL
+from gpuclust._engine.reductions.reducers import ANY, MUTUAL, OTHER_TAG, KNearest, Nearest
+from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Chebyshev, Manhattan
-from gpuclust._engine.sweep.pairs import Pairs, between, chosen, inverse, within
-from gpuclust._engine.sweep.sweep import Sweep, affordable_slices, tiling_for
+from gpuclust._engine.sweep.pairs import Pairs, between, chosen, within
+from gpuclust._engine.sweep.sweep import Sweep, affordable_slices
 
 
 def nearest(rows: Items, columns: Items) -> tuple[Array, Array]:
     """Distance to, and index of, the nearest column; ties go to the lower index."""
     raw, index = search(between(rows, columns), _positions(columns))
     return rows.finish(raw), index
-
-
-def nearest_denser(items: Items, order: Array) -> tuple[Array, Array]:
-    """The nearest item that comes earlier in ``order``; ties go to the earliest. The first gets inf and -1."""
-    xp, rank = items.backend.np, inverse(items, order)
-    pairs = within(items)
-    if pairs.tree is None or not _pruning_halves_the_work(pairs, rank):
-        ranked = items.take(order)
-        pairs = Pairs(ranked, ranked, OMIT_DIAGONAL, row_order=order, column_order=order)
-    raw, found = search(pairs, rank, LOWER_KEY, rank, earlier_columns=pairs.tree is None)
-    return items.finish(raw), xp.where(found < 0, -1, order[found])
 
 
 def closest_across(items: Items, groups: Array) -> float:
@@ -55,12 +43,6 @@ def raw_nearest_across(
     some = Pairs(pairs.rows.take(rows), pairs.columns, tree=pairs.tree)
     rule, cores = (OTHER_TAG, None) if raw_cores is None else (MUTUAL, (raw_cores.take(rows), raw_cores))
     return search(some, keys, rule, groups.take(rows), groups, row_radii=raw_radii, cores=cores)
-
-
-def lowest_within(items: Items, keys: Array, radius: float, groups: Array) -> Array:
-    """The lowest key among the items of other groups at a distance of at most ``radius``, or -1."""
-    raw_radius = items.raw_radius(radius, inclusive=True)
-    return search(within(items), keys, OTHER_TAG, groups, groups, radius=raw_radius, flat=True)[1]
 
 
 def nearest_within(rows: Items, columns: Items, raw_radius: float) -> Array:
@@ -159,25 +141,3 @@ def search(
     raw, found = pairs.restored(raw[: sweep.n_rows]), pairs.restored(found[: sweep.n_rows]).astype(np.int64)
     missing = found == NO_KEY
     return xp.where(missing, np.inf, raw), xp.where(missing, -1, found)
-
-
-def _pruning_halves_the_work(pairs: Pairs, rank: Array) -> bool:
-    """The probe: would a few row groups open under half of some leaves? The dense sweep sees half of the columns."""
-    items, tree, xp = pairs.rows, pairs.tree, pairs.rows.backend.np
-    assert tree is not None
-    group, leaf = tiling_for(Nearest, items, pruned=True)[:2]
-    if items.n_features <= 4 or len(items) < 8 * max(group, leaf):
-        return True
-    starts = xp.arange(4) * (len(items) // group // 4) * group
-    probes = (starts[:, None] + xp.arange(group)).ravel()
-    rank = pairs.by_row(rank)
-    radii, _ = search(chosen(items, probes, prune=False), rank, LOWER_KEY, rank[probes])
-    n_leaves = len(items) // leaf
-    boxes = tree.boxes[tree.size // leaf + xp.arange(0, n_leaves, max(1, n_leaves // 24))]
-    points = items.data[probes][:, None]
-    gaps = xp.maximum(xp.maximum(boxes[..., 0] - points, points - boxes[..., 1]), 0)
-    if isinstance(items.metric, Chebyshev):
-        near = gaps.max(axis=2)
-    else:
-        near = (gaps if isinstance(items.metric, Manhattan) else gaps * gaps).sum(axis=2)
-    return float((near <= radii[:, None]).reshape(4, group, -1).any(axis=1).mean()) < 0.5
