@@ -5,7 +5,6 @@ The loops are compiled, so each is imported when it is first called.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Self
 
@@ -71,10 +70,7 @@ class DensitySteps(BaseSpace):
 
     def for_comparing_cores(self) -> Self:
         """The same items, measured in float64 and in the engine's own unit, as the three methods below need them."""
-        space = copy.copy(self)
-        space.items = dbcv.prepared(self.items)
-        space.dtype = space.items.dtype
-        return space
+        return self._with_items(dbcv.prepared(self.items), np.dtype(np.float64))
 
     def all_points_cores(self, weights: Any, n_features: int) -> Any:
         """Each item's ``mean(distance ** -n_features) ** (-1 / n_features)`` over the others, or 0 if all are copies.
@@ -166,15 +162,3 @@ def parting_levels(tree: CondensedTree, clusters: np.ndarray, others: np.ndarray
     from gpuclust._engine.density.host import hdbscan_tree
 
     return hdbscan_tree.parting_levels(tree, clusters, others)
-
-
-def linkage_matrix(first: np.ndarray, second: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    from gpuclust._engine.linkage.host import dendrogram
-
-    return dendrogram.linkage_matrix(first, second, heights)
-
-
-def flat_labels(children: np.ndarray, applied: np.ndarray) -> np.ndarray:
-    from gpuclust._engine.linkage.host import dendrogram
-
-    return dendrogram.flat_labels(children, applied)

@@ -18,9 +18,8 @@ from gpuclust._space.density import (
     by_excess_of_mass,
     condense,
     flagged_ancestors,
-    flat_labels,
-    linkage_matrix,
 )
+from gpuclust._space.linkage import flat_labels, linkage_matrix
 from gpuclust.density._attachment import Attachment
 from gpuclust.density._reachability_clusterer import take_or
 

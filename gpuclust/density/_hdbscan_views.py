@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from gpuclust._space.density import Hierarchy, linkage_matrix, subtree_peaks
+from gpuclust._space.density import Hierarchy, subtree_peaks
+from gpuclust._space.linkage import linkage_matrix
 from gpuclust.density._attachment import Attachment
 from gpuclust.density._hdbscan import FlatClustering, Placement, items_of, share_of
 

@@ -13,9 +13,10 @@ from sklearn.neighbors import kneighbors_graph
 
 from gpuclust import HDBSCAN, config_context
 from gpuclust.distance import pairwise_distances
+from gpuclust.metrics import dbcv_score
 from tests.support import dense
-from tests.support.datasets import blobs, column
-from tests.support.dense_density import PlainHDBSCAN
+from tests.support.datasets import blobs, column, reduced_news
+from tests.support.dense_density import PlainHDBSCAN, dbcv
 
 
 def renumbering(labels, expected):
@@ -35,7 +36,17 @@ def renumbering(labels, expected):
 )
 def test_every_result_follows_its_definition(backend, options, rounded):
     X, new = np.split(blobs(130, 2, 5)[0], [90])
-    X, new = np.round(3 * X) / 4 if rounded else X, np.r_[new, 3 * new[:9]]
+    assert_follows_definitions(backend, np.round(3 * X) / 4 if rounded else X, np.r_[new, 3 * new[:9]], options)
+
+
+@pytest.mark.parametrize("backend", ["numpy"], indirect=True)
+def test_every_result_follows_its_definition_on_news_articles(backend):
+    X, new = reduced_news()[::5], reduced_news()[1::20]
+    labels = assert_follows_definitions(backend, X, new, {"min_cluster_size": 10, "min_samples": 6})
+    assert dbcv_score(X, labels) == pytest.approx(dbcv(dense.distances(X), labels, 5)[0], rel=1e-10)
+
+
+def assert_follows_definitions(backend, X, new, options):
     D, to_new, to_host = dense.distances(X), dense.distances(new, X), backend.to_host
     plain = PlainHDBSCAN(D, **options)
     model = HDBSCAN(**options).fit(backend.asarray(X))
@@ -62,6 +73,7 @@ def test_every_result_follows_its_definition(backend, options, rounded):
     assert_allclose(strengths, expected_strengths)
     shares = to_host(model.membership_vectors(backend.asarray(new)))
     assert_allclose(shares[:, ours], plain.memberships(to_new, *plain.attach(to_new)), rtol=1e-9)
+    return labels
 
 
 def test_the_condensed_tree_lists_every_row_and_cluster():

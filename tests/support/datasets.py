@@ -58,6 +58,15 @@ def labelled(name):
     return table[:, :-1], table[:, -1].astype(np.int64)
 
 
+def reduced_news():
+    """Five UMAP features of the embeddings of news articles, in float64."""
+    path = ROOT / "real" / "news.npz"
+    if not path.exists():
+        pytest.skip(_absent("real/news.npz"))
+    with np.load(path) as arrays:
+        return arrays["reduced"].astype(np.float64)
+
+
 def station_days(name):
     """A long table with a row per weather station and day."""
     path = ROOT / "climate" / f"{name}.csv.gz"
