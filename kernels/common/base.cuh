@@ -1,9 +1,12 @@
 // What every kernel shares. The launcher defines T, the working precision, before this text.
 // NVRTC has no system headers, so the kernels include none.
+#pragma from gpuclust._engine.device.cuda.launch import WARP
+#pragma from gpuclust._engine.sweep.contract import NO_KEY
 
 using int64 = long long;
 using uint64 = unsigned long long;
 
+// A loop that is always unrolled, so that the arrays which it indexes can stay in registers.
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); ++i)
 #define INLINE __device__ __forceinline__
 
@@ -11,8 +14,6 @@ using uint64 = unsigned long long;
 // function, so a wrong array type or a misplaced field is a compile error and not a wrong answer.
 #define KERNEL INLINE void
 
-[[maybe_unused]] constexpr int WARP = 32;
-[[maybe_unused]] constexpr int NO_KEY = 0x7fffffff;
 [[maybe_unused]] constexpr T LARGEST = T(sizeof(T) == 4 ? 3.4028234663852886e38 : 1.7976931348623157e308);
 
 template <class To, class From>
@@ -57,11 +58,12 @@ INLINE T lowest(const T (&values)[N]) {
 
 INLINE int64 thread_index() { return blockIdx.x * int64(blockDim.x) + threadIdx.x; }
 
-// The quick forms are good to 2 ulp. They feed sums only, never a comparison of distances.
+// The quick forms in float32 are the hardware's approximations, good to 2 units in the last place.
+// They feed sums only, never a comparison of distances.
 INLINE double quick_exp2(double x) { return exp2(x); }
 INLINE double quick_sqrt(double x) { return sqrt(x); }
 
-// For finite arguments of at least ORDINARY.
+// The correctly rounded root of a finite argument of at least ORDINARY.
 [[maybe_unused]] constexpr float ORDINARY = 1e-30f;
 INLINE double sqrt_of_ordinary(double x) { return sqrt(x); }
 
@@ -82,10 +84,15 @@ INLINE float sqrt_of_ordinary(float x) {
   return fma(fma(-guess, guess, x), 0.5f * inverse, guess);
 }
 
-INLINE int same_in_all_lanes(int value) { return __shfl_sync(~0u, value, 0); }  // which tells the compiler so
+// Tells the compiler that all lanes hold this value, so that it can keep it, and what follows from it, once per warp.
+INLINE int same_in_all_lanes(int value) { return __shfl_sync(~0u, value, 0); }
 INLINE bool any_lane(bool condition) { return __any_sync(~0u, condition); }
 
-// totals[c] += the sum of parts[c] over the warp. Each step halves the values a lane holds; lane c ends with column c.
+// Integer addition gives the same total in any order, which floating-point atomics would not.
+INLINE int64 add_atomically(int64* total, int64 amount) { return int64(atomicAdd((uint64*)total, uint64(amount))); }
+
+// Adds to totals[c] the sum of parts[c] over the warp, rounded to an integer. At each step a lane gives half of its
+// values to a partner and takes over the other half, so that lane c ends with column c after only N shuffles or so.
 template <int N>
 INLINE void add_across_lanes(int64* totals, T (&parts)[N]) {
   const int lane = threadIdx.x % WARP;
@@ -93,13 +100,11 @@ INLINE void add_across_lanes(int64* totals, T (&parts)[N]) {
     const bool upper = lane & half;
     EACH (c, N / 2)
       if (c < half) {
-        const T kept = upper ? parts[c + half] : parts[c], given = upper ? parts[c] : parts[c + half];
+        const T kept = upper ? parts[c + half] : parts[c];
+        const T given = upper ? parts[c] : parts[c + half];
         parts[c] = kept + __shfl_xor_sync(~0u, given, half);
       }
   }
   _Pragma("unroll") for (int gap = N; gap < WARP; gap *= 2) parts[0] += __shfl_xor_sync(~0u, parts[0], gap);
-  if (lane < N && parts[0] > 0) atomicAdd((uint64*)totals + lane, uint64(llrint(parts[0])));
+  if (lane < N && parts[0] > 0) add_atomically(totals + lane, llrint(parts[0]));
 }
-
-// Integer addition gives the same total in any order, which floating-point atomics would not.
-INLINE int64 add_atomically(int64* total, int64 amount) { return int64(atomicAdd((uint64*)total, uint64(amount))); }

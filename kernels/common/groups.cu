@@ -3,12 +3,12 @@
 
 // A thread owns one column of one run of rows, order[bounds[run]] onwards, and sums weight * (value - origin).
 // Null pointers stand for the natural order, unit weights and a zero origin.
-KERNEL run_totals(const T* values, int width, const int64* order, const int64* bounds,
-                                      const double* weights, const double* origins, const int64* groups, int64 count,
-                  double* totals) {
+KERNEL run_totals(const T* values, int width, const int64* order, const int64* bounds, const double* weights,
+                  const double* origins, const int64* groups, int64 count, double* totals) {
   const int64 i = thread_index();
   if (i >= count) return;
-  const int64 run = i / width, k = i % width;
+  const int64 run = i / width;
+  const int64 k = i % width;
   double total = 0;
   for (int64 at = bounds[run]; at < bounds[run + 1]; ++at) {
     const int64 row = order ? order[at] : at;
@@ -18,7 +18,7 @@ KERNEL run_totals(const T* values, int width, const int64* order, const int64* b
   totals[i] = total;
 }
 
-// A thread owns one row: its squared distance to origin + shift of its group.
+// A thread owns one row, and finds its squared distance to the origin plus the shift of its group.
 KERNEL sq_residuals(const T* values, int64 n, int width, const int64* groups, const double* origins,
                     const double* shifts, double* out) {
   const int64 i = thread_index();

@@ -19,13 +19,15 @@ struct Distances {
 
     INLINE void take(int j, T (&raw)[R][C]) {
       T* line = self.out + int64(j) * plan.n_rows + task.row(0);
+      // Nearly every tile lies wholly inside the result and has no tiny value, and so needs no test for each pair.
       bool plain = j + C <= task.end && task.row(R - 1) < task.end_row;
       if constexpr (root) EACH (r, R) plain &= lowest(raw[r]) >= ORDINARY;
       if constexpr (mirrored) plain &= task.row(R - 1) < j;
       if (plain) {
         Pack<C, T> values[R];
         EACH (c, C) {
-          EACH (r, R) line[r * WARP] = values[r].at[c] = scaled(root ? sqrt_of_ordinary(raw[r][c]) : raw[r][c]);
+          EACH (r, R) values[r].at[c] = scaled(root ? sqrt_of_ordinary(raw[r][c]) : raw[r][c]);
+          EACH (r, R) line[r * WARP] = values[r].at[c];
           line += plan.n_rows;
         }
         if constexpr (mirrored) EACH (r, R) {
@@ -39,7 +41,8 @@ struct Distances {
       EACH (c, C) {
         EACH (r, R)
           if (j + c < task.end && task.row(r) < task.end_row && (!mirrored || task.row(r) <= j + c)) {
-            const T value = line[r * WARP] = scaled(root ? sqrt(raw[r][c]) : raw[r][c]);
+            const T value = scaled(root ? sqrt(raw[r][c]) : raw[r][c]);
+            line[r * WARP] = value;
             if constexpr (mirrored) mirror(r, j)[c] = value;
           }
         line += plan.n_rows;

@@ -1,12 +1,12 @@
 // The k best columns for each row, sorted; ties go to the lower key.
-// Settings: HELD, the length of a list kept in registers, or 0 for a heap kept in the result.
+// Macros: HELD, the length of a list kept in registers, or 0 for a heap kept in the result.
 #include "sweep/sweep.cuh"
 
 struct Neighbor {
   T raw;
   int key;
   INLINE bool operator<(const Neighbor& other) const {
-    if constexpr (sizeof(T) == 4)
+    if constexpr (sizeof(T) == 4)  // one comparison of 64 bits is cheaper than three of 32
       return (bits_of(raw) << 32 | unsigned(key)) < (bits_of(other.raw) << 32 | unsigned(other.key));
     return raw < other.raw || (raw == other.raw && key < other.key);
   }
@@ -30,29 +30,41 @@ struct NeighborList {
     if (precedes) entries[0] = entry;
   }
   INLINE void finish(T* raws, int* keys, int k) const {
-    EACH (i, HELD)
-      if (i >= HELD - k) raws[i - (HELD - k)] = entries[i].raw, keys[i - (HELD - k)] = entries[i].key;
+    EACH (i, HELD) {
+      const int place = i - (HELD - k);
+      if (place < 0) continue;
+      raws[place] = entries[i].raw;
+      keys[place] = entries[i].key;
+    }
   }
 };
 #else
+// A heap with the worst entry on top. `finish` sorts it in place.
 struct NeighborList {
   T* raws;
   int* keys;
   int size;
   Neighbor top;
   INLINE Neighbor get(int i) const { return {raws[i], keys[i]}; }
-  INLINE void put(int i, Neighbor entry) { raws[i] = entry.raw, keys[i] = entry.key; }
+  INLINE void put(int i, Neighbor entry) {
+    raws[i] = entry.raw;
+    keys[i] = entry.key;
+  }
   INLINE void start(T* own_raws, int* own_keys, int k) {
-    raws = own_raws, keys = own_keys, size = k, top = {LARGEST, NO_KEY};
+    raws = own_raws;
+    keys = own_keys;
+    size = k;
+    top = {LARGEST, NO_KEY};
     for (int i = 0; i < k; ++i) put(i, top);
   }
   INLINE Neighbor worst() const { return top; }
   INLINE void insert(Neighbor entry) {
     int hole = 0;
-    for (int child = 1; child < size; hole = child, child = 2 * child + 1) {
+    for (int child = 1; child < size; child = 2 * hole + 1) {
       if (child + 1 < size && get(child) < get(child + 1)) ++child;
       if (!(entry < get(child))) break;
       put(hole, get(child));
+      hole = child;
     }
     put(hole, entry);
     top = get(0);

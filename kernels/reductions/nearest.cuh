@@ -1,5 +1,6 @@
 // The best column for each row under a rule. Ties go to the lower key, so slices merge in any order.
 #include "sweep/sweep.cuh"
+#pragma from gpuclust._engine.reductions.reducers import ANY, LOWER_KEY, OTHER_TAG, MUTUAL
 
 struct Nearest {
   const int* keys;
@@ -15,17 +16,20 @@ struct Nearest {
   const T* core_ranges;
   static constexpr int rule = RULE;
   static constexpr int flat = FLAT;
-  enum { ANY, LOWER_KEY, OTHER_TAG, MUTUAL };
+  static constexpr bool needs_other_tag = rule == OTHER_TAG || rule == MUTUAL;
 
   struct Fold : FoldDefaults {
     const Nearest& self;
     const Task& task;
-    T best[R], core[R];
-    int best_key[R], tag[R];
+    T best[R];
+    int best_key[R];
+    T core[R];
+    int tag[R];
 
     INLINE Fold(const Nearest& self, const Plan&, const Task& task) : self(self), task(task) {
       EACH (r, R) {
-        best[r] = fmin(self.best[task.slot + r * WARP], self.radius), best_key[r] = NO_KEY;
+        best[r] = fmin(self.best[task.slot + r * WARP], self.radius);
+        best_key[r] = NO_KEY;
         tag[r] = rule == ANY ? 0 : self.row_tags[task.row(r)];
         if constexpr (rule == MUTUAL) core[r] = self.row_cores[task.row(r)];
       }
@@ -38,7 +42,7 @@ struct Nearest {
     }
 
     INLINE bool wants(int r, int node, T near) const {
-      if constexpr (rule >= OTHER_TAG)
+      if constexpr (needs_other_tag)
         if (self.tag_ranges[2 * node] == tag[r] && self.tag_ranges[2 * node + 1] == tag[r]) return false;
       if constexpr (rule == MUTUAL) near = fmax(fmax(near, self.core_ranges[2 * node]), core[r]);
       return beats(r, near, self.key_ranges[2 * node]);
@@ -48,7 +52,7 @@ struct Nearest {
       bool close = low <= best[r];
       if constexpr (flat) close &= high > best[r] && self.keys[j] < best_key[r];
       if constexpr (rule == LOWER_KEY) close &= self.keys[j] < tag[r];
-      if constexpr (rule >= OTHER_TAG) close &= self.column_tags[j] != tag[r];
+      if constexpr (needs_other_tag) close &= self.column_tags[j] != tag[r];
       if constexpr (rule == MUTUAL) {
         const T cores = fmax(core[r], self.column_cores[j]);
         close &= cores <= best[r] && cores < high;
@@ -61,7 +65,7 @@ struct Nearest {
       EACH (r, R) close |= lowest(raw[r]) <= best[r];
       if (!close) return;
       const Pack<C, int> keys = load<C>(self.keys + j);
-      const Pack<C, int> tags = rule >= OTHER_TAG ? load<C>(self.column_tags + j) : keys;
+      const Pack<C, int> tags = needs_other_tag ? load<C>(self.column_tags + j) : keys;
       if constexpr (rule == MUTUAL) {
         const Pack<C, T> cores = load<C>(self.column_cores + j);
         EACH (r, R)
@@ -69,14 +73,15 @@ struct Nearest {
       }
       EACH (r, R)
         EACH (c, C)
-          if (beats(r, raw[r][c], keys.at[c]) && !(rule >= OTHER_TAG && tags.at[c] == tag[r])) {
+          if (beats(r, raw[r][c], keys.at[c]) && !(needs_other_tag && tags.at[c] == tag[r])) {
             if constexpr (!flat) best[r] = raw[r][c];
             best_key[r] = keys.at[c];
           }
     }
 
     INLINE void finish() {
-      EACH (r, R) self.best[task.slot + r * WARP] = best[r], self.best_keys[task.slot + r * WARP] = best_key[r];
+      EACH (r, R) self.best[task.slot + r * WARP] = best[r];
+      EACH (r, R) self.best_keys[task.slot + r * WARP] = best_key[r];
     }
   };
 };

@@ -1,8 +1,7 @@
 // Weighted sums of a term of the raw distance. A leaf of columns is summed in T, and the leaves in float64.
-// Settings: TERM.
+// Macros: TERM.
 #include "sweep/sweep.cuh"
-
-enum { TERM_RAW, TERM_ROOT, TERM_COUNT, TERM_DECAY, TERM_SQUARED_DECAY };
+#pragma from gpuclust._engine.reductions.reducers import TERM_RAW, TERM_ROOT, TERM_COUNT, TERM_DECAY
 
 INLINE T term_of(T raw, T parameter) {
   if (TERM == TERM_RAW) return raw;
@@ -12,7 +11,7 @@ INLINE T term_of(T raw, T parameter) {
   return quick_exp2(TERM == TERM_DECAY ? -scaled : -scaled * scaled);
 }
 
-// Products serve counts and roots.
+// Dot-product bounds serve only counts and sums of roots.
 INLINE bool term_in_doubt(T low, T high, T parameter) {
   return TERM == TERM_COUNT ? low <= parameter && high > parameter : !fit_for_roots(low, high);
 }
@@ -22,7 +21,8 @@ struct RunningSums : FoldDefaults {
   double total[R] = {};
   INLINE T absent() const { return TERM >= TERM_COUNT ? infinity() : T(0); }
   INLINE void flush() {
-    EACH (r, R) total[r] += recent[r], recent[r] = 0;
+    EACH (r, R) total[r] += recent[r];
+    EACH (r, R) recent[r] = 0;
   }
 };
 
@@ -87,7 +87,8 @@ struct MirroredSums {
 
     INLINE void take(int j, T (&raw)[R][C]) {
       const Pack<C, T> weights = load<C>(self.weights + j);
-      T parts[R] = {}, columns[C] = {};
+      T parts[R] = {};
+      T columns[C] = {};
       EACH (c, C)
         EACH (r, R) {
           const T value = term_of(raw[r][c], self.parameter);

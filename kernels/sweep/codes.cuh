@@ -1,9 +1,10 @@
-// The half-precision codes of wide rows, of which tensor cores take products. Mirrors gpuclust/_engine/products.py.
-// Settings: SPLIT, whether each code has a second part, which holds what the first rounded away.
+// The half-precision codes of wide rows, of which tensor cores take products.
+// gpuclust/_engine/sweep/dot_product_bounds.py says how they bound a distance.
+// Macros: SPLIT, whether each code has a second part, which holds what the first rounded away.
 #include "common/base.cuh"
+#pragma from gpuclust._engine.sweep.cuda.quantize import CHUNK
 
 constexpr int PARTS = 1 + SPLIT;
-constexpr int CHUNK = 32;  // features; the last chunk is padded with zeros
 
 // Eight codes, which one lane loads at once. The four fragments of a quad of lanes are one row's chunk.
 using Fragment = Pack<4, unsigned>;
@@ -16,7 +17,8 @@ struct Codes {
 
   static constexpr int STEP = 4 * WARP;  // fragments from one part of a row to its next
   INLINE Fragment* first_of(int row, int chunks) const {
-    return (Fragment*)words + int64(row / WARP) * chunks * PARTS * STEP + row % 4 * WARP + row % WARP / 4 * 4;
+    Fragment* const of_32_rows = (Fragment*)words + int64(row / WARP) * chunks * PARTS * STEP;
+    return of_32_rows + row % 4 * WARP + row % WARP / 4 * 4;
   }
 };
 

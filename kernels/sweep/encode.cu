@@ -15,14 +15,19 @@ constexpr double LENGTH = 1 << 14;  // of a vector of codes, so that none overfl
 KERNEL encode(const T* data, int n, int count, const Coding coding, const Codes codes) {
   const int64 row = thread_index();
   if (row >= count) return;
-  const int d = coding.n_features, chunks = (d + CHUNK - 1) / CHUNK;
+  const int d = coding.n_features;
+  const int chunks = (d + CHUNK - 1) / CHUNK;
   const T* values = data + min(row, n - 1LL) * d;
   const auto centred = [&](int k) { return double(values[k]) - coding.origin[k]; };
-  double square = coding.floor, norm = 0, rests = 0;
+  double square = coding.floor;
   _Pragma("unroll 8") for (int k = 0; k < d; ++k) square = fma(centred(k), centred(k), square);
-  const bool fits = square <= coding.ceiling;
-  const double scale = codes.scales[row] = T(fits ? sqrt(square) / LENGTH : 1), inverse = 1 / scale;
+  const bool fits = square <= coding.ceiling;  // a row that is too long gets an infinite margin
+  const double scale = T(fits ? sqrt(square) / LENGTH : 1);
+  codes.scales[row] = T(scale);
+  const double inverse = 1 / scale;
 
+  double norm = 0;    // the squared length of the codes
+  double errors = 0;  // and that of what they leave out
   Fragment* const out = codes.first_of(row, chunks);
   for (int fragment = 0; fragment < 4 * chunks; ++fragment) {
     Fragment parts[PARTS] = {};
@@ -35,12 +40,13 @@ KERNEL encode(const T* data, int n, int count, const Coding coding, const Codes 
         parts[part].at[i / 2] |= unsigned(code) << 16 * (i % 2);
         coded += from_half(code);
       }
-      norm = fma(coded, coded, norm), rests = fma(exact - coded, exact - coded, rests);
+      norm = fma(coded, coded, norm);
+      errors = fma(exact - coded, exact - coded, errors);
     }
     EACH (part, PARTS) out[(fragment / 4 * PARTS + part) * Codes::STEP + fragment % 4] = parts[part];
   }
   norm = norm * scale * scale;
   codes.norms[row] = T(norm);
   codes.margins[row] =
-      fits ? T(rests * (2.01 / coding.share) * scale * scale + coding.per_norm * norm + coding.floor) : infinity();
+      fits ? T(errors * (2.01 / coding.share) * scale * scale + coding.per_norm * norm + coding.floor) : infinity();
 }

@@ -1,4 +1,4 @@
-// Any reducer over any sweep; see sweep.cuh for what a thread owns. Settings: REDUCER, whose header the launcher
+// Any reducer over any sweep; see sweep.cuh for what a thread owns. Macros: REDUCER, whose header the launcher
 // puts before this file.
 #include "sweep/sweep.cuh"
 

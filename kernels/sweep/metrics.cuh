@@ -1,8 +1,10 @@
 // A metric folds the features of one pair, in order, into a State and turns that into the raw distance.
-// It knows nothing of tiling. Each struct mirrors the class of its name in gpuclust/_engine/metrics.py.
+// It knows nothing of tiling. Each struct mirrors the class of its name in gpuclust/_engine/sweep/metrics.py.
 // Fused multiply-adds are written out and the compiler adds none, so that the norms give the CPU's bits.
-// Settings: STORED, the type of a metric's own arrays.
+// Macros: STORED, the type of a metric's own arrays.
 #include "common/base.cuh"
+#pragma from gpuclust._engine.sweep.metrics import DICE, JACCARD, KULSINSKI, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH
+#pragma from gpuclust._engine.sweep.metrics import YULE, RECTANGLE, SYMMETRIC, CONDENSED
 
 struct SquaredEuclidean {
   using State = T;
@@ -55,10 +57,14 @@ struct Arc {
   }
   INLINE T finish(State s) const {
     if (s.apart <= T(0x1p-7)) return series<6>(s.apart) * s.apart;
-    const T pi = 3.141592653589793, third = pi / 3, lean = s.apart - 2;
-    const T x = s.apart <= 1 ? s.apart : s.apart <= 3 ? lean * lean : s.opposed, square = series<24>(x) * x;
+    const T pi = 3.141592653589793;
+    const T third = pi / 3;
+    const T lean = s.apart - 2;  // which is 0 at a right angle
+    const T x = s.apart <= 1 ? s.apart : s.apart <= 3 ? lean * lean : s.opposed;
+    const T square = series<24>(x) * x;
     if (s.apart <= 1) return fmin(square, third * third);
-    const T rest = sqrt(square), middle = fmin(fmax(fma(T(lean < 0 ? -0.5 : 0.5), rest, pi / 2), third), 2 * third);
+    const T rest = sqrt(square);
+    const T middle = fmin(fmax(fma(T(lean < 0 ? -0.5 : 0.5), rest, pi / 2), third), 2 * third);
     const T angle = s.apart <= 3 ? middle : fmax(pi - rest, 2 * third);
     return angle * angle;
   }
@@ -117,7 +123,8 @@ struct Minkowski {
     T top, sum;
   };
   INLINE void add(State& s, T a, T b, int) const {
-    const T gap = fabs(a - b), share = ratio(fmin(gap, s.top), fmax(gap, s.top));
+    const T gap = fabs(a - b);
+    const T share = ratio(fmin(gap, s.top), fmax(gap, s.top));
     const T power = share > 0 ? exp2(p * log2(share)) : T(0);
     s.sum = gap > s.top ? fma(s.sum, power, T(1)) : s.sum + power;
     s.top = fmax(gap, s.top);
@@ -159,7 +166,8 @@ struct Hamming {
 struct JensenShannon {
   using State = T;
   INLINE void add(T& sum, T a, T b, int) const {
-    const T both = a + b, u = ratio(fabs(a - b), both);
+    const T both = a + b;
+    const T u = ratio(fabs(a - b), both);
     T term = 0;
     if (u < T(0.25)) {
       _Pragma("unroll") for (int k = 12; k > 0; --k) term = (term + T(1.0 / (k * (2 * k - 1)))) * (u * u);
@@ -186,6 +194,7 @@ struct NanEuclidean {
   INLINE T finish(State s) const { return s.count > 0 ? s.squares * (n_features / s.count) : undefined; }
 };
 
+// The columns are sorted by kind, and each of the four integers is where its kind begins; numbers come first.
 // NaN is a gap, and fails every comparison here.
 struct Gower {
   const STORED* weights;
@@ -202,7 +211,9 @@ struct Gower {
   };
   template <class Use>
   INLINE void with_step(int k, Use use) const {
-    const T w = weights[k], scale = scales[k], least = k < asymmetric ? -infinity() : T(0);
+    const T w = weights[k];
+    const T scale = scales[k];
+    const T least = k < asymmetric ? -infinity() : T(0);  // an asymmetric column is unusable where both are 0
     if (k < nominal) {
       use([=](State& s, T a, T b) { s.terms = fma(scale, fabs(a - b), s.terms); });
     } else if (k < numeric_with_gaps) {
@@ -210,10 +221,14 @@ struct Gower {
     } else if (k < nominal_with_gaps) {
       use([=](State& s, T a, T b) {
         const T gap = fabs(a - b);
-        s.terms = gap >= 0 ? fma(scale, gap, s.terms) : s.terms, s.usable += gap >= 0 ? w : T(0);
+        s.terms = gap >= 0 ? fma(scale, gap, s.terms) : s.terms;
+        s.usable += gap >= 0 ? w : T(0);
       });
     } else {
-      use([=](State& s, T a, T b) { s.terms += fabs(a - b) > 0 ? w : T(0), s.usable += a + b > least ? w : T(0); });
+      use([=](State& s, T a, T b) {
+        s.terms += fabs(a - b) > 0 ? w : T(0);
+        s.usable += a + b > least ? w : T(0);
+      });
     }
   }
   INLINE void add(State& s, T a, T b, int k) const {
@@ -237,7 +252,6 @@ struct Boolean {
   const STORED* weights;
   T total;
   int formula;
-  enum { DICE, JACCARD, KULSINSKI, MATCHING, ROGERS_TANIMOTO, RUSSELL_RAO, SOKAL_SNEATH, YULE };
   struct State {
     T both, first, second;
   };
@@ -246,24 +260,32 @@ struct Boolean {
     s.first = fma(T(weights[k]), T(__popc(a)), s.first);
     s.second = fma(T(weights[k]), T(__popc(b)), s.second);
   }
-  INLINE T finish(State s) const {
-    const T only_first = s.first - s.both, only_second = s.second - s.both, differ = only_first + only_second;
+  struct Fraction {
+    T above, below;
+  };
+  INLINE Fraction fraction(State s) const {
+    const T only_first = s.first - s.both;
+    const T only_second = s.second - s.both;
+    const T differ = only_first + only_second;
     const T crossed = only_first * only_second;
-    T above = differ, below = total;
     switch (formula) {
-      case DICE: below = 2 * s.both + differ; break;
-      case JACCARD: below = s.both + differ; break;
-      case KULSINSKI: above = differ + (total - s.both), below = differ + total; break;
-      case ROGERS_TANIMOTO: above = 2 * differ, below = total + differ; break;
-      case RUSSELL_RAO: above = total - s.both; break;
-      case SOKAL_SNEATH: above = 2 * differ, below = s.both + 2 * differ; break;
-      case YULE: above = 2 * crossed, below = s.both * fmax(total - s.both - differ, T(0)) + crossed; break;
+      case DICE: return {differ, 2 * s.both + differ};
+      case JACCARD: return {differ, s.both + differ};
+      case KULSINSKI: return {differ + (total - s.both), differ + total};
+      case ROGERS_TANIMOTO: return {2 * differ, total + differ};
+      case RUSSELL_RAO: return {total - s.both, total};
+      case SOKAL_SNEATH: return {2 * differ, s.both + 2 * differ};
+      case YULE: return {2 * crossed, s.both * fmax(total - s.both - differ, T(0)) + crossed};
+      default: return {differ, total};  // the matching distance
     }
-    return ratio(above, below);
+  }
+  INLINE T finish(State s) const {
+    const Fraction distance = fraction(s);
+    return ratio(distance.above, distance.below);
   }
 };
 
-// The block sweep: an item's only coordinate is its position in a matrix that something else filled.
+// Reads distances from a matrix that something else filled. An item's only coordinate is its position in it.
 struct Lookup {
   const STORED* values;
   int64 origin;
@@ -271,11 +293,11 @@ struct Lookup {
   int64 column_stride;
   T scale;
   int layout;
-  enum { RECTANGLE, DIRECTED, SYMMETRIC, CONDENSED };
   using State = T;
   INLINE void add(T& value, int a, int b, int) const {
     if (layout != RECTANGLE && a == b) return;
-    const int64 i = layout >= SYMMETRIC ? min(a, b) : a, j = layout >= SYMMETRIC ? max(a, b) : b;
+    const int64 i = layout >= SYMMETRIC ? min(a, b) : a;
+    const int64 j = layout >= SYMMETRIC ? max(a, b) : b;
     const int64 skipped = layout == CONDENSED ? (i + 1) * (i + 2) / 2 : 0;
     const T entry = values[i * row_stride + j * column_stride - skipped - origin];
     value = entry > 0 ? entry * scale : T(0);

@@ -1,6 +1,6 @@
-// Tiles of products on tensor cores; gpuclust/_engine/products.py derives the bounds. A warp multiplies its 32 R rows
-// with 32 columns. Tensor cores leave each row spread over a quad of lanes, which then trade values, so that thread
-// `lane` ends with rows lane, lane + 32, ... against all the columns, as in every other sweep.
+// Tiles of dot products on tensor cores. gpuclust/_engine/sweep/dot_product_bounds.py derives the bounds.
+// A warp multiplies its 32 R rows with 32 columns. Tensor cores leave each row spread over a quad of lanes, which then
+// trade values, so that thread `lane` ends with rows lane, lane + 32, ... against all columns, as in every other sweep.
 #include "sweep/codes.cuh"
 #include "sweep/metrics.cuh"
 
@@ -22,11 +22,13 @@ struct SpreadTile {
   float at[R][4][4][2];
 };
 
-// `multiply` adds 16 rows x 8 columns over half a chunk: the chunks of this quad's two rows, and those of all columns.
-// `gather` turns what `spread(lane)` gives each lane of a quad into [r][t][b][e], for the thread's own rows.
+// Adds the products of 16 rows and 8 columns over half a chunk. `upper` and `lower` are the chunks of this quad's two
+// rows, and `columns` those of all eight columns.
 INLINE void multiply(float (&top)[2], float (&bottom)[2], const Fragment* upper, const Fragment* lower,
                      const Fragment* columns, int half, int lane) {
-  const Fragment x = upper[lane % 4], y = lower[lane % 4], z = columns[lane];
+  const Fragment x = upper[lane % 4];
+  const Fragment y = lower[lane % 4];
+  const Fragment z = columns[lane];
   const int k = 2 * half;
 #if __CUDA_ARCH__ >= 800
   asm volatile(
@@ -41,9 +43,8 @@ INLINE void multiply(float (&top)[2], float (&bottom)[2], const Fragment* upper,
 #endif
 }
 
-template <class Spread>
-INLINE SpreadTile gather(int lane, Spread spread) {
-  SpreadTile tile = spread(lane);
+// The lanes of a quad trade values, after which [r][t][b][e] is from the thread's own row r to column 4 (2 t + e) + b.
+INLINE void gather(SpreadTile& tile, int lane) {
   EACH (step, 2) {  // a transposition of 4 x 4, one bit of both indices at a time
     const int bit = 1 << step;
     const bool upper = lane & bit;
@@ -51,25 +52,30 @@ INLINE SpreadTile gather(int lane, Spread spread) {
       EACH (q, 4)
         if (!(q & bit))
           EACH (i, 8) {
-            float &first = tile.at[r][q][i / 2][i % 2], &second = tile.at[r][q | bit][i / 2][i % 2];
+            float& first = tile.at[r][q][i / 2][i % 2];
+            float& second = tile.at[r][q | bit][i / 2][i % 2];
             const float got = __shfl_xor_sync(~0u, upper ? first : second, bit);
-            first = upper ? got : first, second = upper ? second : got;
+            first = upper ? got : first;
+            second = upper ? second : got;
           }
   }
-  return tile;
 }
 
 // The rows `first_row` to `end_row` of a warp; a short group repeats its last. All lanes call `screen` together.
 struct ProductTiles {
   const Products& self;
-  const int d, first_row, end_row;
+  const int d;
+  const int first_row;
+  const int end_row;
   unsigned doubted[R];  // a bit per column
 
   INLINE int row_at(int place) const { return min(first_row + place, end_row - 1); }
 
   INLINE SpreadTile spread(int j, int lane) const {
-    const int chunks = (d + CHUNK - 1) / CHUNK, second = Codes::STEP;
-    const Fragment *rows[R][4], *const columns = self.columns.first_of(j, chunks);
+    const int chunks = (d + CHUNK - 1) / CHUNK;
+    const int second = Codes::STEP;  // from the first part of a code to its second
+    const Fragment* const columns = self.columns.first_of(j, chunks);
+    const Fragment* rows[R][4];
     EACH (r, R)
       EACH (q, 4) rows[r][q] = self.rows.first_of(row_at(r * WARP + lane / 4 * 4 + q), chunks);
     SpreadTile tile = {};
@@ -78,15 +84,18 @@ struct ProductTiles {
         EACH (pair, 2)
           EACH (half, 2)
             EACH (b, 4) {
-              const Fragment *upper = rows[r][2 * pair] + at, *lower = rows[r][2 * pair + 1] + at;
+              const Fragment* upper = rows[r][2 * pair] + at;
+              const Fragment* lower = rows[r][2 * pair + 1] + at;
               const Fragment* others = columns + at + b * WARP;
-              float(&top)[2] = tile.at[r][2 * pair][b], (&bottom)[2] = tile.at[r][2 * pair + 1][b];
+              float(&top)[2] = tile.at[r][2 * pair][b];
+              float(&bottom)[2] = tile.at[r][2 * pair + 1][b];
               if constexpr (SPLIT) {  // tensor cores truncate, so the running sum stays outside them
                 float fresh[2][2] = {};
                 multiply(fresh[0], fresh[1], upper + second, lower + second, others, half, lane);
                 multiply(fresh[0], fresh[1], upper, lower, others + second, half, lane);
                 multiply(fresh[0], fresh[1], upper, lower, others, half, lane);
-                EACH (e, 2) top[e] += fresh[0][e], bottom[e] += fresh[1][e];
+                EACH (e, 2) top[e] += fresh[0][e];
+                EACH (e, 2) bottom[e] += fresh[1][e];
               } else {
                 multiply(top, bottom, upper, lower, others, half, lane);
               }
@@ -98,11 +107,16 @@ struct ProductTiles {
   template <class Doubts>
   INLINE void screen(int j, T (&raw)[R][C], Doubts doubts) {
     const int lane = threadIdx.x % WARP;
-    const SpreadTile dots = gather(lane, [&](int lane) { return spread(j, lane); });
-    T scale[R], norm[R], margin[R];
+    SpreadTile dots = spread(j, lane);
+    gather(dots, lane);
+    T scale[R];
+    T norm[R];
+    T margin[R];
     EACH (r, R) {
       const int row = row_at(r * WARP + lane);
-      scale[r] = -2 * self.rows.scales[row], norm[r] = self.rows.norms[row], margin[r] = self.rows.margins[row];
+      scale[r] = -2 * self.rows.scales[row];
+      norm[r] = self.rows.norms[row];
+      margin[r] = self.rows.margins[row];
       doubted[r] = 0;
     }
     EACH (four, C / 4) {
@@ -112,7 +126,8 @@ struct ProductTiles {
       EACH (r, R)
         EACH (b, 4) {
           const T middle = fma(dots.at[r][four / 2][b][four % 2] * scales.at[b], scale[r], norm[r] + norms.at[b]);
-          const T width = margin[r] + margins.at[b], low = fmax(middle - width, T(0)) * self.below;
+          const T width = margin[r] + margins.at[b];
+          const T low = fmax(middle - width, T(0)) * self.below;
           const int c = 4 * four + b;
           if (doubts(r, j + c, low, (middle + width) * self.above)) doubted[r] |= 1u << c;
           raw[r][c] = SPLIT ? middle : low;

@@ -1,17 +1,18 @@
 // The sweeps. A warp owns one task: a group of 32 R rows against one slice of the columns. Thread `lane` owns rows
 // lane, lane + 32, ... of the group and takes the columns C at a time, with the R x C distances in registers.
 // The dense sweep visits every column of the slice; the pruned one walks the box tree, nearer child first.
-// Settings: METRIC, COORDINATE (T, or int for Boolean and Lookup), R, C, D (the features, or 0 if not fixed).
+// Macros: METRIC, COORDINATE (T, or int for Boolean and Lookup), R, C, D (the features, or 0 if not fixed).
 // Under the metric Products, both take their tiles from tensor cores, and measure only what the reducer doubts.
 #include "sweep/metrics.cuh"
 #ifdef SPLIT
 #include "sweep/products.cuh"
 #endif
+#pragma from gpuclust._engine.sweep.contract import OMIT_NOTHING, OMIT_DIAGONAL, OMIT_OWN, OMIT_LOWER
 
 using Metric = METRIC;
 using Coordinate = COORDINATE;
 
-// Mirrors gpuclust/_engine/contract.py.
+// gpuclust/_engine/sweep/contract.py explains the fields.
 struct Plan {
   const COORDINATE* rows;     // [group][feature][lane][R]
   const COORDINATE* columns;  // [column / C][feature][C]
@@ -34,7 +35,6 @@ struct Plan {
   static constexpr int windowed = WINDOWED;
   static constexpr int omit = OMIT;
 };
-enum { OMIT_NOTHING, OMIT_DIAGONAL, OMIT_OWN, OMIT_LOWER };
 
 struct Task {
   int group, slice;
@@ -44,14 +44,16 @@ struct Task {
   INLINE int row(int r) const { return first_row + r * WARP + threadIdx.x % WARP; }
 };
 
-// The optional parts of a reducer's per-thread state. Every Fold also has a constructor from (reducer, task),
-//   absent():             the raw distance that stands for a pair which must not count,
-//   take(j, raw):         raw[r][c] is from row r to column j + c,
-//   wants(r, node, near): may a column under `node`, at least `near` away, change row r?
-// For products it needs doubts(r, j, low, high): must column j be measured, or can any value between these stand in?
+// A reducer's Fold is the state of one thread. It is constructed from (reducer, plan, task), and has these methods:
+//   absent()                 gives the raw distance that stands for a pair which must not count.
+//   take(j, raw)             takes a tile, in which raw[r][c] is from row r to column j + c.
+//   wants(r, node, near)     says whether a column under `node`, at least `near` away, may change row r.
+//   doubts(r, j, low, high)  says whether column j must be measured, or any value between the bounds can stand in.
+// Only a pruned sweep calls `wants`, and only one under Products calls `doubts`. The other parts have defaults.
 struct FoldDefaults {
-  static constexpr bool swallows = false;  // if so: covers(far), and take_whole_box(r, begin, end) for a box taken whole
-  INLINE void flush() {}                   // after at most a leaf of columns
+  // If this is set, a box for which covers(far) holds goes to take_whole_box(r, begin, end), and is not measured.
+  static constexpr bool swallows = false;
+  INLINE void flush() {}  // called after at most a leaf of columns
   INLINE void finish() {}
 };
 
@@ -60,6 +62,7 @@ INLINE bool fit_for_roots(T low, T high) { return high - low <= T(4 * 6e-6) * lo
 
 template <class Fold>
 struct Sweep {
+  // Whether a thread keeps its rows in registers, of which they may take 64.
   static constexpr bool resident = D > 0 && D * R * sizeof(Coordinate) <= 256;
   const Metric& metric;
   const Plan& plan;
@@ -68,7 +71,7 @@ struct Sweep {
   const int d;
   const Coordinate* const group_rows;
   Pack<R, Coordinate> held[resident ? D : 1];
-  int own[R];
+  int own[R];  // the column that each row is itself
 
   INLINE Sweep(const Metric& metric, const Plan& plan, const Task& task, Fold& fold)
       : metric(metric), plan(plan), task(task), fold(fold), d(D ? D : plan.n_features),
@@ -106,14 +109,21 @@ struct Sweep {
 #ifdef SPLIT
   // A pass of `resolve` costs about an eighth of a whole tile. After a tile with too many doubts, products pause for
   // longer each time. Both counts are the same in all lanes.
-  static constexpr int MAX_PASSES = SPLIT ? 4 : 6, MAX_PAUSE = 15;
-  int pause = 0, pause_left = 0;
+  static constexpr int MAX_PASSES = SPLIT ? 4 : 6;
+  static constexpr int MAX_PAUSE = 15;
+  int pause = 0;
+  int pause_left = 0;
 
+  // Tries to fill the tile from products, and says whether it did.
   INLINE bool screened(int j, const T* columns, T (&raw)[R][C]) {
-    if (any_lane(pause_left > 0)) return --pause_left, false;
+    if (any_lane(pause_left > 0)) {
+      --pause_left;
+      return false;
+    }
     ProductTiles tiles{metric, d, task.first_row, task.end_row};
     tiles.screen(j, raw, [&](int r, int column, T low, T high) { return fold.doubts(r, column, low, high); });
-    pause = pause_left = any_lane(tiles.passes() > MAX_PASSES) ? min(2 * pause + 1, int(MAX_PAUSE)) : 0;
+    pause = any_lane(tiles.passes() > MAX_PASSES) ? min(2 * pause + 1, int(MAX_PAUSE)) : 0;
+    pause_left = pause;
     if (!pause) tiles.resolve(group_rows, columns, C, raw);
     return !pause;
   }
@@ -121,16 +131,36 @@ struct Sweep {
   INLINE bool screened(int, const Coordinate*, T (&)[R][C]) const { return false; }
 #endif
 
-  INLINE void tile(int j, bool at_edge) {
+  // Whether the tile from column j holds pairs that the plan omits.
+  INLINE bool has_omitted_pairs(int j) const {
+    if constexpr (Plan::omit == OMIT_LOWER) return j < task.end_row;
+    bool found = false;
+    if constexpr (Plan::omit != OMIT_NOTHING) EACH (r, R) found |= unsigned(own[r] - j) < C;
+    return found;
+  }
+
+  INLINE bool juts_out_of_slice(int j) const { return j < task.begin || j + C > task.end; }
+
+  // The two cases are tested apart, because most edges need only one, and each costs an instruction or two per pair.
+  INLINE void blank_unwanted_pairs(int j, T (&raw)[R][C]) const {
+    if (juts_out_of_slice(j))
+      EACH (c, C) {
+        const bool outside = unsigned(j + c - task.begin) >= unsigned(task.end - task.begin);
+        EACH (r, R) raw[r][c] = outside ? fold.absent() : raw[r][c];
+      }
+    if (has_omitted_pairs(j))
+      EACH (r, R)
+        EACH (c, C) {
+          const bool omitted = Plan::omit == OMIT_LOWER ? c <= own[r] - j : c == own[r] - j;
+          raw[r][c] = omitted ? fold.absent() : raw[r][c];
+        }
+  }
+
+  INLINE void tile(int j, bool may_be_at_edge) {
     const Coordinate* columns = plan.columns + int64(j) * d;
     T raw[R][C];
     if (!screened(j, columns, raw)) measure(columns, raw);
-    if (at_edge)
-      EACH (r, R)
-        EACH (c, C) {
-          const bool omitted = Plan::omit == OMIT_LOWER ? j + c <= own[r] : Plan::omit && j + c == own[r];
-          if (omitted || j + c < task.begin || j + c >= task.end) raw[r][c] = fold.absent();
-        }
+    if (may_be_at_edge) blank_unwanted_pairs(j, raw);
     fold.take(j, raw);
   }
 
@@ -142,21 +172,17 @@ struct Sweep {
       // The choice is the same for the whole warp.
       if (j >= max(task.begin, task.end_row))
         _Pragma("unroll 1") for (; j + C <= end; j += C) tile(j, false);
-      _Pragma("unroll 1") for (; j < end; j += C) tile(j, true);
-    } else {
-      _Pragma("unroll 1") for (; j < end; j += C) {
-        bool at_edge = j < task.begin || j + C > task.end;
-        if constexpr (Plan::omit != OMIT_NOTHING) EACH (r, R) at_edge |= unsigned(own[r] - j) < C;
-        tile(j, at_edge);
-      }
     }
+    _Pragma("unroll 1") for (; j < end; j += C) tile(j, true);
     fold.flush();
   }
 
 #if PRUNED
+  // Whether any row of the warp must look into the box of a node.
   // Rounding is monotone, so the distances to a box's nearest and farthest points bound those computed to its rows.
   INLINE bool opens(int node, int begin, int end) {
-    T near[R] = {}, far[R] = {};
+    T near[R] = {};
+    T far[R] = {};
     const Bounds<Metric> norm{};
     const T* box = plan.boxes + 2 * int64(node) * d;
     each_feature([&](int k, const Pack<R, T>& a) {
@@ -167,7 +193,8 @@ struct Sweep {
         if constexpr (Fold::swallows) add_farthest(metric, far[r], reach, k);
       }
     });
-    EACH (r, R) near[r] = norm.at_least(near[r]), far[r] = norm.at_most(far[r]);
+    EACH (r, R) near[r] = norm.at_least(near[r]);
+    EACH (r, R) far[r] = norm.at_most(far[r]);
     bool open = false;
     if constexpr (Fold::swallows) {
       bool whole = begin >= task.begin && end <= task.end;
@@ -190,20 +217,27 @@ struct Sweep {
     const int middle = (task.end_row - task.first_row) / 2;
     const Coordinate* pilot = group_rows + middle % WARP * R + middle / WARP;
     unsigned pending = 0;
-    for (int node = 1, size = plan.tree_size;;) {
-      const int begin = node * size - plan.tree_size, end = min(begin + size, plan.n_columns);
+    int node = 1;
+    int size = plan.tree_size;  // the columns under the node
+    while (true) {
+      const int begin = node * size - plan.tree_size;
+      const int end = min(begin + size, plan.n_columns);
       if (begin < task.end && end > task.begin && opens(node, begin, end)) {
         if (size > plan.leaf_size) {
           const int axis = plan.axes[node];
-          node *= 2, size /= 2, pending = 2 * pending + 1;
-          node += pilot[int64(axis) * WARP * R] > plan.boxes[2 * ((node + 1LL) * d + axis)];
+          const T start_of_right_child = plan.boxes[2 * ((2 * node + 1LL) * d + axis)];
+          node = 2 * node + (pilot[int64(axis) * WARP * R] > start_of_right_child);
+          size /= 2;
+          pending = 2 * pending + 1;
           continue;
         }
         visit(begin, end);
       }
       if (!pending) return;
-      for (; pending % 2 == 0; pending /= 2) node /= 2, size *= 2;
-      node ^= 1, pending ^= 1;
+      const int levels_up = __ffs(pending) - 1;
+      node = (node >> levels_up) ^ 1;
+      size <<= levels_up;
+      pending = (pending >> levels_up) ^ 1;
     }
   }
 #else

@@ -1,4 +1,4 @@
-"""When a GPU takes products, and the codes that it makes for them."""
+"""When a GPU bounds the distances of wide rows by dot products, and the half-precision codes that it multiplies."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.traits import ProductUse, product_use, traits_of
 
 CHUNK = 32
-"""Features in the unit of ``kernels/sweep/codes.cuh``."""
+"""The features whose codes a quad of lanes loads at once. A row's last chunk is padded with zeros."""
 
 
 class CudaCoder:
     fewest = 128, 1024
-    """The rows and the columns from which products repay their codes."""
+    """The rows and the columns from which products repay their codes. Both figures are guesses."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -46,11 +46,12 @@ class CudaCoder:
 
     def encoder(self, data: Array, coding: Coding) -> tuple[Codes, Callable[[], None]]:
         """Room for the codes, and a launch that makes them from what the data holds at the time."""
-        n, per_row = len(data), ceil_div(coding.n_features, CHUNK) * CHUNK // 2 * (1 + coding.split)
-        count = ceil_div(n, WARP) * WARP
-        codes = empty_codes(self.np, self.np.empty(count * per_row, np.int32), n, data.dtype)
-        args = data, n, count, coding, codes
-        return codes, prepared("sweep/encode.cu", "encode", count, *args, T=data.dtype)
+        n_parts = 2 if coding.split else 1
+        words_per_row = n_parts * ceil_div(coding.n_features, CHUNK) * CHUNK // 2  # a word holds two codes
+        n_padded = ceil_div(len(data), WARP) * WARP
+        codes = empty_codes(self.np, self.np.empty(n_padded * words_per_row, np.int32), len(data), data.dtype)
+        args = data, len(data), n_padded, coding, codes
+        return codes, prepared("sweep/encode.cu", "encode", n_padded, *args, T=data.dtype)
 
     def encode(self, data: Array, coding: Coding) -> Codes:
         codes, fill = self.encoder(data, coding)
