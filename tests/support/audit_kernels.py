@@ -19,6 +19,7 @@ from cuda.bindings import nvrtc
 from gpuclust._engine.device.cuda.launch import OPTIONS
 from gpuclust._engine.device.cuda.source import KERNELS
 from gpuclust._engine.sweep.cuda.runner import MAX_FIXED_FEATURES
+from gpuclust._engine.sweep.cuda.tiling import TALL_TILE_FEATURES
 from gpuclust._engine.sweep.traits import FEW_FEATURES
 
 OLDEST_AND_NEWEST = ("sm_75", "sm_120")
@@ -47,7 +48,7 @@ class Instance(NamedTuple):
         width = int(self.macros.get("D", 0))
         if self.kernel != "fold" or not width:
             return self
-        widest = FEW_FEATURES if width <= FEW_FEATURES else MAX_FIXED_FEATURES
+        widest = next(most for most in (TALL_TILE_FEATURES, FEW_FEATURES, MAX_FIXED_FEATURES) if width <= most)
         return Instance(self.source.replace(f"#define D {width}\n", f"#define D {widest}\n"))
 
 

@@ -313,7 +313,7 @@ def test_a_card_without_tensor_cores_takes_direct_differences(engine_backend, mo
     if engine_backend.name == "numpy":
         pytest.skip("this is about GPUs")
     monkeypatch.setattr(CudaCoder, "fewest", (0, 0))
-    monkeypatch.setattr(engine_backend.engine.runtime, "has_tensor_cores", False)
+    monkeypatch.setattr(engine_backend.engine, "has_tensor_cores", False)
     monkeypatch.delattr(CudaCoder, "encoder")
     assert_as_dense(engine_backend, rows("normal"), REDUCTIONS["diameter"])
 

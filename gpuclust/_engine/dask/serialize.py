@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from gpuclust._engine.device.cuda.launch import KERNELS
+from gpuclust._engine.device.cuda.source import KERNELS
 
 LEAST_FRAME_BYTES = 2**18
 """A smaller array stays inside the pickle, since a Dask task of its own would cost more than sending it again."""

@@ -32,9 +32,9 @@ class Backend(Memory):
     device: Any
     is_gpu: bool
     """Whether a feature's driver should pick its ``cuda`` module and not its ``cpu`` one."""
-    runtime: Any
     has_tensor_cores = False
     n_multiprocessors = 0
+    """These two describe a GPU."""
     seconds_per_work: float
     """Roughly what one unit of ``costs.pair_work`` takes on one CPU thread, or on the whole GPU."""
     tasks_in_flight = 1

@@ -66,7 +66,9 @@ def mirrored_sums(
     sweep = Sweep(MirroredSums, pairs)
     bounds = np.array([0, sweep.n_columns]) if bounds is None else bounds
     row_bounds, group_labels = cut_runs(bounds, sweep.tiling.group_size)
-    column_bounds, slice_labels = cut_runs(bounds, sweep.slice_length)
+    # Slices are cut at round numbers, so that only the ends of a run fall inside a tile.
+    column_bounds = np.union1d(bounds, np.arange(0, sweep.n_columns, sweep.slice_length))
+    slice_labels = np.searchsorted(bounds, column_bounds[:-1], side="right") - 1
     sweep.row_bounds = sweep.upload(row_bounds)
     sweep.column_bounds = sweep.upload(column_bounds)
     sums = sweep.np.zeros((len(bounds) - 1, sweep.stride), np.int64)

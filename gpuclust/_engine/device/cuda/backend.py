@@ -49,7 +49,6 @@ class CudaBackend(Backend):
         self.n_multiprocessors = card["multiProcessorCount"]
         self.has_tensor_cores = _has_tensor_cores(card)
         self._card_bytes = card["totalGlobalMem"]
-        self.runtime = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A Dask worker uses its own card, whichever the client's is."""

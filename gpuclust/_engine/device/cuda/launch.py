@@ -13,12 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust import _progress
-from gpuclust._engine.device.cuda.source import KERNELS, assemble
+from gpuclust._engine.device.cuda.source import assemble
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import field_kinds
-
-__all__ = ["KERNELS", "Runtime", "launch", "prepared"]
-Runtime = Any
 
 FLOAT32 = np.dtype(np.float32)
 WARP = 32
@@ -48,21 +45,17 @@ _Type = _Struct | str | None
 """A struct, the C type of a scalar or pointer, or None for a null pointer."""
 
 
-def launch(*args: Any, **macros: Any) -> None:
+def launch(files: str | tuple[str, ...], kernel: str, n_threads: int, *args: Any, **macros: Any) -> None:
     """Runs ``kernel`` from ``files`` on at least ``n_threads`` threads, on the current device and stream.
 
-    ``T`` is the working precision. It and the other keywords become macros, so each new combination is compiled anew.
+    ``T`` is the working precision, by default float32. It and the other keywords become macros, so each new combination is compiled anew.
     The launcher itself reads two of them. ``THREADS`` is the size of a block, which a kernel with barriers must set.
     ``BLOCKS`` is how many blocks must fit on a multiprocessor at once, which caps the registers of a thread.
     """
-    prepared(*args, **macros)()
+    prepared(files, kernel, n_threads, *args, **macros)()
 
 
-def prepared(*args: Any, **macros: Any) -> Callable[..., None]:
-    return _prepared(*(args if isinstance(args[0], str | tuple) else args[1:]), **macros)
-
-
-def _prepared(
+def prepared(
     files: str | tuple[str, ...], kernel: str, n_threads: int, *args: Any, T: np.dtype = FLOAT32, **macros: Any
 ) -> Callable[..., None]:
     """A ``launch`` that is cheap to repeat.

@@ -12,12 +12,11 @@ from gpuclust._engine.device.cuda.launch import WARP, prepared
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import Tiling
-from gpuclust._engine.sweep.cuda.tiling import SHORT_LIST
 from gpuclust._engine.sweep.dot_product_bounds import Coding, empty_codes, is_wide, products_for
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Codes, Metric
 from gpuclust._engine.sweep.pairs import Pairs
-from gpuclust._engine.sweep.traits import ProductUse, product_use, traits_of
+from gpuclust._engine.sweep.traits import ProductUse, compares_only, product_use, traits_of
 
 CHUNK = 32
 """The features whose codes a quad of lanes loads at once. A row's last chunk is padded with zeros."""
@@ -58,12 +57,15 @@ class CudaCoder:
         fill()
         return codes
 
-    def tiling(self, reducer: type, items: Items, k: int) -> Tiling | None:
+    def tiling(self, reducer: type, items: Items) -> Tiling | None:
         """The shape of a sweep that may take products, or None for one that will not."""
         traits = traits_of(reducer)
         if traits.products is None or not self._serves(items):
             return None
-        rows = 1 if items.dtype.itemsize == 8 or k > SHORT_LIST else 2
+        # Two rows to a thread load a quarter less, but nearly fill its registers. Beside split codes, float64 or
+        # a reducer with much state, they spill up to 120 bytes.
+        has_little_state = traits.gpu.dense_many.rows >= 4
+        rows = 2 if has_little_state and traits.products is compares_only and items.dtype == np.float32 else 1
         return Tiling(WARP * rows, 128, traits.gpu.n_tasks, WARP, 2)
 
     def fastest_form(self, pairs: Pairs, reducer: Any) -> Metric:

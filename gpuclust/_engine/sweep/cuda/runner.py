@@ -32,7 +32,7 @@ class CudaRunner:
         self.coder = CudaCoder(backend)
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
-        return self.coder.tiling(reducer, items, k) or direct_tiling(reducer, items, pruned, k)
+        return self.coder.tiling(reducer, items) or direct_tiling(reducer, items, pruned, k)
 
     def fastest_form(self, pairs: Pairs, reducer: Any, row_bounds: Array, tiling: Tiling) -> Metric:
         return self.coder.fastest_form(pairs, reducer)
@@ -62,7 +62,7 @@ class CudaRunner:
             "C": tiling.step,
             "BLOCKS": tiling.blocks,
             "D": plan.n_features if is_fixed else 0,
-            "HELD": held_neighbors(k) if k else 0,
+            "HELD": held_neighbors(k, dtype, tiling.step) if k else 0,
         }
         files = traits_of(type(reducer)).header, "sweep/fold.cu"
         # The kernel is compiled here, so that the time of the first launch is not that of the compiler.
