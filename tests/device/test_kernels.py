@@ -59,13 +59,24 @@ def test_every_reducer_agrees_with_the_matrix_of_every_metric(gpu, routes, metri
     assert_array_equal(counts, (others_matrix[: N // 2, : N // 2] <= radius).sum(axis=1) - 1)
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("shape", [(1, 1), (20_000, 1), (9000, 3), (300, 127), (40, 129)])
+def test_the_extent_of_each_column_is_that_of_numpy(gpu, shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    X[1::7] = 0
+    low, high, tiny = gpu.engine.extent(gpu.asarray(X))
+    assert_array_equal(low, X.min(axis=0))
+    assert_array_equal(high, X.max(axis=0))
+    assert_array_equal(tiny, np.where(X == 0, np.inf, abs(X)).min(axis=0))
+
+
 def test_a_launch_refuses_arrays_that_the_kernel_would_misread(gpu):
     data = gpu.asarray(np.ones((4, 2)))
     patterns = gpu.asarray(np.zeros(6, np.uint64))
     with pytest.raises(TypeError, match="contiguous"):
-        launch("common/extent.cu", "extent", 2, data.T, 4, 2, 1, patterns, T=data.dtype)
+        launch("common/extent.cu", "extent", 2, data.T, 4, 2, 1, patterns, T=data.dtype, THREADS=32)
     with pytest.raises(Exception, match="incompatible"):
-        launch("common/extent.cu", "extent", 2, data, 4, 2, 1, patterns, T=np.dtype(np.float32))
+        launch("common/extent.cu", "extent", 2, data, 4, 2, 1, patterns, T=np.dtype(np.float32), THREADS=32)
 
 
 def test_every_kernel_file_finds_its_headers_and_constants():

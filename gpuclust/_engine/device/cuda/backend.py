@@ -109,7 +109,7 @@ class CudaBackend(Backend):
         threads_per_column = max(1, min(n_rows // 16, 2**16 // n_features))
         patterns = cupy.zeros((3, n_features), np.uint64)
         args = data, n_rows, n_features, threads_per_column, patterns
-        launch("common/extent.cu", "extent", threads_per_column * n_features, *args, T=data.dtype)
+        launch("common/extent.cu", "extent", threads_per_column * n_features, *args, T=data.dtype, THREADS=128)
         inverted_low, high, inverted_tiny = self.to_host(patterns)
         return Extent(_from_sortable(~inverted_low), _from_sortable(high), _from_sortable(~inverted_tiny))
 
