@@ -2,6 +2,7 @@
 
 from gpuclust import datasets, description, distance, hierarchy, metrics, plot, selection, topics, uncertain
 from gpuclust._about import show_versions
+from gpuclust._compile_ahead import compile_ahead
 from gpuclust._config import config_context, set_config
 from gpuclust._version import __version__
 from gpuclust.density import DBSCAN, HDBSCAN, OPTICS, DensityPeaks
@@ -20,6 +21,7 @@ __all__ = [
     "KMeans",
     "KMedoids",
     "__version__",
+    "compile_ahead",
     "config_context",
     "datasets",
     "describe_clusters",

@@ -1,3 +1,0 @@
-from gpuclust._estimator import Clusterer
-
-__all__ = ["Clusterer"]
