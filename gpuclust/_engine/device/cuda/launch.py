@@ -48,7 +48,9 @@ _Type = _Struct | str | None
 def launch(files: str | tuple[str, ...], kernel: str, n_threads: int, *args: Any, **macros: Any) -> None:
     """Runs ``kernel`` from ``files`` on at least ``n_threads`` threads, on the current device and stream.
 
-    ``T`` is the working precision, by default float32. It and the other keywords become macros, so each new combination is compiled anew.
+    ``T`` is the working precision, by default float32. It and the other keywords become macros, so each new
+    combination is compiled anew.
+
     The launcher itself reads two of them. ``THREADS`` is the size of a block, which a kernel with barriers must set.
     ``BLOCKS`` is how many blocks must fit on a multiprocessor at once, which caps the registers of a thread.
     """

@@ -15,8 +15,8 @@ from gpuclust._engine.device.costs import TimedBatch
 TRUSTED_WORK = 2**34
 """The most ``pair_work`` for each multiprocessor that a job starts with, however quick its kernel has been before.
 
-Under a float32 norm that takes a T4 half a second, and an H100 a quarter of one. The cap is needed because a kernel that
-skipped most of its pairs last time may skip none this time.
+Under a float32 norm that takes a T4 half a second, and an H100 a quarter of one. The cap is needed because a
+kernel that skipped most of its pairs last time may skip none this time.
 """
 FIRST_WORK = TRUSTED_WORK // 16
 """The same for a kernel that has not been timed yet."""
