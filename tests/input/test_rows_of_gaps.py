@@ -49,7 +49,7 @@ def test_rows_of_gaps_change_no_other_rows_label(model):
 
 @pytest.mark.parametrize("metric", ["gower", "nan_euclidean"])
 def test_a_row_of_gaps_is_no_medoid_unless_that_is_asked_for(backend, metric):
-    table = backend.asarray((np.vstack([WINE[::3], only(69, ASH)]) - WINE.mean(axis=0)) / WINE.std(axis=0))
+    table = backend.asarray((np.vstack([WINE[::3], only(5, ASH)]) - WINE.mean(axis=0)) / WINE.std(axis=0))
     assert 60 not in backend.to_host(KMedoids(3, metric=metric).fit(table).medoid_indices_)
     as_in_r = KMedoids(3, metric=metric, metric_params={"min_present": 0})
     assert 60 in backend.to_host(as_in_r.fit(table).medoid_indices_)
