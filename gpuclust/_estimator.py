@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -109,10 +110,10 @@ class Clusterer(ClusterMixin, Stored, BaseEstimator):
     def _with_fitted_columns(self, X: Any) -> Any:
         """Checks that new rows have the columns of the fit. Dicts are put into their order."""
         fitted_names = self._column_names or list(getattr(self, "feature_names_in_", ()))
-        if is_records(X):
-            if not fitted_names:
-                raise ValueError("X is a list of dicts, but the fit had no column names to match their keys with.")
+        if is_records(X) and fitted_names:
             return records_in_order(X, fitted_names)
+        if is_records(X) and isinstance(X[0], Mapping):
+            raise ValueError("X is a list of dicts, but the fit had no column names to match their keys with.")
         if len(getattr(X, "shape", ())) == 2 or isinstance(X, list | tuple):
             validate_data(self, X, reset=False, skip_check_array=True)
         names = column_names(X)  # scikit-learn checks only names that are text.

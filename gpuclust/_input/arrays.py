@@ -177,6 +177,10 @@ def _numeric(value: Any, name: str) -> np.ndarray:
             f"{name} must hold the values themselves, not a path or a name such as {str(value)[:80]!r}. "
             "Read a file first, for example with pandas.read_csv or numpy.load."
         )
+    if isinstance(value, dict):
+        raise NotNumericError(
+            f"{name} is a dict. Pass a list with a dict for each row, or a data frame of its columns."
+        )
     if is_frame(value):
         return frame_as_numbers(value, name)
     if is_sparse(value):

@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 from collections.abc import Callable
 from functools import partial, wraps
+from itertools import product
 from typing import Any, NamedTuple, TypeVar, cast, overload
 
 import sklearn
@@ -19,6 +20,8 @@ from gpuclust._input.tensors import exported, imported
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_ROW_VECTORS = ("labels", "labels_pred", "sample_weight")
+"""The arguments that have an entry for each row of the table."""
 _ORIGINALS = "_originals"
 """The attribute under which a model keeps, for each fitted tensor, the array that it was made from.
 
@@ -34,12 +37,13 @@ def public_call(function: Any = None, /, *, lazy: bool = False, set_output: bool
     """Lets a public function or an estimator's method take any kind of table, and answer in that kind.
 
     The tables are the arguments ``X`` and ``Y``. A function without an ``X`` has its first argument as its table, and
-    a method without one, such as ``cut``, answers as the fit did. The wrapper does four things:
+    a method without one, such as ``cut``, answers as the fit did. The wrapper does these things:
 
     1. It gathers Dask input, and turns tensors and other CUDA arrays into NumPy or CuPy views.
     2. It brings results and fitted arrays back to the host, if the ``device`` setting sent the work to a card.
     3. It turns results and fitted arrays into tensors, if the table was one.
-    4. It runs a method on a copy of the model, so that a call that fails or is interrupted changes nothing.
+    4. It refuses labels or weights whose pandas index shows that they are in another order than the rows.
+    5. It runs a method on a copy of the model, so that a call that fails or is interrupted changes nothing.
 
     ``lazy`` marks a ``predict`` method, which maps over Dask input if it is given nothing else. ``set_output`` marks
     a method whose result scikit-learn may put into a data frame, for which it must be on the host.
@@ -49,7 +53,7 @@ def public_call(function: Any = None, /, *, lazy: bool = False, set_output: bool
     parameters = list(inspect.signature(function).parameters)
     is_method = parameters[0] == "self"
     tables = _table_positions(parameters, is_method)
-    vectors = {name: parameters.index(name) for name in ("labels", "sample_weight") if name in parameters}
+    vectors = {name: parameters.index(name) for name in _ROW_VECTORS if name in parameters}
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -57,8 +61,8 @@ def public_call(function: Any = None, /, *, lazy: bool = False, set_output: bool
         if lazy and len(args) + len(kwargs) == 2 and chunked.is_chunked(given.get("X")):
             return chunked.predict_lazily(args[0], given["X"])
         given = {name: chunked.gathered(table, name) for name, table in given.items()}
-        for name, vector in _pick(vectors, args, kwargs).items():
-            check_row_order(vector, given.get("X"), name)
+        for (name, vector), (table_name, table) in product(_pick(vectors, args, kwargs).items(), given.items()):
+            check_row_order(vector, name, table, table_name)
         caller = _Caller.of(given) if given or not is_method else _Caller.of({"labels_": _fitted_labels(args[0])})
         args, kwargs = _replace(tables, args, kwargs, {name: imported(table) for name, table in given.items()})
         if not is_method:

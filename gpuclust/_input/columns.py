@@ -89,8 +89,14 @@ def is_frame(X: Any) -> bool:
 
 
 def is_records(X: Any) -> bool:
-    """Tells whether X is a list of dicts, each of which is a row."""
-    return isinstance(X, list | tuple) and len(X) > 0 and all(isinstance(row, Mapping) for row in X)
+    """Tells whether X is a list of rows that name their cells: dicts, or rows taken from a pandas frame."""
+    return isinstance(X, list | tuple) and len(X) > 0 and all(map(_is_record, X))
+
+
+def _is_record(row: Any) -> bool:
+    if nw.dependencies.is_pandas_series(row):
+        return row.index.inferred_type == "string" and row.index.is_unique
+    return isinstance(row, Mapping)
 
 
 def column_names(X: Any) -> list[Any] | None:
@@ -99,7 +105,7 @@ def column_names(X: Any) -> list[Any] | None:
     if nw.dependencies.is_pandas_like_dataframe(X):  # Narwhals refuses repeated names.
         return list(X.columns)
     if is_records(X):
-        return list(dict.fromkeys(key for record in X for key in record))
+        return list(dict.fromkeys(key for record in X for key, _ in record.items()))
     return nw.from_native(X, eager_only=True).columns if is_frame(X) else None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,19 @@ def read_options(options: dict[str, Any], tables: Sequence[Rows]) -> dict[str, A
     for rows, name in zip(tables, "XY", strict=False):
         _check_coordinates(rows, name, degrees)
     return {"degrees": degrees, "radius": check_number("radius", options.get("radius", 1.0), above=0, at_most=1e30)}
+
+
+def check_column_names(names: list[Any] | None) -> None:
+    """Swapped columns cannot be seen in values that stay in range, but a frame's names give them away."""
+    if names and len(names) == 2 and _axis(names[0]) == "longitude" and _axis(names[1]) == "latitude":
+        raise ValueError(f"metric='haversine' needs the latitude first, but the columns are {names}; swap them.")
+
+
+def _axis(name: Any) -> str | None:
+    words = set(re.findall(r"[a-z]+", str(name).lower()))
+    if words & {"lat", "latitude"}:
+        return "latitude"
+    return "longitude" if words & {"lon", "long", "lng", "longitude"} else None
 
 
 def _check_coordinates(rows: Rows, name: str, degrees: bool) -> None:

@@ -83,18 +83,21 @@ def matched_to_columns(value: Any, X: Any, name: str, *, square: bool = False) -
     return value.iloc[rows or slice(None), order or slice(None)]
 
 
-def check_row_order(vector: Any, X: Any, name: str) -> None:
-    """Rows are matched by position, which cannot be meant if a series has the index of X in another order."""
+def check_row_order(vector: Any, name: str, table: Any, table_name: str) -> None:
+    """Rows are matched by position, which cannot be meant if a series has the table's index in another order."""
     pandas = nw.dependencies.get_pandas()
-    if pandas is None or not (isinstance(vector, pandas.Series) and isinstance(X, pandas.DataFrame)):
+    if pandas is None or not (
+        isinstance(vector, pandas.Series) and isinstance(table, pandas.DataFrame | pandas.Series)
+    ):
         return
-    own, of_rows = vector.index, X.index
+    own = vector.index
+    of_rows = table.index
     if len(own) != len(of_rows) or own.equals(of_rows) or own.equals(pandas.RangeIndex(len(own))):
         return
     if own.isin(of_rows).all():
         raise ValueError(
-            f"{name} has the index of X in another order. Pass {name}.loc[X.index] to match them by index, or "
-            f"{name}.to_numpy() to match them by position."
+            f"{name} has the index of {table_name} in another order. Pass {name}.loc[{table_name}.index] to match them "
+            f"by index, or {name}.to_numpy() to match them by position."
         )
 
 

@@ -136,6 +136,8 @@ class Source:
         else:
             self._tables = [read_rows(arrays, table, name) for name, table in given.items()]
         if metric == "haversine":
+            for table in given.values():
+                haversine.check_column_names(column_names(table))
             options = haversine.read_options(options, self._tables)
         self._named = metrics.Named(metric, options)
 

@@ -66,6 +66,10 @@ def test_columns_or_rows_in_another_order_are_refused():
         metrics.inertia(FRAME, labels[::-1])
     with pytest.raises(ValueError, match="sample_weight has the index of X in another order"):
         KMeans(3).fit(FRAME, sample_weight=labels[::-1] + 1)
+    with pytest.raises(ValueError, match="labels_pred has the index of labels_true in another order"):
+        metrics.adjusted_rand_score(labels, labels[::-1])
+    with pytest.raises(ValueError, match="needs the latitude first"):
+        pairwise_distances(pd.DataFrame({"pickup_lng": [0.1], "Lat": [0.8]}), metric="haversine")
     assert metrics.inertia(FRAME[::-1], labels) == metrics.inertia(FRAME[::-1], LABELS)
 
 
@@ -82,6 +86,7 @@ def test_a_list_of_dicts_is_matched_by_key(model):
     records = FRAME[["c", "a", "b"]].to_dict("records")
     assert_array_equal(model.fit(FRAME).predict(records), model.labels_)
     assert_array_equal(model.fit(FRAME.to_dict("records")).predict(records), model.labels_)
+    assert_array_equal(model.predict([row[::-1] for _, row in FRAME.iterrows()]), model.labels_)
     with pytest.raises(ValueError, match="key 'A'"):
         model.predict([{"A": 1, "b": 2, "c": 3}])
 
