@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._input import Arrays, Source, arrays_for, public_call
+from gpuclust._input import Arrays, Source, arrays_for
 from gpuclust._input.calls import native_state
 from gpuclust._input.checks import read_metric_params
 from gpuclust._input.coding import Coding
@@ -20,26 +20,20 @@ from gpuclust.storage import Stored
 
 
 class Clusterer(ClusterMixin, Stored, BaseEstimator):
-    """A subclass has ``metric``, ``metric_params`` and ``n_jobs``, and fitted state made of plain arrays."""
+    """A subclass has ``metric``, ``metric_params`` and ``n_jobs``, and fitted state made of plain arrays.
+
+    It puts ``public_call`` on each public method that reads a table or changes the model.
+    """
 
     metric: Any
     metric_params: dict[str, Any] | None
     n_jobs: int | None
-    verbose: int = 0  # also for stored models that lack it
+    verbose: int = 0  # Old stored models lack it.
     _coding: Coding | None = None
     _column_names: list[str] | None = None
     _source_options: ClassVar[dict[str, Any]] = {}
     """What the method accepts beyond the usual, as keywords of ``Source``."""
     _way_out_for_distances = "Pass metric='precomputed'."
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("gpuclust."):  # Until every estimator applies the decorator itself.
-            names = {"fit", "fit_predict", "fit_transform", "predict", "score", "transform", "cut", "dbscan_clustering"}
-            for name in vars(cls).keys() & names:
-                if not hasattr(vars(cls)[name], "is_public_call"):
-                    wrap = public_call(lazy=name == "predict", set_output=name.endswith("transform"))
-                    setattr(cls, name, wrap(vars(cls)[name]))
 
     def _state_to_store(self) -> dict[str, Any]:
         return native_state(self)

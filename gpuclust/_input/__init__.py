@@ -2,7 +2,6 @@
 
 from gpuclust._input.arrays import Arrays, arrays_for, arrays_holding, on_host
 from gpuclust._input.calls import public_call
-from gpuclust._input.calls import public_call as in_callers_type
 from gpuclust._input.checks import (
     check_choice,
     check_flag,
@@ -27,7 +26,6 @@ __all__ = [
     "check_integer",
     "check_number",
     "check_radius",
-    "in_callers_type",
     "matched_to_columns",
     "on_host",
     "public_call",

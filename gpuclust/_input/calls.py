@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable
 from functools import partial, wraps
 from itertools import product
-from typing import Any, NamedTuple, TypeVar, cast, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 import sklearn
 
@@ -80,7 +80,6 @@ def public_call(function: Any = None, /, *, lazy: bool = False, set_output: bool
         _commit(model, before, vars(twin), caller)
         return result
 
-    cast(Any, call).is_public_call = True
     return call
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import math
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,10 +59,6 @@ def _n_bytes(value: Any, client: Any) -> int:
 
 def _size_of(chunk: Any) -> np.ndarray:
     return np.full((1,) * chunk.ndim, chunk.nbytes)
-
-
-def over_chunks(predict: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return predict
 
 
 def predict_lazily(fitted: Any, X: Any) -> Any:
