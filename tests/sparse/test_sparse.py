@@ -2,7 +2,6 @@
 
 import pickle
 import tracemalloc
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -25,8 +24,6 @@ from gpuclust import (
     hierarchy,
     metrics,
 )
-from gpuclust._engine.device import backend as backends
-from gpuclust._engine.device.cpu.backend import CPU
 from gpuclust._engine.sparse.cpu import steps as sparse_steps
 from gpuclust._input import Arrays, Source
 from gpuclust.distance import nearest_neighbors, pairwise_distances
@@ -42,13 +39,6 @@ def as_dense(values):
     return values.toarray() if sp.issparse(values) else values
 
 
-@contextmanager
-def on_the_cpu():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backends, "host_backend", lambda: CPU)
-        yield
-
-
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("metric", NUMERIC + COUNTING)
 def test_distances_are_those_of_the_dense_rows(engine_backend, metric, weighted):
@@ -56,9 +46,8 @@ def test_distances_are_those_of_the_dense_rows(engine_backend, metric, weighted)
     X = rows().round(0 if metric == "hamming" else 9)
     options = {"w": np.arange(90) % 4 / 3} if weighted else {}
     found = backend.to_host(pairwise_distances(compressed(backend, X), backend.asarray(X[:67]), metric, **options))
-    with on_the_cpu():
-        assert_allclose(found, pairwise_distances(X, X[:67], metric, **options), 1e-12, 1e-15 * (metric in COUNTING))
-        assert_array_equal(found, pairwise_distances(sp.csr_array(X), sp.csr_array(X[:67]), metric, **options))
+    assert_allclose(found, pairwise_distances(X, X[:67], metric, **options), 1e-12, 1e-15 * (metric in COUNTING))
+    assert_array_equal(found, pairwise_distances(sp.csr_array(X), sp.csr_array(X[:67]), metric, **options))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -168,9 +157,8 @@ def test_blocks_and_threads_change_no_result(engine_backend, memory):
         samples = metrics.silhouette_samples(S, labels)
         found = nearest_neighbors(S, n_neighbors=4)[0]
         model = DBSCAN(2.0).fit(S)
-    with on_the_cpu():
-        assert_allclose(fetch(samples), metrics.silhouette_samples(X, labels), atol=1e-11)
-        assert_array_equal(fetch(model.labels_), DBSCAN(2.0).fit(X).labels_)
+    assert_allclose(fetch(samples), metrics.silhouette_samples(X, labels), atol=1e-11)
+    assert_array_equal(fetch(model.labels_), DBSCAN(2.0).fit(X).labels_)
     assert_allclose(fetch(found), np.sort(D)[:, 1:5], 1e-12)
 
 
@@ -255,11 +243,10 @@ def test_k_means_takes_the_steps_of_the_dense_one(engine_backend, k, dtype):
     far = np.vstack([X[:k][:-1] + 0.01, np.full(90, 50)])  # not zero in the unused feature, and it gets no rows
     for init in ("k-means++", "random", far):
         model = KMeans(k, init=init, n_init=1, random_state=3).fit(S, sample_weight=weights)
-        with on_the_cpu():
-            expected = clone(model).fit(X, sample_weight=weights)
-            assert_array_equal(
-                fetch(model.cluster_centers_), clone(model).fit(sp.csr_array(X), None, weights).cluster_centers_
-            )
+        expected = clone(model).fit(X, sample_weight=weights)
+        assert_array_equal(
+            fetch(model.cluster_centers_), clone(model).fit(sp.csr_array(X), None, weights).cluster_centers_
+        )
         assert (model.n_iter_, model.cluster_centers_.dtype) == (expected.n_iter_, dtype)
         assert_array_equal(fetch(model.labels_), expected.labels_)
         assert_allclose(fetch(model.cluster_centers_), expected.cluster_centers_, tolerance, 1e-14)
@@ -281,8 +268,7 @@ def test_indices_of_centroids_survive_an_offset(engine_backend, offset):
     X[:, 5] += offset
     for index in (metrics.inertia, metrics.calinski_harabasz_score):
         found = index(compressed(engine_backend, X), labels, sample_weight=weights)
-        with on_the_cpu():
-            assert_allclose(found, index(X, labels, sample_weight=weights), 1e-10)
+        assert_allclose(found, index(X, labels, sample_weight=weights), 1e-10)
     assert metrics.inertia(compressed(engine_backend, X[labels]), labels, sample_weight=weights / 7) == 0
 
 

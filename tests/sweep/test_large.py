@@ -98,9 +98,9 @@ def test_results_follow_their_rows_among_more_than_2_to_the_31_pairs(fast_backen
 
 
 @pytest.mark.parametrize("name", ["counted peaks", "dbscan", "neighbors"])
-def test_a_dense_sweep_of_more_than_2_to_the_31_pairs_agrees_with_the_pruned_one(fast_backend, monkeypatch, name):
+def test_a_dense_sweep_of_more_than_2_to_the_31_pairs_agrees_with_the_pruned_one(fast_backend, routes, name):
     X, results = fast_backend.asarray(points(ROWS)), []
     for pruned in False, True:
-        monkeypatch.setattr(type(fast_backend.engine), "ordering_pays", lambda *_, pruned=pruned: pruned)
+        routes.prune(pruned)
         results.append(CASES[name].run(X, scale=0.1))
     assert_close(*results)

@@ -19,7 +19,6 @@ from gpuclust._engine.kmedoids import medoids
 from gpuclust._engine.linkage import clusters
 from gpuclust._engine.reductions import distances, nearest
 from gpuclust._engine.sweep import pairs
-from gpuclust._engine.sweep.cpu.quantize import CpuCoder
 from gpuclust._engine.sweep.cpu.runner import CpuRunner
 from gpuclust._engine.sweep.cuda.quantize import CudaCoder
 from gpuclust._engine.sweep.metrics import Products
@@ -74,20 +73,14 @@ def dense_sweep():
 
 
 @pytest.fixture
-def screened(engine_backend, monkeypatch):
+def screened(engine_backend, routes, monkeypatch):
     """A back end that takes products at any size. The test must get to them."""
-    monkeypatch.setattr(CpuCoder, "fewest", (0, 0))
-    monkeypatch.setattr(CudaCoder, "fewest", (0, 0))
+    routes.take_products()
     kind, forms = type(runner_for(engine_backend.engine)), []
     choose = kind.fastest_form
     monkeypatch.setattr(kind, "fastest_form", lambda *args: forms.append(choose(*args)) or forms[-1])
     yield engine_backend
     assert any(isinstance(form, Products) for form in forms)
-
-
-def force_pruning(monkeypatch, device):
-    monkeypatch.setattr(type(device.engine), "ordering_pays", lambda *_: True)
-    monkeypatch.setattr(pairs, "is_clumped", lambda _: True)
 
 
 def assert_as_dense(device, X, reduce, metric="euclidean"):
@@ -140,8 +133,9 @@ def test_a_table_of_few_wide_rows_changes_no_bit(engine_backend, reduction, monk
         assert_equal(results, list(expected))
 
 
-def test_pruned_float64_neighbours_are_those_of_the_dense_sweep(screened, monkeypatch):
-    force_pruning(monkeypatch, screened)
+def test_pruned_float64_neighbours_are_those_of_the_dense_sweep(screened, routes, monkeypatch):
+    routes.prune()
+    monkeypatch.setattr(pairs, "is_clumped", lambda _: True)
 
     def reduce(space, move, radius):
         return space.take(move(ORDER[:77])).k_nearest(20, space)
@@ -238,8 +232,7 @@ def test_ward_builds_the_tree_of_the_dense_sweep(screened, monkeypatch):
     for name in ("normal", "far clumps", "ties"):
         X = rows(name)[:150]
         found = screened.to_host(gpuclust.hierarchy.linkage(screened.asarray(X), "ward"))
-        with dense_sweep(), pytest.MonkeyPatch.context() as patch:
-            patch.setattr("gpuclust._engine.device.backend.host_backend", lambda: CPU)
+        with dense_sweep():
             assert_array_equal(found, gpuclust.hierarchy.linkage(X, "ward"))
 
 
@@ -311,18 +304,15 @@ def test_only_rows_in_clumps_get_a_tree():
     assert pairs.within(space_of(CPU, rng.normal(size=(4000, 64))).items).tree is None
 
 
-def test_a_card_without_tensor_cores_takes_direct_differences(engine_backend, monkeypatch):
-    if engine_backend.name == "numpy":
-        pytest.skip("this is about GPUs")
-    monkeypatch.setattr(CudaCoder, "fewest", (0, 0))
-    monkeypatch.setattr(engine_backend.engine, "has_tensor_cores", False)
+def test_a_card_without_tensor_cores_takes_direct_differences(gpu, routes, monkeypatch):
+    routes.take_products()
+    monkeypatch.setattr(gpu.engine, "has_tensor_cores", False)
     monkeypatch.delattr(CudaCoder, "encoder")
-    assert_as_dense(engine_backend, rows("normal"), REDUCTIONS["diameter"])
+    assert_as_dense(gpu, rows("normal"), REDUCTIONS["diameter"])
 
 
-def test_public_calls_take_wide_rows_on_every_back_end(backend, monkeypatch):
-    monkeypatch.setattr(CpuCoder, "fewest", (0, 0))
-    monkeypatch.setattr(CudaCoder, "fewest", (0, 0))
+def test_public_calls_take_wide_rows_on_every_back_end(backend, routes):
+    routes.take_products()
     X = rows("normal")
     found, _ = gpuclust.distance.nearest_neighbors(backend.asarray(X), n_neighbors=3, metric="cosine")
     expected = np.sort(dense.distances(X, None, "cosine"))[:, 1:4]

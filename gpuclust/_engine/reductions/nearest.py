@@ -5,6 +5,8 @@ All compare raw distances, so every sweep and both back ends give the same answe
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
@@ -14,6 +16,11 @@ from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.pairs import Pairs, between, chosen, within
 from gpuclust._engine.sweep.sweep import Sweep, affordable_slices
 
+N_PROBES = 256
+"""This many rows search first in ``closest_across``, to give a bound that closes most boxes for the others."""
+COLUMNS_PER_NEIGHBOR = 256
+"""Every slice has to fill lists of its own, so it gets at least this many columns for each place in a list."""
+
 
 def nearest(rows: Items, columns: Items) -> tuple[Array, Array]:
     """Distance to, and index of, the nearest column; ties go to the lower index."""
@@ -22,18 +29,20 @@ def nearest(rows: Items, columns: Items) -> tuple[Array, Array]:
 
 
 def closest_across(items: Items, groups: Array) -> float:
-    """The smallest distance between items of different groups, or inf."""
-    keys, pairs = _positions(items), within(items)
+    """Returns the smallest distance between items of different groups, or inf."""
+    keys = _positions(items)
+    pairs = within(items)
     radius = None
-    if pairs.tree is not None:  # a few rows give a bound that closes most boxes
-        probes = _probes(items, 256)
-        radius = float(search(chosen(items, probes, prune=False), keys, OTHER_TAG, groups[probes], groups)[0].min())
-    raw, _ = search(pairs, keys, OTHER_TAG, groups, groups, radius=radius)
-    return float(items.finish(raw.min()))
+    if pairs.tree is not None:
+        probes = items.backend.np.arange(0, len(items), max(1, len(items) // N_PROBES))
+        raws, _ = search(chosen(items, probes, prune=False), keys, OTHER_TAG, groups[probes], groups)
+        radius = float(raws.min())
+    raws, _ = search(pairs, keys, OTHER_TAG, groups, groups, radius=radius)
+    return float(items.finish(raws.min()))
 
 
 def raw_nearest_across(
-    pairs: Pairs, keys: Array, groups: Array, rows: Array, raw_radii: Array, raw_cores: Array = None
+    pairs: Pairs, keys: Array, groups: Array, rows: Array, raw_radii: Array, raw_cores: Array | None = None
 ) -> tuple[Array, Array]:
     """For some ``rows`` of ``within(items)``: the raw distance and key of the nearest item of another group.
 
@@ -41,7 +50,8 @@ def raw_nearest_across(
     With ``raw_cores``, no distance is below those of its two ends.
     """
     some = Pairs(pairs.rows.take(rows), pairs.columns, tree=pairs.tree)
-    rule, cores = (OTHER_TAG, None) if raw_cores is None else (MUTUAL, (raw_cores.take(rows), raw_cores))
+    rule = OTHER_TAG if raw_cores is None else MUTUAL
+    cores = None if raw_cores is None else (raw_cores.take(rows), raw_cores)
     return search(some, keys, rule, groups.take(rows), groups, row_radii=raw_radii, cores=cores)
 
 
@@ -68,18 +78,23 @@ def raw_k_nearest(pairs: Pairs, k: int) -> tuple[Array, Array]:
     found = rows.k_nearest_without_sweep(pairs.columns, _own_columns(pairs), k)
     if found is not None:
         return found
-    # A slice has to fill its own lists, so it should be much longer than they are.
-    sweep = Sweep(KNearest, pairs, k=k, max_slices=1 if pairs.tree else max(1, len(pairs.columns) // (256 * k)))
-    xp = sweep.np
+    max_slices = 1 if pairs.tree else max(1, len(pairs.columns) // (COLUMNS_PER_NEIGHBOR * k))
+    sweep = Sweep(KNearest, pairs, k=k, max_slices=max_slices)
     keys = sweep.padded(pairs.by_column(_positions(pairs.columns)), np.int32)
     shape = (sweep.n_slices, sweep.stride, k)
-    best, best_keys = xp.empty(shape, rows.dtype), xp.empty(shape, np.int32)
-    sweep.run(KNearest(keys, sweep.node_ranges(keys), best, best_keys, k))
-    best, best_keys = (v[:, : len(rows)].transpose(1, 0, 2).reshape(len(rows), -1) for v in (best, best_keys))
-    if sweep.n_slices > 1:  # slices are in key order, which a stable sort keeps
-        order = xp.argsort(best, axis=1, kind="stable")[:, :k]
-        best, best_keys = (xp.take_along_axis(v, order, axis=1) for v in (best, best_keys))
-    return best, best_keys
+    lists = KNearest(
+        keys, sweep.node_ranges(keys), sweep.np.empty(shape, rows.dtype), sweep.np.empty(shape, np.int32), k
+    )
+    sweep.run(lists)
+
+    def side_by_side(per_slice: Array) -> Array:
+        return per_slice[:, : len(rows)].transpose(1, 0, 2).reshape(len(rows), -1)
+
+    raws, keys = side_by_side(lists.best), side_by_side(lists.best_keys)
+    if sweep.n_slices == 1:
+        return raws, keys
+    order = sweep.np.argsort(raws, axis=1, kind="stable")[:, :k]  # Slices are in key order, so ties stay in it.
+    return sweep.np.take_along_axis(raws, order, axis=1), sweep.np.take_along_axis(keys, order, axis=1)
 
 
 def _own_columns(pairs: Pairs) -> Array | None:
@@ -93,51 +108,74 @@ def _positions(items: Items) -> Array:
     return items.backend.np.arange(len(items), dtype=np.int32)
 
 
-def _probes(items: Items, count: int) -> Array:
-    return items.backend.np.arange(0, len(items), max(1, len(items) // count))
-
-
 def search(
     pairs: Pairs,
     keys: Array,
     rule: int = ANY,
-    row_tags: Array = None,
-    column_tags: Array = None,
+    row_tags: Array | None = None,
+    column_tags: Array | None = None,
     *,
     radius: float | None = None,
-    row_radii: Array = None,
+    row_radii: Array | None = None,
     cores: tuple[Array, Array] | None = None,
     flat: bool = False,
     earlier_columns: bool = False,
 ) -> tuple[Array, Array]:
-    """Runs the ``Nearest`` reducer: raw distances and int64 keys, with inf and -1 where nothing qualifies."""
+    """Returns each row's raw distance to its nearest allowed column and that column's int64 key, or inf and -1.
+
+    ``Nearest`` explains the rules, the tags and ``flat``. Radii are raw, and ``cores`` holds those of the rows and of
+    the columns. With ``earlier_columns``, a row is known to want no column after its own. Arrays go in and come out in
+    the caller's order.
+    """
     # A slice far from a row would search without a bound, so a pruned sweep without radii has one slice.
     one_slice = pairs.tree is not None and row_radii is None and not flat
     sweep = Sweep(Nearest, pairs, max_slices=1 if one_slice else affordable_slices(len(pairs.rows)))
-    xp, largest = sweep.np, float(np.finfo(sweep.dtype).max)
     if earlier_columns:
-        sweep.windows = xp.stack([xp.zeros_like(sweep.row_bounds[1:]), sweep.row_bounds[1:]], axis=1)
-    keys = sweep.padded(pairs.by_column(keys), np.int32)
-    row_tags = None if row_tags is None else sweep.padded(pairs.by_row(row_tags), np.int32)
-    column_tags = None if column_tags is None else sweep.padded(pairs.by_column(column_tags), np.int32)
-    tag_ranges = None if column_tags is None else sweep.node_ranges(column_tags)
-    best, best_keys = sweep.per_slice(np.inf, sweep.dtype), sweep.per_slice(NO_KEY, np.int32)
+        ends = sweep.row_bounds[1:]
+        sweep.windows = sweep.np.stack([sweep.np.zeros_like(ends), ends], axis=1)
+
+    def for_rows(values: Array | None, dtype: Any) -> Array | None:
+        return None if values is None else sweep.padded(pairs.by_row(values), dtype)
+
+    def for_columns(values: Array | None, dtype: Any) -> tuple[Array | None, Array | None]:
+        """Also returns the range of the values under each node."""
+        if values is None:
+            return None, None
+        padded = sweep.padded(pairs.by_column(values), dtype)
+        return padded, sweep.node_ranges(padded)
+
+    row_cores, column_cores = cores or (None, None)
+    padded_keys, key_ranges = for_columns(keys, np.int32)
+    padded_tags, tag_ranges = for_columns(column_tags, np.int32)
+    padded_cores, core_ranges = for_columns(column_cores, sweep.dtype)
+    largest = float(np.finfo(sweep.dtype).max)
+    reducer = Nearest(
+        keys=padded_keys,
+        row_tags=for_rows(row_tags, np.int32),
+        column_tags=padded_tags,
+        key_ranges=key_ranges,
+        tag_ranges=tag_ranges,
+        best=sweep.per_slice(np.inf, sweep.dtype),
+        best_keys=sweep.per_slice(NO_KEY, np.int32),
+        radius=largest if radius is None else min(radius, largest),
+        rule=rule,
+        flat=int(flat),
+        row_cores=for_rows(row_cores, sweep.dtype),
+        column_cores=padded_cores,
+        core_ranges=core_ranges,
+    )
     if row_radii is not None:
-        best[:] = sweep.padded(pairs.by_row(row_radii), sweep.dtype)[: sweep.stride]
-    radius = largest if radius is None else min(radius, largest)
-    ranges = sweep.node_ranges(keys), tag_ranges
-    reducer = Nearest(keys, row_tags, column_tags, *ranges, best, best_keys, radius, rule, int(flat))
-    if cores is not None:
-        of_rows = sweep.padded(pairs.by_row(cores[0]), sweep.dtype)
-        of_columns = sweep.padded(pairs.by_column(cores[1]), sweep.dtype)
-        reducer = reducer._replace(
-            row_cores=of_rows, column_cores=of_columns, core_ranges=sweep.node_ranges(of_columns)
-        )
+        reducer.best[:] = sweep.padded(pairs.by_row(row_radii), sweep.dtype)[: sweep.stride]
     sweep.run(reducer)
-    raw, found = best[0], best_keys[0]
+    return _best_of_slices(sweep, reducer)
+
+
+def _best_of_slices(sweep: Sweep, reducer: Nearest) -> tuple[Array, Array]:
+    raws, keys = reducer.best[0], reducer.best_keys[0]
     if sweep.n_slices > 1:
-        raw = best.min(axis=0)
-        found = xp.where(best == raw, best_keys, NO_KEY).min(axis=0)
-    raw, found = pairs.restored(raw[: sweep.n_rows]), pairs.restored(found[: sweep.n_rows]).astype(np.int64)
-    missing = found == NO_KEY
-    return xp.where(missing, np.inf, raw), xp.where(missing, -1, found)
+        raws = reducer.best.min(axis=0)
+        keys = sweep.np.where(reducer.best == raws, reducer.best_keys, NO_KEY).min(axis=0)
+    raws = sweep.pairs.restored(raws[: sweep.n_rows])
+    keys = sweep.pairs.restored(keys[: sweep.n_rows]).astype(np.int64)
+    missing = keys == NO_KEY
+    return sweep.np.where(missing, np.inf, raws), sweep.np.where(missing, -1, keys)

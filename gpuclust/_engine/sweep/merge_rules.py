@@ -15,7 +15,7 @@ from gpuclust._engine.device.structs import Array
 
 
 class Rule(ABC):
-    def seed(self, array: Array) -> Array:
+    def seed(self, array: Array) -> Array | int:
         """What a piece starts from, to be broadcast to the array's shape."""
         return 0
 

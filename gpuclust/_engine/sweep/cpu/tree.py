@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.cpu.jit import inline, kernel
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
@@ -114,7 +115,7 @@ def fill_ranges(values: Any, n: int, width: int, n_leaves: int, ranges: Any) -> 
             ranges[at + 1] = max(ranges[left + 1], ranges[left + 2 * width + 1])
 
 
-def spatial_order(backend, data: Array, tree_size: int) -> tuple[Array, Array]:
+def spatial_order(backend: Backend, data: Array, tree_size: int) -> tuple[Array, Array]:
     n, d = data.shape
     order = np.arange(n, dtype=np.int32)
     keys = np.empty(n, data.dtype)
@@ -128,7 +129,7 @@ def spatial_order(backend, data: Array, tree_size: int) -> tuple[Array, Array]:
     return order, axes
 
 
-def ranges(backend, values: Array, tree_size: int) -> Array:
+def ranges(backend: Backend, values: Array, tree_size: int) -> Array:
     n, width = values.shape
     n_leaves = tree_size // TREE_LEAF
     limit = np.inf if values.dtype.kind == "f" else np.iinfo(values.dtype).max
