@@ -6,7 +6,7 @@ The loops are compiled, so each is imported when it is first called.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -16,9 +16,6 @@ from gpuclust._engine.density.results import CondensedTree, Hierarchy, Visits
 from gpuclust._engine.reductions import nearest
 from gpuclust._engine.reductions.distances import tabulated
 from gpuclust._space.base import BaseSpace
-
-if TYPE_CHECKING:
-    from gpuclust._input.arrays import Arrays
 
 __all__ = ["CondensedTree", "DensitySteps", "Hierarchy", "Visits"]
 
@@ -89,7 +86,7 @@ class DensitySteps(BaseSpace):
         return self._out(dbcv.separations(self.items, self._in(cores), self._in(labels), n_groups))
 
 
-def batches(arrays: Arrays, count: int, bytes_each: int, subject: str) -> Iterator[slice]:
+def batches(arrays: Any, count: int, bytes_each: int, subject: str) -> Iterator[slice]:
     """Cuts ``range(count)`` into pieces whose work space fits the budget, and that are long enough for a sweep."""
     backend = arrays.backend
     step = max(1, min(backend.budget() // 4, 32 * backend.block_bytes) // bytes_each)
@@ -97,7 +94,7 @@ def batches(arrays: Arrays, count: int, bytes_each: int, subject: str) -> Iterat
         yield slice(begin, min(begin + step, count))
 
 
-def empty_table(arrays: Arrays, shape: tuple[int, int], what: str, way_out: str) -> Any:
+def empty_table(arrays: Any, shape: tuple[int, int], what: str, way_out: str) -> Any:
     """Returns a float64 table on the device, or refuses it with its size if it cannot fit."""
     arrays.backend.require(8 * shape[0] * shape[1], what, way_out)
     return arrays.xp.empty(shape, dtype=arrays.xp.float64, device=arrays.device)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gpuclust._engine.density import graph as graphs
 from gpuclust._engine.density.graph import Graph
 from gpuclust._engine.density.results import Visits
-
-if TYPE_CHECKING:
-    from gpuclust._input.arrays import Arrays
 
 
 class GraphSpace:
@@ -23,7 +20,7 @@ class GraphSpace:
     """
 
     def __init__(
-        self, arrays: Arrays, graph: Graph, length: int, members: np.ndarray | None, max_distance: float = math.inf
+        self, arrays: Any, graph: Graph, length: int, members: np.ndarray | None, max_distance: float = math.inf
     ) -> None:
         self.arrays = arrays
         self.xp = arrays.xp

@@ -143,7 +143,10 @@ class HierarchyReader(ReachabilityClusterer):
     @property
     @public_call
     def linkage_matrix_(self) -> Any:
-        """Single linkage under mutual reachability, in SciPy's format. Pieces that nothing links merge at inf."""
+        """Single linkage under mutual reachability, in SciPy's format.
+
+        Pieces that nothing links merge last, at twice the greatest other height.
+        """
 
         def compute() -> np.ndarray:
             attachment = self._own_attachment(self._n_kept())

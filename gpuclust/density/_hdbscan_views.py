@@ -69,5 +69,6 @@ def linkage_of_rows(hierarchy: Hierarchy, rows: np.ndarray, attachment: Attachme
     first = np.append(others, first_rows.take(hierarchy.first))
     second = first_rows.take(np.append(items, hierarchy.second))
     heights = np.append(np.maximum(attachment.reach.take(others), hierarchy.cores.take(items)), hierarchy.heights)
+    heights[np.isinf(heights)] = 2 * heights[np.isfinite(heights)].max(initial=0) or 1  # Readers of trees refuse inf.
     order = np.argsort(heights, kind="stable")
     return linkage_matrix(first.take(order), second.take(order), heights.take(order))

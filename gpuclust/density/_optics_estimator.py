@@ -24,7 +24,7 @@ from gpuclust._input import (
 from gpuclust._input.weighted_rows import WeightedRows
 from gpuclust._space.density import Visits
 from gpuclust.density._attachment import Attachment, Reach
-from gpuclust.density._optics_order import dbscan_labels, valley_limits, xi_labels
+from gpuclust.density._optics import dbscan_labels, valley_limits, xi_labels
 from gpuclust.density._reachability_clusterer import ReachabilityClusterer, take_or
 
 

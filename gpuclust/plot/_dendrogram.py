@@ -140,7 +140,8 @@ def _tree_and_cut(tree: Any, n_clusters: Any, height: Any, clusters: Any) -> tup
         return Z, cut(Z, height=check_number("height", height, at_least=0))
     if n_clusters is not None:
         count = check_integer("n_clusters", n_clusters, 1)
-        return Z, tree.cut(count) if is_model else cut(Z, count)
+        cuts_by_count = is_model and hasattr(tree, "n_clusters")  # The cut of HDBSCAN takes a size.
+        return Z, tree.cut(count) if cuts_by_count else cut(Z, count)
     return Z, own_clusters if clusters is None else clusters
 
 

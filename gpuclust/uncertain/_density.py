@@ -15,7 +15,7 @@ from gpuclust._input import Arrays, Source
 from gpuclust._space import Space
 from gpuclust._space.density import Visits
 from gpuclust.density._dbscan import core_labels
-from gpuclust.density._optics_order import xi_labels
+from gpuclust.density._optics import xi_labels
 from gpuclust.uncertain._base import symmetrise
 
 XI_TRIALS = np.linspace(0.95, 0.01, 20).tolist()

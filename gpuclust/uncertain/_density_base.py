@@ -19,7 +19,7 @@ from gpuclust._input import (
 )
 from gpuclust._input.weighted_rows import WeightedRows
 from gpuclust._space.density import Visits, visit_matrix
-from gpuclust.density._optics_order import valley_limits
+from gpuclust.density._optics import valley_limits
 from gpuclust.uncertain import _density, _worlds
 from gpuclust.uncertain._base import ByDivergence, UncertainClusterer, weighted_objects
 from gpuclust.uncertain._density import Reaches, Steepness

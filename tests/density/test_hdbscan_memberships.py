@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import kneighbors_graph
 
-from gpuclust import HDBSCAN, config_context
+from gpuclust import HDBSCAN, config_context, plot
 from gpuclust.distance import pairwise_distances
 from gpuclust.metrics import dbcv_score
 from tests.support import dense
@@ -102,6 +102,17 @@ def test_every_kind_of_rows_gives_the_results_of_its_matrix(metric):
     if metric not in ("seuclidean", "gower"):  # Their matrix would take its scales from the new rows too.
         to_new = pairwise_distances(new, X, metric=metric)
         assert_allclose(model.membership_vectors(form(new)), on_matrix.membership_vectors(to_new), rtol=1e-6)
+
+
+def test_both_trees_are_drawn_also_in_pieces():
+    X = column([0, 1, 3, 10, 11, 13, 30, 31, 33, np.nan])
+    model = HDBSCAN(3, 2).fit(X)
+    assert model.linkage_matrix_[-2:, 2].tolist() == [17, 34]
+    for tree in model, model.linkage_matrix_:
+        assert plot.dendrogram(tree, 4).get_legend().get_texts()[0].get_text() == "4 clusters"
+    ax = plot.condensed_tree(model)
+    assert [text.get_text() for text in ax.texts] == ["0", "1", "2"]
+    assert len({tuple(colour) for colour in ax.collections[1].get_facecolors()}) == 4  # The unselected ones are grey.
 
 
 def test_a_model_of_distances_says_what_it_lacks():

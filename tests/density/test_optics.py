@@ -11,7 +11,7 @@ from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 
 from gpuclust import OPTICS
 from gpuclust._space.density import Visits
-from gpuclust.density._optics_order import xi_labels
+from gpuclust.density._optics import xi_labels
 from gpuclust.distance import pairwise_distances
 from tests.support import dense
 from tests.support.datasets import TWO_RUNS, blobs, grid, on_a_line, reference_cases, reference_data
