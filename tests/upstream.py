@@ -22,13 +22,12 @@ SUITES = [
 DIFFERENCES = {
     "private attributes are not mirrored": """
         kmeans_init_auto_with_initial_centroids n_init_auto sample_weight_init sample_weight_zero labelling_distinct""",
-    "NaN and inf are refused": "outlier_data dbscan_clustering_outlier_data hdbscan_sparse hdbscan_usable_inputs",
     "a precomputed matrix is dense, with a diagonal of 0 to within rounding": """
         dbscan_input_not_modified dbscan_precomputed_metric_with_degenerate_input_arrays silhouette_nonzero_diag
-        silhouette_samples_precomputed_sparse""",
+        silhouette_samples_precomputed_sparse hdbscan_usable_inputs""",
     "`algorithm` and `copy` have no effect": """
         hdbscan_algorithms hdbscan_cosine_metric_invalid_algorithm hdbscan_tree_invalid_metric
-        hdbscan_default_copy_warning warning_elkan_1_cluster""",
+        hdbscan_sparse hdbscan_default_copy_warning warning_elkan_1_cluster""",
     "the whole tree is always kept": """
         agglomerative_clustering_distances compute_full_tree dist_threshold_invalid_parameters""",
     "a graph may be in pieces": "hdbscan_sparse_distances_disconnected_graph hdbscan_sparse_distances_too_few_nonzero",

@@ -11,8 +11,8 @@ from benchmarks.reference import require, to_host
 
 MIN_CLUSTER_SIZE = 15
 """The package's `min_samples` is one less than ours, so it gets this and we get one more."""
-PEER_ROWS = 1_000
-"""With hundreds of clusters the package would take hours, so both sides then measure only so many rows."""
+PEER_ROWS = 5_000
+"""With hundreds of clusters the package takes many minutes, so both sides then measure only so many rows."""
 
 
 @cache

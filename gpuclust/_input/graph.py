@@ -74,7 +74,8 @@ def read_graph(X: Any, n_columns: int | None = None) -> Graph:
     if X.format in ("coo", "csr", "csc", "bsr") and rows.nnz < X.nnz:
         raise ValueError("X is a sparse neighbour graph, but stores some entries more than once; keep one of each.")
 
-    distances = np.ascontiguousarray(rows.data[: rows.nnz], np.float32 if X.dtype == np.float32 else np.float64)
+    dtype = np.float32 if X.dtype == np.float32 else np.float64
+    distances: np.ndarray = np.ascontiguousarray(rows.data[: rows.nnz], dtype)
     low = distances.min(initial=0)
     if np.isnan(low):
         raise ValueError("X is a sparse neighbour graph, but contains NaN; leave such entries out.")

@@ -240,11 +240,11 @@ class HDBSCAN(HierarchyReader):
         self.labels_ = arrays.asarray(mark_bad_rows(labels, self._bad_rows))
         self.probabilities_ = arrays.asarray(mark_bad_rows(probabilities, self._bad_rows))
         for name in _hdbscan_centers.ATTRIBUTES:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.store_centers:
             shares = strengths if self._weights is None else strengths * self._weights
             source = self._kept_source(arrays)
-            vars(self).update(_hdbscan_centers.centers(self.store_centers, source, self._of_kept(labels), shares))
+            self.__dict__.update(_hdbscan_centers.centers(self.store_centers, source, self._of_kept(labels), shares))
 
     def _migrate(self, format: int) -> None:
         """Format 1 did not store the settings of its fit, nor the weights of rows that are copies of each other."""

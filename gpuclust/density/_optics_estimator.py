@@ -148,7 +148,7 @@ class OPTICS(ReachabilityClusterer):
             self._set_order(arrays, weighted, cores, visits)
             self._keep(X, source, weighted, Reach(cores, limit=max_eps))
 
-            vars(self).pop("cluster_hierarchy_", None)
+            self.__dict__.pop("cluster_hierarchy_", None)
             self._eps = None if by_xi else eps
             if by_xi:
                 counts = None if weighted.weights is None else on_host(weighted.weights).astype(np.int64)
@@ -174,7 +174,7 @@ class OPTICS(ReachabilityClusterer):
             self.set_params(cluster_method="dbscan", eps=eps)
             self.labels_ = labels
             self._eps = radius
-            vars(self).pop("cluster_hierarchy_", None)
+            self.__dict__.pop("cluster_hierarchy_", None)
         return labels
 
     @public_call(lazy=True)

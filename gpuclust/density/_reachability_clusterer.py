@@ -72,7 +72,7 @@ class ReachabilityClusterer(NeighborClusterer):
     def _migrate(self, format: int) -> None:
         """Format 1 kept the rows of weight 0, and for each only the nearest other row, whose label it still takes."""
         super()._migrate(format)
-        leaders = vars(self).pop("_leaders")
+        leaders = self.__dict__.pop("_leaders")
         self._placed = None
         if leaders is not None:
             self._placed = Attachment(leaders, leaders, np.where(leaders < 0, np.inf, 0))._asdict()

@@ -37,6 +37,7 @@ def assert_same_clusters(ours, theirs, *, numbered_alike=True):
     assert_allclose(ours.probabilities_, theirs.probabilities_, rtol=1e-9)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize("pruned", [False, True])
 def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, routes, pruned):
     routes.prune(pruned)
