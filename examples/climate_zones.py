@@ -5,6 +5,7 @@ second one with a row per station. Without a file, the stations are generated. I
 """
 
 import argparse
+import csv
 import re
 import warnings
 
@@ -43,25 +44,35 @@ def plain(name):
 
 def read_table(path, args):
     """Every cell is read as text, so that a station or a class named NA is not taken for a gap."""
+    options = {"sep": None, "engine": "python", "index_col": False, "skipinitialspace": True, "encoding": "utf-8-sig"}
     try:
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            table = pd.read_csv(path, dtype=str, keep_default_na=False, index_col=False, skipinitialspace=True)
+            table = pd.read_csv(path, dtype=str, keep_default_na=False, **options).fillna("")
     except pd.errors.ParserWarning as error:
-        raise ValueError(f"{path} has more fields in its rows than in its header, split at commas.") from error
+        raise ValueError(f"{path} has more fields in its rows than in its header, the first line.") from error
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text; save it as such.") from error
+    except (csv.Error, pd.errors.EmptyDataError) as error:
+        raise ValueError(f"{path} does not start with a header.") from error
     table = table.rename(columns=plain).apply(lambda column: column.str.strip())
     if table.columns.has_duplicates:
         raise ValueError(f"{path} has two columns named {table.columns[table.columns.duplicated()][0]!r}.")
     table = table.mask(table == "").dropna(how="all")
     if columns(table, [args.id], path)[args.id].isna().any():
         raise ValueError(f"{path} has rows without a {args.id}.")
-    return table.set_index(args.id)
+    if table.empty:
+        raise ValueError(f"{path} has no rows.")
+    table = table.set_index(table.pop(args.id).str.normalize("NFKC"))
+    ids = table.index.unique()
+    alike = ids[ids.str.casefold().duplicated(keep=False)]
+    if len(alike):
+        raise ValueError(f"{path} has ids that differ only in case, among {list(alike)}; spell each in one way.")
+    return table
 
 
 def columns(table, names, path):
     if missing := [name for name in names if name not in table]:
-        raise ValueError(f"{path} has no column {missing[0]!r}; its header, split at commas, is {list(table)}.")
+        raise ValueError(f"{path} has no column {missing[0]!r}; its header, the first line, has {list(table)}.")
     return table[names]
 
 

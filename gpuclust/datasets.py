@@ -13,7 +13,7 @@ __all__ = ["make_uncertain"]
 _WIDEST = 0.2
 """The deviation of the widest Gaussian."""
 _LEVELS = 4
-"""The values of a discrete feature."""
+"""The number of values of a discrete feature."""
 
 
 def make_uncertain(
@@ -62,10 +62,12 @@ def make_uncertain(
     shape = n, check_integer("n_samples", n_samples, 1), check_integer("n_features", n_features, 1)
     check_flag("discrete", discrete)
     check_choice("inverse", inverse, ("folded", "wald"))
-    random, samples = read_random_state(random_state), np.empty(shape)
+    random = read_random_state(random_state)
+    samples = np.empty(shape)
     samples[::k] = random.random_sample(samples[::k].shape)
     for cluster in range(1, k):
-        members, deviation = samples[cluster::k], _WIDEST * ((cluster + 1) // 2) / (k // 2)
+        members = samples[cluster::k]
+        deviation = _WIDEST * ((cluster + 1) // 2) / (k // 2)
         kind = "gaussian" if cluster % 2 else inverse
         members[...] = _in_unit_interval(random, kind, deviation, members.size).reshape(members.shape)
     if discrete:

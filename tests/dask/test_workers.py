@@ -75,7 +75,7 @@ CALLS = {
     "cophenetic": cophenetic,
     "sparse": lambda asarray: gpuclust.distance.nearest_neighbors(csr_array(WIDE * (WIDE > 4)), n_neighbors=3),
     "products": lambda asarray: gpuclust.distance.nearest_neighbors(asarray(np.tile(WIDE, 5)), n_neighbors=3),
-    "Gower": lambda asarray: [metrics.silhouette_samples(asarray(X[:600]), LABELS[:600], metric="gower")],
+    "Gower": lambda asarray: gpuclust.distance.nearest_neighbors(asarray(X[:600]), n_neighbors=3, metric="gower"),
     "KL": lambda asarray: [gpuclust.uncertain.kl_divergence(asarray(CLOUDS))],
     "possible worlds": fitted(gpuclust.uncertain.FOPTICS(random_state=0), "reachability_", "ordering_", rows=CLOUDS),
     "callable": lambda asarray: [metrics.silhouette_samples(asarray(X[:100]), LABELS[:100], metric=city_block)],
@@ -102,7 +102,7 @@ def test_workers_give_the_bits_of_a_single_process(remotely, name):
 @pytest.mark.parametrize("name", ["silhouette", "PAM", "KL"])
 @pytest.mark.parametrize("backend", ["strict", "cupy"], indirect=True)
 def test_workers_use_the_kind_of_device_that_holds_the_rows(remotely, backend, monkeypatch, name):
-    monkeypatch.setattr(type(backend.engine), "wave", 2)
+    monkeypatch.setattr(type(backend.engine), "tasks_in_flight", 2)
     expected = CALLS[name](backend.asarray)
     with remotely() as traffic:
         found = CALLS[name](backend.asarray)
