@@ -1,4 +1,4 @@
-"""Two one-thread Dask workers against one, on calls that take one worker 20 s or more; and `predict` out of core.
+"""Two one-thread Dask workers against one, on calls that take one worker about 20 s; and `predict` out of core.
 
 On a GPU the workers are dask-cuda's, one to a card, so those jobs need two cards.
 """
@@ -72,9 +72,9 @@ def out_of_core(sample):
 
 
 def workers(device):
-    scale = 40 if device.is_gpu else 1
-    yield on_two_workers(silhouette.per_row(inputs.blobs(device, 410_000 * scale, 16)))
-    yield on_two_workers(density_peaks.gaussian(inputs.untuned(device, 240_000 * scale)[0][0]))
-    yield on_two_workers(kmedoids.fit(inputs.blobs(device, 120_000 * scale, 16), k=K))
+    scale = 80 if device.is_gpu else 1
+    yield on_two_workers(silhouette.per_row(inputs.blobs(device, 210_000 * scale, 16)))
+    yield on_two_workers(density_peaks.gaussian(inputs.untuned(device, 120_000 * scale)[0][0]))
+    yield on_two_workers(kmedoids.fit(inputs.blobs(device, 65_000 * scale, 16), k=K))
     if not device.is_gpu:
         yield out_of_core(inputs.blobs(device, 2_000, 16))

@@ -36,9 +36,9 @@ def fitted(model, *names, rows=X, **options):
     return lambda asarray: attrgetter(*names)(model.fit(asarray(rows), **options))
 
 
-def peaks(rows=X, sample_weight=None, **settings):
+def peaks(rows=X, sample_weight=None, density="gaussian", **settings):
     names = "labels_", "rho_", "delta_", "parent_", "cutoff_"
-    return fitted(gpuclust.DensityPeaks(4, **settings), *names, rows=rows, sample_weight=sample_weight)
+    return fitted(gpuclust.DensityPeaks(4, density=density, **settings), *names, rows=rows, sample_weight=sample_weight)
 
 
 def within_memory(memory, call):
@@ -62,6 +62,7 @@ CALLS = {
     "many small clusters": lambda asarray: [metrics.silhouette_samples(asarray(X), np.arange(len(X)) % 90)],
     "Dunn": lambda asarray: [metrics.dunn_score(asarray(X), LABELS)],
     "density peaks": peaks(halo=True),
+    "density peaks by neighbours": fitted(gpuclust.DensityPeaks(4), "labels_", "rho_", "delta_", "parent_"),
     "density peaks with ties": peaks(TIES, WEIGHTS[: len(TIES)], density="cutoff"),
     "density peaks without a tree": peaks(X[:700]),
     "neighbours": lambda asarray: gpuclust.distance.nearest_neighbors(asarray(TIES), asarray(X), n_neighbors=70),
