@@ -1,8 +1,5 @@
-"""The spanning tree and single linkage, DIANA, merging along a graph, and the cophenetic correlation."""
+"""The spanning tree and single linkage, DIANA, merging along a graph, and what is read from a tree."""
 
-import shutil
-import subprocess
-import tempfile
 from dataclasses import replace
 from functools import cache
 
@@ -18,6 +15,7 @@ from benchmarks import inputs
 from benchmarks.harness import Job, growth, memory_within, on_a_budget, small_call, speedup
 from benchmarks.jobs import with_metric
 from benchmarks.jobs.linkage import awkward, within
+from benchmarks.peers.r import run_r
 from benchmarks.reference import distances_from, require, require_close, sample_rows, scipy_name, to_host, tolerance
 from gpuclust import hierarchy
 
@@ -38,13 +36,7 @@ def _fastcluster(data, metric, **options):
 
 
 def _r_diana(data):
-    """R's start is included, at a fraction of a second."""
-    if not shutil.which("Rscript"):
-        raise ModuleNotFoundError(name="Rscript, with the package cluster,")
-    with tempfile.NamedTemporaryFile() as file:
-        data.host_X.astype(np.float64).tofile(file.name)
-        read = f"matrix(readBin(commandArgs(TRUE), 'double', {data.n * data.d}), {data.n}, byrow = TRUE)"
-        subprocess.run(["Rscript", "-e", f"tree <- cluster::diana({read})", file.name], check=True)
+    run_r("tree <- cluster::diana(x)", data.host_X)
 
 
 def spanning_tree(data, target=None):
@@ -153,6 +145,58 @@ def cophenetic(data, target=None):
     return Job("cophenetic correlation", data, ours, check, target, {"scipy": theirs})
 
 
+def _genes(device, n, d=64):
+    """Thirty groups of unequal size and tightness, like the modules of an expression table."""
+
+    def make(rng):
+        groups = rng.choice(30, n, p=rng.dirichlet(np.ones(30)))
+        return rng.normal(size=(30, d))[groups] + rng.uniform(0.5, 2, 30)[groups, None] * rng.normal(
+            size=(n, d)
+        ), groups
+
+    return inputs.Input(device, "genes", n, d, "float64", make)
+
+
+def leaf_order(data, target=None):
+    """Both sides start from the tree and the rows."""
+    tree = cache(lambda: to_host(hierarchy.linkage(data.X, "average")))
+
+    def length(Z):
+        return np.linalg.norm(np.diff(data.host_X[scipy_hierarchy.leaves_list(Z)], axis=0), axis=1).sum()
+
+    def check(data, Z):
+        Z = to_host(Z)
+        require_close("a merge", np.sort(Z[:, :2]), tree()[:, :2], 0)
+        for row in range(len(Z) - 50, len(Z)):
+            swapped = Z.copy()
+            swapped[row, :2] = Z[row, 1::-1]
+            require(length(Z) <= length(swapped) * (1 + tolerance(data)), "swapping two children shortens the path")
+
+    def ours(data):
+        return hierarchy.optimal_leaf_ordering(tree(), data.X)
+
+    peers = {"scipy": lambda data: scipy_hierarchy.optimal_leaf_ordering(tree(), data.host_X)}
+    return Job("optimal leaf order", data, ours, check, target, peers)
+
+
+def dynamic_cut(data, target=None):
+    """Both sides start from the rows and build the tree, since R needs its own matrix and tree for the cut."""
+
+    def ours(data):
+        return hierarchy.dynamic_cut(hierarchy.linkage(data.X, "average"), data.X)
+
+    def theirs(data):
+        cut = "dynamicTreeCut::cutreeDynamic(hclust(d, 'average'), distM = as.matrix(d), verbose = 0)"
+        run_r(f"d <- dist(x); labels <- {cut}", data.host_X)
+
+    def check(data, labels):
+        sizes = np.bincount(to_host(labels) + 1)[1:]
+        require(len(sizes) > 1 and sizes.min() >= 20, "a cluster is below the least size")
+        require((np.diff(sizes) <= 0).all(), "the clusters are not numbered by size")
+
+    return Job("tree and dynamic cut", data, ours, check, target, {"R": theirs})
+
+
 def targets(device):
     if device.is_gpu:
         yield single(inputs.blobs(device, 1_000_000, 3), speedup(5))
@@ -160,6 +204,8 @@ def targets(device):
     else:
         yield spanning_tree(inputs.blobs(device, 200_000, 3), speedup(1))
         yield diana(inputs.blobs(device, 3_000, 16, "float64"), speedup(20))
+        yield leaf_order(_genes(device, 2_500), speedup(20))
+        yield dynamic_cut(_genes(device, 5_000), speedup(10))
     yield diana_to(10, inputs.blobs(device, 50_000, 3, "float64"), memory_within(1000))
     for data in awkward(device):
         yield replace(single(data, within(5)), peers={})

@@ -26,10 +26,12 @@ def read_source(arrays: Arrays, X: Any, metric: Any, options: dict[str, Any]) ->
     return source
 
 
-def read_tree(arrays: Arrays, Z: Any, n_rows: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+def read_tree(
+    arrays: Arrays, Z: Any, n_rows: int | None = None, *, infinite: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Returns the two int64 children and the height of each merge, on the host. The column of sizes is not used.
 
-    ``n_rows`` is the length of the X that the tree must fit, if there is one.
+    ``n_rows`` is the length of the X that the tree must fit, if there is one. ``infinite`` allows heights of inf.
     """
     Z = arrays.backend.to_host(arrays.native(Z, "Z"))
     if Z.ndim != 2 or Z.shape[1] != 4:
@@ -38,7 +40,7 @@ def read_tree(arrays: Arrays, Z: Any, n_rows: int | None = None) -> tuple[np.nda
     if n_rows not in (None, n):
         raise ValueError(f"Z is a tree of {n} rows, but X has {n_rows}.")
     heights = Z[:, 2].astype(np.float64)
-    if not (np.isfinite(heights) & (heights >= 0)).all():
+    if not ((infinite or np.isfinite(heights)) & (heights >= 0)).all():
         raise ValueError("Z has a height that is negative, NaN or inf.")
     ids = Z.T[:2].copy()  # NumPy is slow along an axis of length two, so the ids lie in two rows.
     if not ((ids >= 0) & (ids < np.arange(n, 2 * n - 1))).all():

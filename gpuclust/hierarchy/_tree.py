@@ -47,7 +47,7 @@ def cut(Z: Any, n_clusters: Any = None, height: Any = None, *, min_size: int = 1
         raise ValueError("Give exactly one of n_clusters and height.")
     check_integer("min_size", min_size, 1)
     with arrays_holding(Z) as arrays, arrays_holding() as host:
-        children, heights = read_tree(arrays, Z)
+        children, heights = read_tree(arrays, Z, infinite=True)
         n = len(heights) + 1
         given = np.asarray(on_host(n_clusters if height is None else height), dtype=object)
         values = given.tolist() if given.ndim else [given.item()]

@@ -11,8 +11,8 @@ import numpy as np
 from gpuclust._input import arrays_holding, check_choice, check_integer, check_number, on_host
 from gpuclust._models import final_step, fitted_attributes
 from gpuclust._space.linkage import leaf_layout
+from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering, cut
 from gpuclust.hierarchy._reading import read_tree
-from gpuclust.hierarchy._tree import cut
 from gpuclust.plot import _canvas as canvas
 
 if TYPE_CHECKING:
@@ -56,8 +56,9 @@ def dendrogram(
 
     Parameters
     ----------
-    tree : AgglomerativeClustering, DivisiveClustering, a Pipeline that ends in one, or a linkage matrix
-        A fitted model is coloured by its ``labels_``, unless another cut is given.
+    tree : a linkage matrix, or a fitted model or Pipeline that has ``linkage_matrix_``
+        A model is coloured by its ``labels_``, unless another cut is given. The leaves of ``DensityPeaks`` are its
+        peaks. Merges at an infinite height are drawn above all others.
     n_clusters : int, optional
         Colour this many clusters.
     height : float, optional
@@ -89,11 +90,12 @@ def dendrogram(
     from matplotlib.collections import LineCollection
 
     check_choice("orientation", orientation, ("top", "bottom", "left", "right"))
-    Z, clusters = _tree_and_cut(final_step(tree), n_clusters, height, clusters)
+    tree = final_step(tree)
+    Z, clusters, peaks = _tree_and_cut(tree, n_clusters, height, clusters)
     with arrays_holding() as host:
         children, heights = read_tree(host, Z)
     n = len(heights) + 1
-    row_names = _read_names(labels, names, n)
+    row_names = _read_names(labels, names, n) or peaks
     groups = canvas.read_groups(np.zeros(n, np.int64) if clusters is None else clusters, n)
     n_found = int(np.count_nonzero(groups.shades != canvas.NOISE))
     if max_leaves is None:
@@ -105,7 +107,8 @@ def dendrogram(
 
     n_leaves = len(layout.leaves)
     is_upright = orientation in ("top", "bottom")
-    titles = ["rows" if n_leaves == n else f"the last {n_leaves:,} clusters of {n:,} rows", "height"]
+    noun, measure = ("rows", "height") if peaks is None else ("peaks", "prominence")
+    titles = [noun if n_leaves == n else f"the last {n_leaves:,} clusters of {n:,} {noun}", measure]
     is_new = ax is None
     ax = canvas.axes(ax, *(titles if is_upright else titles[::-1]))
     if is_new and not is_upright and n_leaves > canvas.MAX_NAMES:  # The names need the figure's longer side.
@@ -124,25 +127,45 @@ def dendrogram(
     return ax
 
 
-def _tree_and_cut(tree: Any, n_clusters: Any, height: Any, clusters: Any) -> tuple[Any, Any]:
-    """Returns the linkage matrix, and the cluster of each row or None."""
+def _tree_and_cut(tree: Any, n_clusters: Any, height: Any, clusters: Any) -> tuple[Any, Any, list[int] | None]:
+    """Returns the linkage matrix, the cluster of each leaf or None, and for a tree of peaks the row of each leaf."""
     choices = {"n_clusters": n_clusters, "height": height, "clusters": clusters}
     given = [name for name, value in choices.items() if value is not None]
     if len(given) > 1:
         raise ValueError(f"Give either {given[0]} or {given[1]}, not both.")
-    Z, own_clusters = tree, None
-    is_model = hasattr(tree, "fit")
-    if is_model:
-        Z, own_clusters = fitted_attributes(tree, "hierarchical model of gpuclust", "linkage_matrix_", "labels_")
-        if Z is None:
-            raise ValueError("The model stopped before its tree was whole. Fit it with compute_full_tree=True.")
+    Z, own_clusters, peaks = _tree_of_model(tree) if hasattr(tree, "fit") else (tree, None, None)
+    Z = _with_finite_heights(Z)
     if height is not None:
-        return Z, cut(Z, height=check_number("height", height, at_least=0))
-    if n_clusters is not None:
+        clusters = cut(Z, height=check_number("height", height, at_least=0))
+    elif n_clusters is not None:
         count = check_integer("n_clusters", n_clusters, 1)
-        cuts_by_count = is_model and hasattr(tree, "n_clusters")  # The cut of HDBSCAN takes a size.
-        return Z, tree.cut(count) if cuts_by_count else cut(Z, count)
-    return Z, own_clusters if clusters is None else clusters
+        numbers_its_own = isinstance(tree, AgglomerativeClustering | DivisiveClustering)
+        clusters = tree.cut(count) if numbers_its_own else cut(Z, count)
+    return Z, own_clusters if clusters is None else clusters, peaks
+
+
+def _tree_of_model(model: Any) -> tuple[Any, Any, list[int] | None]:
+    Z, clusters = fitted_attributes(model, "hierarchical model of gpuclust", "linkage_matrix_", "labels_")
+    is_of_peaks = hasattr(model, "peak_indices_")
+    if Z is None and is_of_peaks:
+        raise ValueError("Only the default density of DensityPeaks has a tree of peaks.")
+    if Z is None:
+        raise ValueError("The model stopped before its tree was whole. Fit it with compute_full_tree=True.")
+    if not is_of_peaks:
+        return Z, clusters, None
+    peaks = on_host(model.peak_indices_)
+    return Z, clusters[peaks], peaks.tolist()
+
+
+def _with_finite_heights(Z: Any) -> np.ndarray:
+    """HDBSCAN merges at inf the pieces that nothing links. Those merges go a fifth above the highest other one."""
+    with arrays_holding() as host:
+        Z = host.native(Z, "Z")
+    if Z.shape[1:] != (4,) or not (is_infinite := Z[:, 2] == np.inf).any():
+        return Z
+    Z = Z.copy()
+    Z[is_infinite, 2] = 1.2 * Z[~is_infinite, 2].max(initial=0) or 1
+    return Z
 
 
 def _read_names(labels: Any, names: Any, n: int) -> list[Any] | None:

@@ -32,8 +32,9 @@ def along(engine_backend, routes, monkeypatch):
 
     def run(route, X, *args, memory=None, changes=None, **options):
         route_pace, pruned = ROUTES[route]
+        route_pace = route_pace._replace(**changes or {})
         for name in "CPU_PACE", "GPU_PACE":
-            monkeypatch.setattr(pace, name, route_pace._replace(**changes or {}))
+            monkeypatch.setattr(pace, name, route_pace._replace(dear_table_bytes=route_pace.table_bytes))
         routes.prune(pruned)
         with gpuclust.config_context(memory=memory):
             return engine_backend.to_host(linkage(engine_backend.asarray(X), *args, **options))

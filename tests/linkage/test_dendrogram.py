@@ -88,6 +88,22 @@ def test_any_clusters_can_colour_the_tree():
     assert leaf_colours(plot.dendrogram(FIVE, clusters=[1, 0, 0, -1, -1], max_leaves=3))[-1] == INK
 
 
+def test_merges_at_infinity_are_drawn_on_top_and_can_be_cut():
+    Z = [[0, 1, 5, 2], [2, 3, np.inf, 3]]
+    assert hierarchy.cut(Z, height=9).tolist() == [0, 0, 1]
+    ax = plot.dendrogram(Z, 2)
+    assert np.concatenate(ax.collections[0].get_segments())[:, 1].max() == 6
+
+
+def test_the_trees_of_density_methods_are_drawn():
+    rows = X + 50 * np.eye(3)[np.arange(90) % 3]
+    peaks = gpuclust.DensityPeaks(3).fit(rows)
+    ax = plot.dendrogram(peaks)
+    assert ax.get_xlabel() == "peaks"
+    assert leaf_colours(ax) == [COLOURS[peaks.labels_[int(row)]] for row in texts(ax.xaxis)]
+    assert len(set(leaf_colours(plot.dendrogram(gpuclust.HDBSCAN().fit(rows), 3)))) == 3
+
+
 def test_a_pipeline_can_be_cut():
     pipeline = make_pipeline(StandardScaler(), gpuclust.AgglomerativeClustering()).fit(X)
     assert len(set(leaf_colours(plot.dendrogram(pipeline, 4)))) == 4

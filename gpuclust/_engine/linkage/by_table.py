@@ -18,6 +18,7 @@ from gpuclust._engine.linkage.host.table import History, Table
 from gpuclust._engine.linkage.in_turn import new_queue, run_queue
 from gpuclust._engine.linkage.links import LEAST_WORK_BYTES, Members, lower_triangle, whole_lines
 from gpuclust._engine.sweep.contract import NO_KEY
+from gpuclust._engine.sweep.dot_product_bounds import is_wide
 
 MIN_LINES, LEAST_TABLE_BYTES = 32, 2**22
 """A table may be this large whatever the budget, so that each loading serves many merges. The figures are guesses."""
@@ -27,7 +28,9 @@ BOUND_SLACK = 1 - 2.0**-10
 
 def planned_lines(forest: Forest) -> int:
     """Returns the lines of the largest table that the driver counts on. The budget has no part in this."""
-    return max(forest.pace.table_bytes // forest.line_bytes, MIN_LINES)
+    has_cheap_pairs = forest.items.is_norm and not is_wide(forest.items)
+    size = forest.pace.table_bytes if has_cheap_pairs else forest.pace.dear_table_bytes
+    return max(size // forest.line_bytes, MIN_LINES)
 
 
 def merge_by_table(forest: Forest, goal: int) -> None:

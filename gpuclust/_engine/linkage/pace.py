@@ -23,7 +23,11 @@ class Pace(NamedTuple):
     bounded_features: int  # up to this many, centres pick the pairs of clusters whose members are measured
     member_pairs: int  # the pairs of members, of few features, that one thread may measure before Ctrl-C is heard
     few_clusters: int = 1024  # up to this many, sweeps are not worth starting
-    table_bytes: int = 3 * 2**28  # a table of all clusters is planned once it would be no larger than this
+    # A table of all clusters is planned once it would be no larger than these. For narrow rows under a norm, four times
+    # the first size made no difference on 20,000 x 16 or 120,000 x 3, and gained a quarter on 40,000 x 16. But a budget
+    # that held an eighth of the planned table took four times as long. The second, for dearer pairs, is a guess.
+    table_bytes: int = 192_000_000
+    dear_table_bytes: int = 2**30
 
 
 CPU_PACE = Pace(round=4e-4, slot=3e-8, pair=2e-11, bounded_features=24, member_pairs=2**24)
