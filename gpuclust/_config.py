@@ -117,7 +117,7 @@ def set_config(**settings: Any) -> None:
         CPU threads. None, the default, uses every core this process may run on. Results do not depend on it.
     memory : int or None
         Budget in bytes for work space beyond the input, the result and a few copies of each. None, the default,
-        is an eighth of the device's memory. A smaller budget is slower and changes nothing but rounding.
+        is an eighth of the device's memory. A smaller budget is slower, and changes no label or tree.
     progress : bool or None
         Whether to show a progress bar on standard error. None, the default, shows one in a terminal or a notebook
         once a call has run for two seconds.
