@@ -85,7 +85,7 @@ def draw(scores, row_tree, column_tree, clusters, row_names, column_names):
     palette = np.concatenate([pairs[:, 0], pairs[:, 1]])
     strip = np.where(clusters[rows, None] < 0, 0.6, palette[clusters[rows] % len(palette)])
     axes["clusters"].imshow(strip[:, None], aspect="auto", interpolation="nearest")
-    axes["clusters"].set(xticks=[], yticks=[], xlabel="cluster")
+    axes["clusters"].set(xticks=[], yticks=[], title="cut")
 
     image = axes["values"].imshow(scores[np.ix_(rows, columns)], aspect="auto", cmap="RdBu_r", vmin=-2.5, vmax=2.5)
     axes["values"].yaxis.tick_right()
