@@ -22,8 +22,8 @@ def check_kind(kind: Any, metric: Any) -> None:
 
 def centers(kind: str, source: Source, labels: np.ndarray, shares: np.ndarray) -> dict[str, Any]:
     """Returns the attributes that ``store_centers=kind`` asks for. The source holds the fitted rows."""
-    arrays = source.arrays
     space = source.space()
+    arrays = space.arrays  # Unlike the source's, these can take and add up sparse rows.
     rows = source.rows()
     found = {}
     if kind != "medoid":
