@@ -78,7 +78,7 @@ def converted(column, args):
         column_as_numbers = column
     numbers = pd.to_numeric(column_as_numbers, errors="coerce")
     strays = known[numbers[known.index].isna()]
-    if known.str.fullmatch(r"\W*\d[\d\W]*([eE][-+]?\d+)?").mean() > 0.5:
+    if known.drop_duplicates().str.fullmatch(r"\W*\d[\d\W]*([eE][-+]?\d+)?").mean() > 0.5:
         refuse(strays, "is not a number; check --decimal, or see --missing, --dates, --categories and --drop")
     if strays.empty:
         return numbers

@@ -15,6 +15,7 @@ from gpuclust._estimator import Clusterer
 from gpuclust._input import arrays_for, on_host, read_labels
 from gpuclust._input.checks import read_metric_params
 from gpuclust._input.chunked import gathered
+from gpuclust._input.names import check_row_order
 from gpuclust.uncertain import UncertainObjects, kl_divergence
 
 _KL_SETTINGS = ("smoothing", "leave_one_out", "approximate")
@@ -51,8 +52,10 @@ def fitted_attributes(model: Any, kind: str, *names: str) -> list[Any]:
     return [on_host(getattr(model, name)) for name in names]
 
 
-def labels_and_model(labels: Any) -> tuple[Any, Any]:
-    """Reads an argument that is either labels or a fitted model. Returns the labels, and the model or None."""
+def labels_and_model(labels: Any, X: Any, sample_weight: Any = None) -> tuple[Any, Any]:
+    """Reads an argument that is either the labels of X or a fitted model. Returns the labels, and the model or None."""
+    check_row_order(labels, X, "labels", "X")
+    check_row_order(sample_weight, X, "sample_weight", "X")
     if not hasattr(labels, "fit"):
         return labels, None
     return with_plain_noise(fitted_attributes(labels, "clusterer", "labels_")[0]), labels

@@ -19,7 +19,7 @@ N_CLUSTERS = 5
 BOOTSTRAPS = {
     "k-means": (gpuclust.KMeans(N_CLUSTERS, n_init=10), f"clustermethod=kmeansCBI, krange={N_CLUSTERS}, runs=10", 100),
     "k-means from one start": (gpuclust.KMeans(N_CLUSTERS), f"clustermethod=kmeansCBI, krange={N_CLUSTERS}", 100),
-    "PAM": (gpuclust.KMedoids(N_CLUSTERS), f"clustermethod=claraCBI, k={N_CLUSTERS}", 2),
+    "PAM": (gpuclust.KMedoids(N_CLUSTERS), f"clustermethod=claraCBI, k={N_CLUSTERS}", 1),
     "Ward": (
         gpuclust.AgglomerativeClustering(N_CLUSTERS),
         f"clustermethod=hclustCBI, k={N_CLUSTERS}, method='ward.D2', scaling=FALSE",

@@ -78,7 +78,8 @@ def describe_clusters(
     table, own_names = _read_table(X)
     n_rows, width = table.shape
     names = _read_names(own_names if feature_names is None else feature_names, width)
-    clusters, groups = _read_groups(_models.labels_and_model(labels)[0], sample_weight, n_rows)
+    labels, _ = _models.labels_and_model(labels, X, sample_weight)
+    clusters, groups = _read_groups(labels, sample_weight, n_rows)
     if is_sparse(table):
         parts = [_of_sparse(table, groups)]
     elif is_frame(table):

@@ -21,7 +21,7 @@ MIN_EFFECT = 0.147
 MAX_PRINTED = 30
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Description(Report):
     """The result of :func:`gpuclust.describe_clusters`. It prints as a table, and its arrays are NumPy's.
 

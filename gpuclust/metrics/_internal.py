@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuclust._input import Source, arrays_for, check_choice, check_flag, public_call
-from gpuclust.metrics._dbcv import dbcv as dbcv_of
 from gpuclust.metrics._centroids import Centroids
+from gpuclust.metrics._dbcv import dbcv as dbcv_of
 from gpuclust.metrics._mean_distances import MeanDistances, largest_mean_spread, mean_distances, silhouettes
 from gpuclust.metrics._partition import Partition, ratio, read_partition
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._models import fitted_attributes as fitted  # noqa: F401
 from gpuclust._models import read_named_labels
 
 if TYPE_CHECKING:

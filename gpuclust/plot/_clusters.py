@@ -58,7 +58,7 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     >>> plot.clusters(X, KMedoids(2).fit(X)).figure.savefig("clusters.png")
     """
     canvas.check_axes(ax)
-    labels, model = _models.labels_and_model(labels)
+    labels, model = _models.labels_and_model(labels, X)
     X = _models.transformed(model, gathered(X, "X"))
     clusterer = _models.final_step(model)
     centers, centre_name = _centres_of(clusterer) if centers is True else (centers, "centre")

@@ -32,10 +32,11 @@ def frame_the_bulk(ax: Axes, points: np.ndarray, groups: canvas.Groups, samples:
     Points outside are marked on the edge. The ``samples`` of uncertain objects are only counted.
     """
     corners = np.array([[-np.inf, -np.inf], [np.inf, np.inf]])
-    for axis, set_limits in enumerate([ax.set_xlim, ax.set_ylim]):
+    for axis, name in enumerate(["xlim", "ylim"]):
         limits = _narrowed(points[:, axis], None if samples is None else samples[:, axis])
         if limits is not None:
-            corners[:, axis] = set_limits(*limits)
+            corners[:, axis] = limits
+            ax.set(**{name: limits})
     if np.isinf(corners).all():
         return []
     on_edge = np.clip(points, *corners)

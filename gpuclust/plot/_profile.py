@@ -55,7 +55,7 @@ def profile(X: Any, labels: Any = None, *, max_traits: int = 16, ax: Axes | None
     traits = _chosen_traits(description, clusters, max_traits)
     if not traits:
         raise ValueError("X has no column by which clusters can be compared, since no category in it repeats.")
-    effects = description.effects[np.ix_(clusters, traits)].T
+    effects = description.effects[clusters][:, traits].T
     texts = [description._value_texts(trait, description.inside[clusters, trait]) for trait in traits]
 
     is_new_figure = ax is None

@@ -62,7 +62,7 @@ def silhouette(
     >>> plot.silhouette([[0], [1], [4], [5], [11], [13]], [0, 0, 1, 1, 2, 2]).figure.savefig("silhouette.png")
     """
     canvas.check_axes(ax)
-    labels, model = _models.labels_and_model(labels)
+    labels, model = _models.labels_and_model(labels, X, sample_weight)
     X, metric, options = _measured(_models.transformed(model, X), _models.final_step(model), metric, options)
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = Source(arrays, X, metric, options, directed=True)

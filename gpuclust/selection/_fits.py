@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 from gpuclust import _models
 from gpuclust._input import Source, arrays_for, arrays_holding, on_host, read_labels, read_random_state, read_weights
 from gpuclust._input.chunked import gathered
+from gpuclust._input.names import check_row_order
 
 
 class Fit(NamedTuple):
@@ -44,9 +45,8 @@ class Trial:
 
     def fits(self) -> Iterator[Fit]:
         if self.counts is None or not can_cut(self.clusterer):
-            for k in self.counts or [None]:
-                model = self._fitted(k)
-                yield Fit(model, model.labels_)
+            models = [self._fitted(None)] if self.counts is None else map(self._fitted, self.counts)
+            yield from (Fit(model, model.labels_) for model in models)
             return
         model = self._fitted(self.counts[-1])  # A divisive model may stop at its count, so this takes the largest.
         for k in self.counts[:-1]:
@@ -108,6 +108,7 @@ def generator_for(random_state: Any) -> np.random.Generator:
 
 def prepare(estimator: Any, X: Any, sample_weight: Any, *, whole_weights: bool) -> tuple[Any, Trial]:
     """Fits the steps before the clusterer. Returns a copy of the estimator that holds them, and the trial."""
+    check_row_order(sample_weight, X, "sample_weight", "X")
     sample_weight = on_host(gathered(sample_weight, "sample_weight"))
     model, X = _models.fit_transformers(estimator, gathered(X, "X"), sample_weight)
     clusterer = _models.final_step(model)

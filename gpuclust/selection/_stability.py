@@ -39,7 +39,7 @@ VERDICTS = {0.85: "holds firmly", 0.75: "holds", 0.6: "doubtful", 0.0: "does not
 MAX_PRINTED = 40
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
 class Stability(Report):
     """The result of :func:`stability`. It prints as a table, and its arrays are on X's device.
 
@@ -274,15 +274,18 @@ def _labels_of_drawn(trial: Trial, weights: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _take_rows(trial: Trial, rows: np.ndarray) -> Any:
+    """Returns these rows of X on its device, and of a square matrix also these columns."""
     X = trial.X
-    metric, _ = _models.metric_of(trial.clusterer)
-    if is_sparse(X):
-        X = on_host(X).tocsr()
-    if metric == "precomputed" and not is_sparse(X):  # The matrix may be condensed.
-        with arrays_holding(X) as arrays:
-            return Source(arrays, X, metric, directed=True).space(arrays.asarray(rows)).distances()
-    if backend_of(X) is not None:
-        with arrays_holding(X) as arrays:
-            return arrays.take(arrays.asarray(X), arrays.asarray(rows))
-    is_square = metric == "precomputed" or _models.reads_affinities(trial.clusterer)
-    return _safe_indexing(_safe_indexing(X, rows), rows, axis=1) if is_square else _safe_indexing(X, rows)
+    is_square = _models.metric_of(trial.clusterer)[0] == "precomputed" or _models.reads_affinities(trial.clusterer)
+    if not (is_square or is_sparse(X) or backend_of(X) is not None):
+        return _safe_indexing(X, rows)
+    with arrays_holding(X) as arrays:
+        rows = arrays.asarray(rows)
+        if is_sparse(X):
+            taken = X.tocsr()[rows]
+            return taken[:, rows] if is_square else taken
+        X = arrays.asarray(X)
+        if X.ndim == 1:  # It is a condensed matrix.
+            return Source(arrays, X, "precomputed").space(rows).distances()
+        taken = arrays.take(X, rows)
+        return arrays.xp.take(taken, rows, axis=1) if is_square else taken

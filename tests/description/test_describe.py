@@ -146,6 +146,11 @@ def test_values_get_the_digits_that_tell_them_apart():
     ]
 
 
+def test_labels_in_another_order_than_the_frame_are_refused():
+    with pytest.raises(ValueError, match="index of X in another order"):
+        describe_clusters(CUSTOMERS, pd.Series(LABELS).sort_values())
+
+
 @pytest.mark.parametrize(
     ("X", "arguments", "message"),
     [
