@@ -46,8 +46,9 @@ def main():
             table = read_table(options.csv, options.columns, options.separator, options.decimal)
         # Without the scaler, the feature with the largest numbers would decide alone.
         model = make_pipeline(StandardScaler(), KMeans(n_init=10))
+        resampling = {"n_resamples": 20, "random_state": 0}
         results = [
-            select_n_clusters(model, table, range(fewest, options.max_clusters + 1), score=score, random_state=0)
+            select_n_clusters(model, table, range(fewest, options.max_clusters + 1), score=score, **resampling)
             for score, fewest in FEWEST_CLUSTERS.items()
         ]
     except (OSError, ValueError) as error:

@@ -54,8 +54,8 @@ def fitted_attributes(model: Any, kind: str, *names: str) -> list[Any]:
 
 def labels_and_model(labels: Any, X: Any, sample_weight: Any = None) -> tuple[Any, Any]:
     """Reads an argument that is either the labels of X or a fitted model. Returns the labels, and the model or None."""
-    check_row_order(labels, X, "labels", "X")
-    check_row_order(sample_weight, X, "sample_weight", "X")
+    check_row_order(labels, "labels", X, "X")
+    check_row_order(sample_weight, "sample_weight", X, "X")
     if not hasattr(labels, "fit"):
         return labels, None
     return with_plain_noise(fitted_attributes(labels, "clusterer", "labels_")[0]), labels

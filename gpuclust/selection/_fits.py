@@ -108,7 +108,7 @@ def generator_for(random_state: Any) -> np.random.Generator:
 
 def prepare(estimator: Any, X: Any, sample_weight: Any, *, whole_weights: bool) -> tuple[Any, Trial]:
     """Fits the steps before the clusterer. Returns a copy of the estimator that holds them, and the trial."""
-    check_row_order(sample_weight, X, "sample_weight", "X")
+    check_row_order(sample_weight, "sample_weight", X, "X")
     sample_weight = on_host(gathered(sample_weight, "sample_weight"))
     model, X = _models.fit_transformers(estimator, gathered(X, "X"), sample_weight)
     clusterer = _models.final_step(model)

@@ -145,8 +145,8 @@ def select_parameters(
     >>> X = [[0], [1], [2], [10], [11], [13]]
     >>> select_parameters(DBSCAN(min_samples=2), X, {"eps": [1, 2, 9]}, score="silhouette")
     eps  clusters  noise    silhouette
-      1         2    17%      0.733430
-      2         2     0%      0.837222  <- best
+      1         2    17%      0.727383
+      2         2     0%      0.838267  <- best
       9         1     0%           nan  (passed over)
     """
     clusterer = read_estimator(estimator, sample_weight)
