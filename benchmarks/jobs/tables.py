@@ -1,8 +1,5 @@
 """Gower on mixed tables, and haversine on places. The `gower` package returns float32 and takes no gaps."""
 
-import shutil
-import subprocess
-import tempfile
 from functools import cache
 
 import numpy as np
@@ -13,6 +10,7 @@ from sklearn.metrics.pairwise import haversine_distances
 import gpuclust
 from benchmarks.harness import Job, memory_within, small_call, speedup
 from benchmarks.inputs import Input
+from benchmarks.peers.r import run_r
 from benchmarks.reference import require, require_close, sample_rows, to_host, tolerance
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 
@@ -69,13 +67,8 @@ def _gower_from(data, rows):
 
 def _daisy(data):
     """R's start is included, at a fraction of a second. It computes only one half of the matrix."""
-    if not shutil.which("Rscript"):
-        raise ModuleNotFoundError(name="Rscript, with the package cluster,")
-    with tempfile.NamedTemporaryFile() as file:
-        data.host_X.T.tofile(file.name)
-        script = f"x <- as.data.frame(matrix(readBin(commandArgs(TRUE), 'double', {data.n * 10}), {data.n}))"
-        script += "; x[is.na(x)] <- NA; x[7:10] <- lapply(x[7:10], factor); d <- cluster::daisy(x, 'gower')"
-        subprocess.run(["Rscript", "-e", script, file.name], check=True)
+    as_table = "x <- as.data.frame(x); x[is.na(x)] <- NA; x[7:10] <- lapply(x[7:10], factor)"
+    run_r(f"{as_table}; d <- cluster::daisy(x, 'gower')", data.host_X)
 
 
 def gower_matrix(data, target=None):
