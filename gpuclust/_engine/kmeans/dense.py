@@ -22,7 +22,7 @@ import numpy as np
 from gpuclust import _progress
 from gpuclust._engine.device.indexing import ceil_div, cut_runs
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.device.vectors import distinct_rows, sort_by_group
+from gpuclust._engine.device.vectors import sort_by_group
 from gpuclust._engine.kmeans.groups import Cells, by_cell, in_given_order
 from gpuclust._engine.kmeans.lloyd import Means, Outcome, iterate, normalised
 from gpuclust._engine.kmeans.structs import CENTRE_PADDING, SETTLED, Groups, Lloyd, Seeding, Steps
@@ -131,9 +131,6 @@ class _DenseRun:
         if groups.ordered:
             return self._state.labels.take(groups.slots), self._state.raw.take(groups.slots)
         return self._state.labels[: groups.n_rows], self._state.raw[: groups.n_rows]
-
-    def distinct(self, items: Items) -> tuple[Array, Array] | None:
-        return distinct_rows(items.backend, items.data)
 
     def move(self, rows: Array, labels: Array) -> None:
         self._steps.relabel(self._groups, self._state, self._groups.slots.take(rows), labels)

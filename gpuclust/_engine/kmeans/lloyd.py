@@ -50,9 +50,6 @@ class Run(Protocol):
     def assignment(self) -> tuple[Array, Array]:
         """Returns each row's label and squared distance, after a round that left a cluster empty."""
 
-    def distinct(self, items: Items) -> tuple[Array, Array] | None:
-        """Returns the first of each set of equal rows and each row's set, or None if no row repeats."""
-
     def move(self, rows: Array, labels: Array) -> None:
         """Gives these rows other labels, and takes the means again."""
 
@@ -87,7 +84,7 @@ def _refill_empty_clusters(run: Run) -> bool:
     if len(far) == 0 or len(empty) == 0:
         return False
     far = far[native.argsort(-sq_distances[far], kind="stable")]
-    distinct = run.distinct(run.items.take(far))
+    distinct = run.items.take(far).distinct()
     if distinct is not None:
         far = far[distinct[0]]
 

@@ -18,7 +18,6 @@ from gpuclust._engine.kmeans.lloyd import Means, Outcome, iterate, normalised
 from gpuclust._engine.kmeans.sparse_structs import ADD, REPLACE, REPLACE_IN_FLOAT32, Centres, SparseSteps
 from gpuclust._engine.kmeans.structs import CENTRE_PADDING
 from gpuclust._engine.sparse import items as sparse_items
-from gpuclust._engine.sparse import table as sparse
 from gpuclust._engine.sparse.items import SparseItems
 from gpuclust._engine.sparse.table import Postings
 from gpuclust._engine.sweep.items import Items
@@ -119,7 +118,7 @@ class SparsePoints:
         self.steps.measure(centres, before.values, shifts)
         return float(self.backend.to_host(shifts[: centres.n_centres]).sum())
 
-    def nearest(self, centres: Centres, given: Array = None) -> tuple[Array, Array]:
+    def nearest(self, centres: Centres, given: Array | None = None) -> tuple[Array, Array]:
         """Returns each row's label, which is found unless it is ``given``, and the squared distance to that centre."""
         labels = self.np.empty(len(self.rows), np.int32) if given is None else given
         sq_distances = self.np.empty(len(self.rows))
@@ -131,7 +130,7 @@ class _SparseRun:
     """The ``Run`` of sparse rows. It keeps two tables of centres, and each round reads one and writes the other."""
 
     def __init__(self, points: SparsePoints, weights: Array, start: Array, tolerance: float, narrow: bool) -> None:
-        self.items = points.items
+        self.items: Items = points.items
         self.weights = weights
         self.n_clusters = len(start)
         self.n_rounds = 0
@@ -163,9 +162,6 @@ class _SparseRun:
 
     def assignment(self) -> tuple[Array, Array]:
         return self._assignment
-
-    def distinct(self, items: Items) -> tuple[Array, Array] | None:
-        return sparse.distinct_items(items)
 
     def move(self, rows: Array, labels: Array) -> None:
         self._assignment[0][rows] = labels

@@ -96,7 +96,7 @@ class CandidateBoxes:
         nearest = state.nearest[self._order].astype(np.float64)
         slots = state.nearest_slot[self._order]
         second = nearest
-        losses = np.zeros(1)
+        losses: np.ndarray = np.zeros(1)
         if self.swap:
             longest_distance = np.ptp(self._boxes[1], axis=1).sum()
             second = np.maximum(np.minimum(state.second[self._order], longest_distance, dtype=np.float64), nearest)

@@ -38,8 +38,9 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 def folders() -> list[Path]:
     """Returns where entries are looked for. A new entry goes to the first folder that takes it."""
-    if numba.config.CACHE_DIR:
-        return [Path(numba.config.CACHE_DIR) / "gpuclust"]
+    chosen = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    if chosen:
+        return [Path(chosen) / "gpuclust"]
     return [_INSTALLATION / "__pycache__" / "kernels", Path(user_cache_dir("gpuclust", appauthor=False))]
 
 

@@ -43,13 +43,12 @@ class _Walk:
         self.structs: list[type] = []
         self.methods: list[Any] = []
 
-    def add_type(self, numba_type: types.Type) -> None:
+    def add_type(self, numba_type: Any) -> None:
         self.facts.append(str(numba_type))
-        if isinstance(numba_type, types.BaseNamedTuple):
+        if hasattr(numba_type, "instance_class"):
             self.add_value(numba_type.instance_class)
-        if isinstance(numba_type, types.BaseTuple):
-            for field_type in numba_type:
-                self.add_type(field_type)
+        for field_type in getattr(numba_type, "types", ()):  # Only tuples have fields.
+            self.add_type(field_type)
 
     def add_function(self, function: Any) -> None:
         self.facts.append((function.__module__, function.__qualname__))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.costs import pair_work
-from gpuclust._engine.device.cuda.backend import CudaBackend
 from gpuclust._engine.device.cuda.launch import WARP, prepared
 from gpuclust._engine.device.cuda.pacing import SLOW_ARITHMETIC, paced_launches
 from gpuclust._engine.device.structs import Array
@@ -45,7 +45,7 @@ class CudaSteps:
     seeding_tasks = 2048
     batch_length = 12
 
-    def __init__(self, backend: CudaBackend, data: Array) -> None:
+    def __init__(self, backend: Backend, data: Array) -> None:
         self.backend = backend
         self.data = data
         self.dtype = data.dtype
