@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from gpuclust._input import Arrays, Source, arrays_for, check_flag, on_host, public_call
-from gpuclust._input.coding import decode, is_identity
+from gpuclust._input import Arrays, Source, arrays_for, check_flag, public_call
 from gpuclust._space.density import Hierarchy
 from gpuclust.density import _hdbscan_views as views
 from gpuclust.density._attachment import Reach
@@ -201,10 +200,9 @@ class HierarchyReader(ReachabilityClusterer):
 
     def _kept_source(self, arrays: Arrays) -> Source:
         """Returns the kept rows as a source, under the metric as the fit learned it."""
-        rows = self._rows
-        if self._coding is not None and not is_identity(self._coding):
-            rows = decode(on_host(rows), self._coding)
-        return Source(arrays, rows, self._metric, self._metric_params, affine=self._affine, coding=self._coding)
+        source = Source(arrays, self._rows, self._metric, self._metric_params, affine=self._affine)
+        source.coding = self._coding  # The rows of a mixed table are kept as numbers, and this turns them back.
+        return source
 
     def _beside_labels(self, values: np.ndarray) -> Any:
         with arrays_for(self.labels_) as arrays:

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
@@ -113,6 +114,17 @@ def test_both_trees_are_drawn_also_in_pieces():
     ax = plot.condensed_tree(model)
     assert [text.get_text() for text in ax.texts] == ["0", "1", "2"]
     assert len({tuple(colour) for colour in ax.collections[1].get_facecolors()}) == 4  # The unselected ones are grey.
+
+
+def test_exemplars_and_medoids_of_a_mixed_table_are_its_own_rows():
+    table = pd.DataFrame(blobs(90, 2, 4)[0], columns=["a", "b"])
+    table["side"] = np.where(table["a"] > 0, "right", "left")
+    table["size"] = pd.cut(table["b"], 3, labels=["small", "medium", "large"])
+    model = HDBSCAN(metric="gower", store_centers="medoid").fit(table)
+    for rows, indices, medoid in zip(model.exemplars_, model.exemplar_indices_, model.medoids_, strict=True):
+        assert rows.tolist() == table.iloc[indices].to_numpy().tolist()
+        assert medoid.tolist() in table.to_numpy().tolist()
+    assert_allclose(model.membership_vectors(), model.membership_vectors(table))
 
 
 def test_a_model_of_distances_says_what_it_lacks():
