@@ -65,6 +65,7 @@ def test_a_density_that_underflows_keeps_its_logarithm(backend):
     assert found[2, 0] == pytest.approx(1250, rel=1e-10)
 
 
+@pytest.mark.kernels
 @pytest.mark.parametrize(("d", "dtype"), [(3, np.float32), (30, np.float32), (2, np.float64)])
 @pytest.mark.parametrize("options", [{}, {"smoothing": 0}, {"smoothing": 0.3, "leave_one_out": False}], ids=str)
 def test_ragged_weighted_objects_match_the_dense_version(backend, d, dtype, options):
