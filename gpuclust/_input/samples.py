@@ -83,8 +83,8 @@ def read_ragged(arrays: Arrays, samples: list[Any], weights: Any, categories: Ca
 
 
 def read_long(arrays: Arrays, values: Any, object_ids: Any, weights: Any, categories: Categories | None) -> Table:
-    check_row_order(object_ids, values, "object_ids")
-    check_row_order(weights, values, "weights")
+    check_row_order(object_ids, "object_ids", values, "values")
+    check_row_order(weights, "weights", values, "values")
     values, names = _rows(arrays, gathered(values, "values"), "values", categories)
     ids, owners = _read_ids(arrays, gathered(object_ids, "object_ids"), len(values))
     weights = None if weights is None else _weights(arrays, weights, "weights", (len(values),))

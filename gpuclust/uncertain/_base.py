@@ -60,7 +60,7 @@ class UncertainClusterer(Clusterer):
         """Notes what new objects must be like, and with how many fitted ones each is compared."""
         self._discrete, self.n_features_in_, names, self._text_features = Kind.of(objects)
         self._n_compared = max(n_compared, 1)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = names
 
@@ -84,7 +84,7 @@ class UncertainClusterer(Clusterer):
     def _migrate(self, format: int) -> None:
         """Format 1 kept at least one whole object with its id, to show what new ones must be like."""
         super()._migrate(format)
-        self._remember_kind(vars(self).pop("_objects"), self._n_compared)
+        self._remember_kind(self.__dict__.pop("_objects"), self._n_compared)
 
 
 class ByDivergence(UncertainClusterer):

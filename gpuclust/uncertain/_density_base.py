@@ -61,7 +61,7 @@ class DensityClusterer(UncertainClusterer):
         """
         objects = self._read_objects(X)
         for name in _OPTIONAL_ATTRIBUTES:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         with arrays_for(objects.samples, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             rows, fitted = weighted_objects(arrays, objects, sample_weight, whole=True)
             settings = self._checked_settings(rows)

@@ -33,7 +33,7 @@ class _Blank(NamedTuple):
 
     shape: tuple[int, ...]
     dtype: np.dtype
-    seed: Array
+    seed: Array | int
 
     def allocate(self, backend: Backend) -> Array:
         output = backend.np.zeros(self.shape, self.dtype)  # A host commits only the pages that are written to.

@@ -27,9 +27,9 @@ MOST_PAIRS_IN_A_COLUMN = 2**33
 LEAST_LOG_TAIL = {4: -80, 8: -900}
 """By item size: the table leaves out tiny factors, which cannot matter beside a tail of at least this size."""
 PRODUCTS_PER_PAIR = 6
-"""How many multiplications from the table take as long as one pair with an exponential."""
+"""How many multiplications from the table take as long as one pair with an exponential. It is a guess."""
 POINTS_PER_SAMPLE = 100
-"""The logarithm and the loop of one distinct sample cost about as much as this many multiplications."""
+"""The logarithm and the loop of one distinct sample cost about as much as this many multiplications, by a guess."""
 
 
 def lattice_for(backend: Backend, rows: Samples, columns: Densities) -> tuple[Lattice, float] | None:
