@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import inspect
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from itertools import product
 from typing import Any, NamedTuple, TypeVar, overload
 
 import sklearn
+from sklearn.base import BaseEstimator
 
 from gpuclust._input import chunked
 from gpuclust._input.arrays import holds_samples, on_host
@@ -165,11 +165,12 @@ def _array_within(table: Any) -> Any:
 
 
 def _moved_to_host(value: Any) -> Any:
-    if not holds_samples(value):
+    """Also moves the arrays inside uncertain objects, and inside a model that another model holds."""
+    if not (holds_samples(value) or isinstance(value, BaseEstimator)):
         return on_host(value)
-    objects = copy.copy(value)
-    vars(objects).update(_map_arrays(on_host, vars(value)))
-    return objects
+    moved = object.__new__(type(value))
+    vars(moved).update(_map_arrays(_moved_to_host, vars(value)))
+    return moved
 
 
 def _map_arrays(convert: Callable[[Any], Any], value: Any) -> Any:

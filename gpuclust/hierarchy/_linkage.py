@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._input import arrays_for, check_flag, public_call
+from gpuclust._input import Source, arrays_for, check_flag, public_call
 from gpuclust._space.linkage import linkage_matrix
 from gpuclust.hierarchy._diana import divide_all
 from gpuclust.hierarchy._leaf_order import order_leaves, require_leaf_order
@@ -134,6 +134,20 @@ def minimum_spanning_tree(
     """
     with arrays_for(X, n_jobs=n_jobs) as arrays:
         source = read_source(arrays, X, metric, options)
-        merges = all_merges(source, None, builder_for("method", "single", source))
+        weights = source.fit_weights(None, whole=False)
+        merges = all_merges(source, weights, builder_for("method", "single", source))
         edges = np.column_stack([merges.first, merges.second])
-        return arrays.asarray(edges), arrays.asarray(merges.heights.astype(source.dtype, copy=False))
+        lengths = merges.heights.astype(source.dtype, copy=False)
+        if weights is not None:
+            edges, lengths = _measured_again(source, edges)
+        return arrays.asarray(edges), arrays.asarray(lengths)
+
+
+def _measured_again(source: Source, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of gaps were joined to their nearest rows at height 0. This gives all edges their length and order."""
+    arrays = source.arrays
+    lower = edges.min(axis=1)
+    higher = edges.max(axis=1)
+    lengths = arrays.to_host(source.space().paired(arrays.asarray(lower), arrays.asarray(higher)))
+    order = np.lexsort((higher, lower, lengths))
+    return np.column_stack([lower, higher])[order], lengths[order]

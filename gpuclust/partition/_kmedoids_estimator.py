@@ -123,7 +123,7 @@ class KMedoids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             source = self._read(arrays, X, directed=True)
             weights = source.fit_weights(sample_weight, whole=False)
             rows = WeightedRows.of(arrays, len(source), weights)
-            limit = f"n_samples={len(source)}" if rows.kept is None else "the rows of positive weight"
+            limit = f"n_samples={len(source)}" if rows.kept is None else "the rows of positive weight and few gaps"
             k = check_integer("n_clusters", self.n_clusters, 1, rows.n_kept, limit)
             settings = self._settings(k, rows)
             rng = np.random.default_rng(read_random_state(self.random_state).randint(2**31, size=4))

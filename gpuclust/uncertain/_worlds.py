@@ -36,12 +36,13 @@ def draw(arrays: Arrays, objects: UncertainObjects, shares: np.ndarray) -> Any:
     xp = arrays.xp
     offsets = arrays.asarray(objects.offsets)
     # In whole numbers, a running sum is the same on every device, and whatever objects come before.
-    units = xp.astype(xp.round(objects.weights * 2.0**32), xp.int64)
+    units = xp.astype(xp.round(arrays.asarray(objects.weights) * 2.0**32), xp.int64)
     ends = xp.cumulative_sum(units, include_initial=True)
     bounds = arrays.take(ends, offsets)[:, None]
     totals = bounds[1:, :] - bounds[:-1, :]
     steps = xp.minimum(xp.astype(arrays.asarray(shares) * xp.astype(totals, xp.float64), xp.int64), totals - 1)
-    return arrays.take(objects.samples, xp.searchsorted(ends, bounds[:-1, :] + steps, side="right") - 1)
+    drawn = xp.searchsorted(ends, bounds[:-1, :] + steps, side="right") - 1
+    return arrays.take(arrays.asarray(objects.samples), drawn)
 
 
 def reaches(

@@ -72,8 +72,7 @@ def test_a_model_stays_on_the_host_and_predicts_and_cuts_there(last_card, case):
         model = clone(case.subject).fit(given)
         assert_array_equal(model.predict(given), plain.predict(given), strict=True)
         if hasattr(model, "cut"):
-            count_or_radius = 3 if getattr(model, "n_clusters", None) else 1.0
-            assert_array_equal(model.cut(count_or_radius, inplace=True), plain.cut(count_or_radius), strict=True)
+            assert_array_equal(model.cut(3, inplace=True), plain.cut(3), strict=True)  # It is a count or a radius.
     assert_on_host(model)
 
 

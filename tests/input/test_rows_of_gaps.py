@@ -59,8 +59,9 @@ def test_functions_do_not_let_a_row_of_gaps_link_others():
     table, labels = np.vstack([WINE, only(70, ASH)]), np.append(GRAPES, 1)
     for build in hierarchy.linkage, hierarchy.diana:
         assert_array_equal(build(table, metric="gower")[1:, 2], build(WINE, metric="gower")[:, 2])
-    edges, _ = hierarchy.minimum_spanning_tree(table, "gower")
+    edges, lengths = hierarchy.minimum_spanning_tree(table, "gower")
     assert (edges == len(WINE)).sum() == 1
+    assert_array_equal(lengths, np.sort(pairwise_distances(table, metric="gower")[tuple(edges.T)]))
     assert metrics.dunn_score(table, labels, metric="gower") == metrics.dunn_score(WINE, GRAPES, metric="gower")
 
 
