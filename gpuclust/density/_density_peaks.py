@@ -86,20 +86,30 @@ def graph_of_tree(space: Space, rho: Any, parents: Any, root: Any) -> DecisionGr
     return DecisionGraph(rho, delta, xp.where(is_root, -1, parents))
 
 
-def with_dropped_rows(graph: DecisionGraph, rows: WeightedRows, source: Source) -> DecisionGraph:
-    """Returns the graph of all rows. One of weight 0 has no density, and its parent is the nearest kept row."""
+def graph_of_dropped_rows(rows: WeightedRows, source: Source) -> DecisionGraph | None:
+    """Returns a graph of all rows in which only those of weight 0 are filled in, or None if there are none.
+
+    Such a row has no density, and its parent is the nearest kept row.
+    """
     if rows.kept is None:
-        return graph
-    arrays, xp = rows.arrays, rows.arrays.xp
+        return None
+    arrays, xp, dropped = rows.arrays, rows.arrays.xp, rows.dropped()
     distances, nearest = rows.nearest_kept(source)
-    places = xp.argsort(xp.concat([rows.kept, rows.dropped()]))
+    zeros = arrays.full(rows.n_rows, 0.0)
     return DecisionGraph(
-        rho=arrays.put(arrays.full(rows.n_rows, 0.0), rows.kept, graph.rho),
-        delta=arrays.take(xp.concat([graph.delta, distances]), places),
-        parent=arrays.take(
-            xp.concat([xp.where(graph.parent < 0, -1, rows.original(graph.parent)), rows.original(nearest)]), places
-        ),
+        rho=zeros,
+        delta=arrays.put(xp.astype(zeros, distances.dtype), dropped, distances),
+        parent=arrays.put(arrays.full(rows.n_rows, -1), dropped, rows.original(nearest)),
     )
+
+
+def with_kept_rows(of_dropped: DecisionGraph | None, of_kept: DecisionGraph, rows: WeightedRows) -> DecisionGraph:
+    """Returns the graph of all rows."""
+    if of_dropped is None:
+        return of_kept
+    arrays = rows.arrays
+    of_kept = of_kept._replace(parent=arrays.xp.where(of_kept.parent < 0, -1, rows.original(of_kept.parent)))
+    return DecisionGraph(*(arrays.put(whole, rows.kept, part) for whole, part in zip(of_dropped, of_kept, strict=True)))
 
 
 def count_from_gamma(ranked_gamma: np.ndarray, n: int) -> int:

@@ -24,6 +24,7 @@ from gpuclust._input import (
 from gpuclust._input.weighted_rows import DistinctRows, WeightedRows
 from gpuclust._space import Space
 from gpuclust.density import _density_peaks as peaks
+from gpuclust.density._density_peaks import DecisionGraph
 from gpuclust.density._neighbor_peaks import default_neighbor_count, find_peaks
 from gpuclust.density._oas import oas_density
 
@@ -180,19 +181,24 @@ class DensityPeaks(Clusterer):
             self._matrix = arrays.asarray(X) if needs_matrix else None
 
             space = rows.space(source)
+            of_dropped = peaks.graph_of_dropped_rows(rows, source)
             if density == "auto":
-                self._fit_neighbors(source, rows, space)
+                self._fit_neighbors(rows, space, of_dropped)
             else:
-                self._fit_named(source, rows, space, density)
+                self._fit_named(rows, space, of_dropped, density)
             self._set_clusters(arrays, self._centers(arrays, choice), space)
-            self._remember(X, source)
+            self._remember(X, source, rows.kept)
         return self
 
     @public_call(lazy=True)
     def predict(self, X: Any) -> Any:
         """The label of the nearest fitted row. With ``metric="precomputed"``, X holds the distances to those rows."""
         self._check_fitted()
-        return self._nearest_fitted(X, self.labels_, self._kept)
+        if self._kept is None or self._rows is None:
+            return self._nearest_fitted(X, self.labels_, self._kept)
+        with arrays_holding(self.labels_) as arrays:
+            labels_of_held_rows = arrays.take(self.labels_, arrays.asarray(self._kept))
+        return self._nearest_fitted(X, labels_of_held_rows)
 
     @public_call
     def cut(
@@ -222,7 +228,7 @@ class DensityPeaks(Clusterer):
                 return peaks.assign(arrays, model.parent_, centers)
 
             needs_distances = self._has_halo and self.cutoff_ is not None
-            self._set_clusters(arrays, centers, rows.space(self._fitted_source(arrays)) if needs_distances else None)
+            self._set_clusters(arrays, centers, self._fitted_space(arrays) if needs_distances else None)
             self.n_clusters, self.min_rho, self.min_delta = n_clusters, min_rho, min_delta
             if self.density == "auto" and self.prominence_ is None and not self._asks_for_gaussian():
                 self.density = "gaussian"  # Thresholds that are now gone chose it.
@@ -246,10 +252,12 @@ class DensityPeaks(Clusterer):
             return arrays.asarray(peaks.linkage_of_peaks(above, heights, ceiling))
 
     def _migrate(self, format: int) -> None:
-        """Format 1 named its density and its percentage, so such a model stays what it was."""
+        """Format 1 named its density and its percentage, so such a model stays what it was. It held every row."""
         super()._migrate(format)
         if hasattr(self, "labels_"):
             self._forget_peaks()
+            if self._kept is not None and self._rows is not None:
+                self._rows = self._rows[self._kept]
 
     def _asks_for_gaussian(self) -> bool:
         return any(value is not None for value in (self.cutoff, self.percent, self.min_rho, self.min_delta))
@@ -281,11 +289,11 @@ class DensityPeaks(Clusterer):
         fraction = check_number("n_neighbors, as a fraction,", self.n_neighbors, above=0, at_most=1)
         return max(math.floor(round(n_rows * fraction, 6) + 0.5), 3)
 
-    def _fit_neighbors(self, source: Source, rows: WeightedRows, space: Space) -> None:
+    def _fit_neighbors(self, rows: WeightedRows, space: Space, of_dropped: DecisionGraph | None) -> None:
         arrays = rows.arrays
         tree = find_peaks(space, rows.weights, self._given_neighbor_count)
         graph = peaks.graph_of_tree(space, tree.rho, tree.parents, arrays.asarray(tree.peaks[:1]))
-        self._set_graph(peaks.with_dropped_rows(graph, rows, source), arrays)
+        self._set_graph(peaks.with_kept_rows(of_dropped, graph, rows), arrays)
         peak_rows = rows.original(arrays.asarray(tree.peaks))
         gamma = arrays.to_host(arrays.take(self.gamma_, peak_rows))
         ranking = np.lexsort((-gamma, -tree.prominences, np.arange(len(gamma)) > 0))  # The densest row leads.
@@ -302,7 +310,7 @@ class DensityPeaks(Clusterer):
         else:
             self._saddle_ends = self._saddle_rho = None
 
-    def _fit_named(self, source: Source, rows: WeightedRows, space: Space, density: str) -> None:
+    def _fit_named(self, rows: WeightedRows, space: Space, of_dropped: DecisionGraph | None, density: str) -> None:
         total = int(rows.total_weight())
         if density == "oas" and total == 2:
             raise ValueError("density='oas' needs at least 3 rows, but X has 2.")
@@ -318,7 +326,7 @@ class DensityPeaks(Clusterer):
             percent = float(self.percent or DEFAULT_PERCENT)
             self.cutoff_ = float(self.cutoff or peaks.percentage_cutoff(distinct, total, percent))
             rho = peaks.classic_density(distinct, self.cutoff_, gaussian=density == "gaussian")
-        self._set_graph(peaks.with_dropped_rows(peaks.decision_graph(distinct, rho), rows, source), rows.arrays)
+        self._set_graph(peaks.with_kept_rows(of_dropped, peaks.decision_graph(distinct, rho), rows), rows.arrays)
         self._total = total
         self._forget_peaks()
 
@@ -328,10 +336,10 @@ class DensityPeaks(Clusterer):
             raise ValueError(f"{cause} It does not keep its matrix, so fit again with density='gaussian'.")
         if rows.weights is not None and bool(rows.arrays.xp.any(rows.weights % 1 != 0)):
             raise ValueError(f"{cause} The Gaussian needs whole numbers in sample_weight; pass n_clusters instead.")
-        source = self._fitted_source(rows.arrays)
-        self._fit_named(source, rows, rows.space(source), "gaussian")
+        of_dropped = None if rows.kept is None else DecisionGraph(self.rho_, self.delta_, self.parent_)
+        self._fit_named(rows, self._fitted_space(rows.arrays), of_dropped, "gaussian")
 
-    def _set_graph(self, graph: peaks.DecisionGraph, arrays: Arrays) -> None:
+    def _set_graph(self, graph: DecisionGraph, arrays: Arrays) -> None:
         self.rho_, self.delta_, self.parent_ = graph
         self.gamma_ = graph.rho * arrays.xp.astype(graph.delta, arrays.xp.float64, copy=False)
 
@@ -346,9 +354,11 @@ class DensityPeaks(Clusterer):
         state = vars(self)
         return state | {name: arrays.asarray(state[name]) for name in names if state[name] is not None}
 
-    def _fitted_source(self, arrays: Arrays) -> Source:
-        fitted = self._rows if self._matrix is None else self._matrix
-        return Source(arrays, fitted, self._metric, self._metric_params, affine=self._affine)
+    def _fitted_space(self, arrays: Arrays) -> Space:
+        """Returns the space of the kept rows. A model holds only those, or else the whole matrix."""
+        if self._matrix is not None:
+            return Source(arrays, self._matrix, "precomputed").space(self._kept)
+        return Source(arrays, self._rows, self._metric, self._metric_params, affine=self._affine).space()
 
     def _centers(self, arrays: Arrays, choice: _Choice) -> Any:
         if self.peak_indices_ is None:

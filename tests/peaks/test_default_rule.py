@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
@@ -315,3 +316,27 @@ def test_an_unpickled_model_cuts_and_keeps_no_matrix():
     assert_array_equal(restored.cut(5, inplace=True), model.cut(5, inplace=True))
     assert_array_equal(restored.halo_, model.halo_)
     assert_array_equal(restored.linkage_matrix_, model.linkage_matrix_)
+
+
+def test_a_pickle_holds_no_row_of_weight_zero():
+    X = mixture(161)
+    model = DensityPeaks(halo=True).fit(X, sample_weight=np.arange(161) > 0)
+    stored = pickle.dumps(model)
+    assert X[0].tobytes() not in stored and X[1].tobytes() in stored
+    assert_array_equal(pickle.loads(stored).predict(X), model.labels_)
+
+
+@pytest.mark.parametrize("kind", ["table", "places", "sparse"])
+def test_thresholds_in_a_cut_serve_every_kind_of_row(kind):
+    X, weights = mixture(80), np.arange(80) % 4
+    table = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "colour": np.where(X[:, 0] > 2, "red", "blue")})
+    given, metric = {
+        "table": (table, "gower"),
+        "places": (np.radians(X), "haversine"),
+        "sparse": (scipy.sparse.csr_array(X), "euclidean"),
+    }[kind]
+    model = DensityPeaks(metric=metric).fit(given, sample_weight=weights)
+    expected = DensityPeaks(metric=metric, min_delta=0.05).fit(given, sample_weight=weights)
+    assert_array_equal(model.cut(min_delta=0.05, inplace=True), expected.labels_)
+    assert_allclose(model.delta_, expected.delta_)
+    assert_array_equal(model.predict(given), expected.labels_)
