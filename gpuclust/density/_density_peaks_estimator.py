@@ -126,6 +126,9 @@ class DensityPeaks(Clusterer):
     ([0, 0, 0, 1, 1, 1], [1])
     """
 
+    cutoff_: float | None
+    noise_level_: float | None
+
     def __init__(
         self,
         n_clusters: int | None = None,
@@ -218,7 +221,7 @@ class DensityPeaks(Clusterer):
         self._check_fitted()
         with arrays_for(self.rho_, n_jobs=self.n_jobs) as arrays:
             model = self if inplace else object.__new__(type(self))
-            vars(model).update(self._state_on(arrays))
+            model.__dict__.update(self._state_on(arrays))
             rows = WeightedRows(arrays, model.rho_.shape[0], model._kept, model._weights)
             choice = _Choice.checked(n_clusters, min_rho, min_delta, rows.n_kept)
             if choice.has_thresholds and model.prominence_ is not None:
@@ -302,7 +305,7 @@ class DensityPeaks(Clusterer):
         self.peak_indices_ = rows.original(arrays.asarray(tree.peaks[ranking[: np.count_nonzero(tree.prominences)]]))
         self.noise_level_ = tree.noise_level
         self.cutoff_ = None
-        self._automatic_count = tree.count
+        self._automatic_count = tree.n_clusters
         self._weights = rows.weights
         if self._has_halo:
             self._saddle_ends = arrays.take(peak_rows, arrays.asarray(tree.saddle_peaks))
@@ -349,8 +352,8 @@ class DensityPeaks(Clusterer):
 
     def _state_on(self, arrays: Arrays) -> dict[str, Any]:
         """Returns the attributes, with the arrays that a cut reads on the device of the call."""
-        names = ("rho_", "delta_", "gamma_", "parent_", "prominence_", "peak_indices_")
-        names += ("_kept", "_weights", "_saddle_ends", "_saddle_rho")
+        names = ["rho_", "delta_", "gamma_", "parent_", "prominence_", "peak_indices_"]
+        names += ["_kept", "_weights", "_saddle_ends", "_saddle_rho"]
         state = vars(self)
         return state | {name: arrays.asarray(state[name]) for name in names if state[name] is not None}
 

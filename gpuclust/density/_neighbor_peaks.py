@@ -165,7 +165,7 @@ def _each_row_a_peak(space: Space, rho: Any, parents: Any, order: Any) -> PeakTr
         saddle_peaks=np.empty((0, 2), np.int64),
         saddle_rho=np.empty(0),
         noise_level=prominence.noise_level(n),
-        count=n,
+        n_clusters=n,
         clarity=math.sqrt(n),
     )
 
@@ -215,8 +215,8 @@ def _tree_of_line(space: Space, weights: Any, rule: _Rule, n_links: int) -> Peak
 
 
 def _is_beyond_doubt(tree: PeakTree) -> bool:
-    weakest_centre = np.sort(tree.prominences)[-tree.count]
-    return tree.count > 1 and weakest_centre > BEYOND_DOUBT * tree.noise_level
+    weakest_centre = np.sort(tree.prominences)[-tree.n_clusters]
+    return tree.n_clusters > 1 and weakest_centre > BEYOND_DOUBT * tree.noise_level
 
 
 def _tree_of_projection(space: Space, weights: Any, tree: PeakTree, rule: _Rule) -> PeakTree | None:
@@ -235,6 +235,6 @@ def _tree_of_projection(space: Space, weights: Any, tree: PeakTree, rule: _Rule)
 
 def _is_clearer(projected: PeakTree, tree: PeakTree) -> bool:
     """A projection that loses most of the clusters has dropped the axes that they differ in, however clear it is."""
-    if projected.count == 1:
+    if projected.n_clusters == 1:
         return False
-    return tree.count == 1 or (projected.clarity > tree.clarity and 2 * projected.count >= tree.count)
+    return tree.n_clusters == 1 or (projected.clarity > tree.clarity and 2 * projected.n_clusters >= tree.n_clusters)

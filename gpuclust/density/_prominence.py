@@ -40,7 +40,7 @@ class PeakTree(NamedTuple):
     saddle_peaks: np.ndarray  # (saddles, 2): positions in ``peaks``, for the saddles at which two groups joined
     saddle_rho: np.ndarray
     noise_level: float  # the prominence that chance explains
-    count: int
+    n_clusters: int  # the automatic count
     clarity: float  # how clearly that count stands out
 
 

@@ -58,7 +58,7 @@ def two_gaussians(arrays: Arrays, projection: Projection) -> PeakTree | None:
     rho = np.maximum(np.exp(mixture.log_density(x)), np.finfo(np.float64).tiny)
     order = np.argsort(-rho, kind="stable")
     sides = x[order] > valley
-    peaks = order[[0, np.argmax(sides != sides[0])]]
+    peaks = order[[0, int(np.argmax(sides != sides[0]))]]
     parents = Source(arrays, projection.coordinates[:, :1]).space().nearest_denser(arrays.asarray(order))[1]
     parents = arrays.put(parents, arrays.asarray(peaks), arrays.asarray(peaks[[0, 0]]))
     prominences = np.array([np.inf, evidence])

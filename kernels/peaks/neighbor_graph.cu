@@ -27,7 +27,7 @@ struct Terms {
   const double* weights;
   double* plain;
   double* sharpened;
-  int count;
+  int n_terms;
 };
 
 struct Ascent {
@@ -82,7 +82,7 @@ KERNEL summarize(FullLists block, int64 count, int64 first, ShortLists lists, Te
   double total_ratio = 0;
   double total_log_ratio = 0;
   double total_nearness = 1;
-  double total_weight = terms.count > 1 ? terms.weights[item] : 1;
+  double total_weight = terms.n_terms > 1 ? terms.weights[item] : 1;
   for (int rank = 0; rank < k; ++rank) {
     const int neighbor = block.neighbors[place * k + rank];
     const double distance = block.distance(place * k + rank);
@@ -91,7 +91,7 @@ KERNEL summarize(FullLists block, int64 count, int64 first, ShortLists lists, Te
     add_for_warp(tallies + rank, is_spare ? 0 : int64(log_ratio * TALLY_UNIT + 0.5));
     total_ratio += ratio;
     total_log_ratio += log_ratio;
-    if (terms.count > 1) {
+    if (terms.n_terms > 1) {
       total_nearness += 1 - ratio;
       total_weight += (1 - ratio) * terms.weights[neighbor];
     }
@@ -104,19 +104,19 @@ KERNEL summarize(FullLists block, int64 count, int64 first, ShortLists lists, Te
   if (is_spare) return;
   lists.spreads[first + place] = total_log_ratio / max(k - 1, 1);
   lists.log_radii[item] = log(radius);
-  terms.plain[item * terms.count] = -log(radius * (total_ratio / k));
-  if (terms.count > 1) terms.plain[item * terms.count + 1] = log(total_weight / total_nearness);
+  terms.plain[item * terms.n_terms] = -log(radius * (total_ratio / k));
+  if (terms.n_terms > 1) terms.plain[item * terms.n_terms + 1] = log(total_weight / total_nearness);
 }
 
 KERNEL sharpen(FullLists block, int64 count, Terms terms) {
   const int64 place = thread_index();
   if (place >= count) return;
-  for (int term = 0; term < terms.count; ++term) {
-    const int64 at = int64(block.items[place]) * terms.count + term;
+  for (int term = 0; term < terms.n_terms; ++term) {
+    const int64 at = int64(block.items[place]) * terms.n_terms + term;
     const double own = terms.plain[at];
     double excess = 0;
     for (int rank = 0; rank < block.k; ++rank)
-      excess += own - terms.plain[int64(block.neighbors[place * block.k + rank]) * terms.count + term];
+      excess += own - terms.plain[int64(block.neighbors[place * block.k + rank]) * terms.n_terms + term];
     terms.sharpened[at] = own + SHARPEN * excess / (block.k + 1);
   }
 }

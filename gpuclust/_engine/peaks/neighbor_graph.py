@@ -103,7 +103,7 @@ class NeighborGraph:
         shape = (n, 1 if weights is None else 2)
         is_one_block = n <= self._block_length()
         plain = native.empty(shape) if is_one_block else native.full(shape, np.nan)
-        terms = Terms(weights, plain, sharpened=native.empty(shape), count=shape[1])
+        terms = Terms(weights, plain, sharpened=native.empty(shape), n_terms=shape[1])
         tallies = native.zeros(self.k + 1, np.int64)
         for first, block in self._blocks():
             self._steps.summarize(block, first, self._lists, terms, tallies)

@@ -72,7 +72,7 @@ class Terms(NamedTuple):
     weights: Doubles  # [item]
     plain: Doubles  # [item][term]
     sharpened: Doubles  # [item][term]
-    count: int
+    n_terms: int
 
 
 class Ascent(NamedTuple):

@@ -60,7 +60,7 @@ def _summarize(
         total_ratio = 0.0
         total_log_ratio = 0.0
         total_nearness = 1.0
-        total_weight = terms.weights[item] if terms.count > 1 else 1.0
+        total_weight = terms.weights[item] if terms.n_terms > 1 else 1.0
         for rank in range(k):
             neighbor = block.neighbors[place * k + rank]
             distance = _distance(block, place * k + rank)
@@ -69,7 +69,7 @@ def _summarize(
             tallies[rank] += np.int64(log_ratio * TALLY_UNIT + 0.5)
             total_ratio += ratio
             total_log_ratio += log_ratio
-            if terms.count > 1:
+            if terms.n_terms > 1:
                 total_nearness += 1 - ratio
                 total_weight += (1 - ratio) * terms.weights[neighbor]
             if rank < lists.width:
@@ -78,9 +78,9 @@ def _summarize(
         tallies[k] += block.raws[place * k] == 0
         lists.spreads[first + place] = total_log_ratio / max(k - 1, 1)
         lists.log_radii[item] = math.log(radius)
-        terms.plain[item * terms.count] = -math.log(radius * (total_ratio / k))
-        if terms.count > 1:
-            terms.plain[item * terms.count + 1] = math.log(total_weight / total_nearness)
+        terms.plain[item * terms.n_terms] = -math.log(radius * (total_ratio / k))
+        if terms.n_terms > 1:
+            terms.plain[item * terms.n_terms + 1] = math.log(total_weight / total_nearness)
 
 
 @inline
@@ -97,12 +97,12 @@ def sharpen(block: FullLists, terms: Terms) -> None:
 @kernel
 def _sharpen(block: FullLists, terms: Terms, begin: int, end: int) -> None:
     for place in range(begin, end):
-        for term in range(terms.count):
-            at = block.items[place] * terms.count + term
+        for term in range(terms.n_terms):
+            at = block.items[place] * terms.n_terms + term
             own = terms.plain[at]
             excess = 0.0
             for rank in range(block.k):
-                excess += own - terms.plain[block.neighbors[place * block.k + rank] * terms.count + term]
+                excess += own - terms.plain[block.neighbors[place * block.k + rank] * terms.n_terms + term]
             terms.sharpened[at] = own + SHARPEN * excess / (block.k + 1)
 
 
