@@ -222,7 +222,7 @@ def _scatters(space: Space, branches: list[_Branch], min_size: int) -> np.ndarra
         of_size[len(core)].append(number)
     scatters = np.empty(len(branches))
     for size, numbers in of_size.items():
-        ends = np.triu_indices(size, 1)
+        ends = np.nonzero(np.arange(size)[:, None] < np.arange(size))
         step = max(PAIRS_AT_ONCE // size**2, 1)
         for begin in range(0, len(numbers), step):
             batch = numbers[begin : begin + step]

@@ -40,6 +40,7 @@ class _TreeClusterer(Clusterer):
     distance_threshold: float | None
     min_size: int
     _most_clusters: int
+    _weights: np.ndarray | None
 
     @public_call(lazy=True)
     def predict(self, X: Any) -> Any:

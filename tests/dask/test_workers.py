@@ -70,8 +70,8 @@ CALLS = {
     "DBSCAN": fitted(gpuclust.DBSCAN(1.0), "labels_", "core_sample_indices_"),
     "HDBSCAN": fitted(gpuclust.HDBSCAN(), "labels_", "probabilities_"),
     "Ward": lambda asarray: [hierarchy.linkage(asarray(X), "ward")],
-    "average by centres": within_memory(2**19, lambda asarray: [hierarchy.linkage(asarray(X), "average")]),
-    "complete by links": within_memory(2**21, lambda asarray: [hierarchy.linkage(asarray(WIDE), "complete")]),
+    "average by centres": lambda asarray: [hierarchy.linkage(asarray(X), "average")],
+    "complete by links": lambda asarray: [hierarchy.linkage(asarray(WIDE), "complete")],
     "DIANA": lambda asarray: [gpuclust.DivisiveClustering(2, compute_full_tree=False).fit(asarray(X[:1500])).labels_],
     "cophenetic": cophenetic,
     "sparse": lambda asarray: gpuclust.distance.nearest_neighbors(csr_array(WIDE * (WIDE > 4)), n_neighbors=3),
@@ -92,7 +92,8 @@ def assert_same(found, expected, to_host=np.asarray):
 
 
 @pytest.mark.parametrize("name", CALLS)
-def test_workers_give_the_bits_of_a_single_process(remotely, name):
+def test_workers_give_the_bits_of_a_single_process(remotely, routes, name):
+    routes.plan_small_tables()
     expected = CALLS[name](np.asarray)
     with remotely(from_seconds=2e-5) as traffic:
         found = CALLS[name](np.asarray)

@@ -32,6 +32,7 @@ from gpuclust._engine.sweep import box_tree
 from gpuclust.distance import pairwise_distances
 from gpuclust.hierarchy import cut, linkage
 from tests.support.cases import CASES, each_case, points, takes_a_count
+from tests.support.routes import Routes
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals, fork and limits on memory")
 gpu_only = pytest.mark.parametrize("fast_backend", ["cupy"], indirect=True)
@@ -136,8 +137,9 @@ def test_ctrl_c_ends_a_long_call_and_the_next_one_works(fast_backend, case):
     params |= {"sample_size": 20_000} if hasattr(case.subject, "sample_size") else {}
     case.run(X[: min(case.many // 8, 1100)], scale=3)  # compiles
     if hasattr(case.subject, "linkage"):  # and so do the rounds of merging, which a table would spare few rows
-        with gpuclust.config_context(memory=2**16):
-            case.run(X[:100])
+        with pytest.MonkeyPatch.context() as patch:
+            Routes(patch, on_gpu=False).plan_small_tables()
+            case.run(X[:200])
     X, expected = case.form(X, 3), case.run(fast_backend.asarray(SMALL))
     with leaving_nothing_behind():
         interrupt(lambda: case.run_formed(X, scale=3, n_jobs=2, **params), 0.15)

@@ -1,6 +1,7 @@
 """Makes the engine take a route that it would choose by itself only for larger or other input."""
 
 from gpuclust._engine.device.cpu.backend import CpuBackend
+from gpuclust._engine.linkage import pace
 from gpuclust._engine.sweep.cpu.quantize import CpuCoder
 from gpuclust._engine.sweep.cuda.quantize import CudaCoder
 from tests.support.devices import has_gpu
@@ -19,6 +20,11 @@ class Routes:
         """Whether sweeps build a tree of boxes, however few the rows."""
         for backend in self._backends:
             self._set(backend, "ordering_pays", lambda *_: wanted)
+
+    def plan_small_tables(self):
+        """Linkage plans a table of some 60 clusters, so that few rows take the ways of many."""
+        for name in "CPU_PACE", "GPU_PACE":
+            self._set(pace, name, getattr(pace, name)._replace(table_bytes=3 * 2**14, dear_table_bytes=3 * 2**14))
 
     def take_products(self):
         """Wide rows get dot-product bounds, however few they are."""

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
@@ -168,7 +169,7 @@ class Forest:
         shares = clusters.shares * clusters.scales[clusters.owners]
         return Members(self.items.take(order), shares[order].astype(self.items.dtype), bounds)
 
-    def padded(self, values: Array, fill: float, dtype: np.dtype | type) -> Array:
+    def padded(self, values: Array, fill: float, dtype: DTypeLike) -> Array:
         """Adds empty slots after the last, so that the widest load stays within the array."""
         result = self.np.full(len(values) + WIDEST_VECTOR, fill, dtype)
         result[: len(values)] = values

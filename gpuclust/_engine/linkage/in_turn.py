@@ -34,6 +34,7 @@ def merge_in_turn(forest: Forest, goal: int) -> None:
     if forest.count > forest.pace.few_clusters:  # A sweep is quicker than as many searches in turn.
         search_centres(forest, forest.slots)
     forest.move_to(host_backend())
+    assert forest.axes is not None
     columns = np.zeros((forest.clusters.n_features, forest.line_length), forest.items.dtype)
     columns[:, : forest.count] = forest.clusters.centres.T
     tree = CentreTree(

@@ -46,7 +46,7 @@ class Table(NamedTuple):
 
 
 @inline
-def _line_start(table: Table, slot: int) -> int:
+def _line_start(table: Table, slot: int) -> Any:
     return np.int64(table.line_of_slot[slot]) * table.stride
 
 
