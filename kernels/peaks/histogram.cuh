@@ -16,7 +16,7 @@ struct Histogram {
   static constexpr int weighted = WEIGHTED;
 
   struct Fold : FoldDefaults {
-    static constexpr bool swallows = true;
+    static constexpr bool takes_whole_boxes = true;
     const Histogram& self;
     int64 row_weight[R];
     int64 below = 0;

@@ -36,7 +36,7 @@ struct RowSums {
   static constexpr int term = TERM;
 
   struct Fold : RunningSums {
-    static constexpr bool swallows = term == TERM_COUNT;
+    static constexpr bool takes_whole_boxes = term == TERM_COUNT;
     const RowSums& self;
     const Task& task;
     INLINE Fold(const RowSums& self, const Plan&, const Task& task) : self(self), task(task) {}

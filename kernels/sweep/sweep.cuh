@@ -52,7 +52,7 @@ struct Task {
 // Only a pruned sweep calls `wants`, and only one under Products calls `doubts`. The other parts have defaults.
 struct FoldDefaults {
   // If this is set, a box for which covers(far) holds goes to take_whole_box(r, begin, end), and is not measured.
-  static constexpr bool swallows = false;
+  static constexpr bool takes_whole_boxes = false;
   INLINE void flush() {}  // called after at most a leaf of columns
   INLINE void finish() {}
 };
@@ -190,13 +190,13 @@ struct Sweep {
       EACH (r, R) {
         const Reach reach(a.at[r], side.at[0], side.at[1]);
         add_nearest(metric, near[r], reach, k);
-        if constexpr (Fold::swallows) add_farthest(metric, far[r], reach, k);
+        if constexpr (Fold::takes_whole_boxes) add_farthest(metric, far[r], reach, k);
       }
     });
     EACH (r, R) near[r] = norm.at_least(near[r]);
     EACH (r, R) far[r] = norm.at_most(far[r]);
     bool open = false;
-    if constexpr (Fold::swallows) {
+    if constexpr (Fold::takes_whole_boxes) {
       bool whole = begin >= task.begin && end <= task.end;
       if constexpr (Plan::omit == OMIT_LOWER) whole &= begin >= task.end_row;
       if constexpr (Plan::omit != OMIT_NOTHING) EACH (r, R) whole &= own[r] < begin || own[r] >= end;

@@ -79,9 +79,12 @@ def test_the_budget_stays_the_same_throughout_a_call(gpu):
 
 @only_simulated
 def test_work_space_that_would_not_fit_a_mostly_taken_card_is_done_without(gpu):
-    """With room to spare, average linkage would keep a table of all pairs of these rows, which takes 6 MB."""
-    rows = points(900)
-    with leaving_free(4 * MB):
+    """With room to spare, average linkage would measure all pairs of these rows at once, into 20 MB."""
+    rows = points(1600)
+    eighth_of_the_card = gpu.engine.budget()
+    with leaving_free(20 * MB):
+        with gpuclust.config_context(memory=eighth_of_the_card), pytest.raises(Exception, match="memory"):
+            gpuclust.hierarchy.linkage(gpu.asarray(rows), "average")
         found = gpuclust.hierarchy.linkage(gpu.asarray(rows), "average")
     assert_allclose(found.get(), linkage(rows, "average"), rtol=dense.TOLERANCE[np.float64])
 

@@ -67,7 +67,7 @@ class CudaBackend(Backend):
     def synchronize(self) -> None:
         cupy.cuda.get_current_stream().synchronize()
 
-    def to_host(self, array: Array) -> np.ndarray:
+    def to_host(self, array: Array) -> Array:
         return cupy.asnumpy(array)
 
     def total_memory(self) -> int:
@@ -141,7 +141,7 @@ class CudaBackend(Backend):
         if bounds is None:
             order, bounds = sort_by_group(self, groups, n_groups)
 
-        def totals_between(run_bounds: np.ndarray) -> Array:
+        def totals_between(run_bounds: Array) -> Array:
             width = values.shape[1]
             totals = cupy.empty((len(run_bounds) - 1, width))
             args = values, width, order, cupy.asarray(run_bounds), weights, origins, groups, totals.size, totals

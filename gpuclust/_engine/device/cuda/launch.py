@@ -95,15 +95,16 @@ def _flatten(arg: Any, values: list[Any], macros: dict[str, Any]) -> _Type:
 
 
 def _flatten_struct(struct: Any, values: list[Any], macros: dict[str, Any]) -> _Struct:
+    struct_type: type = type(struct)
     fields = []
-    for name, kind, value in zip(struct._fields, field_kinds(type(struct)), struct, strict=True):
+    for name, kind, value in zip(struct._fields, field_kinds(struct_type), struct, strict=True):
         if kind == "flag":
             macros[name.upper()] = value
             continue
         if kind == "real":
             value = macros["T"].type(value)
         fields.append((name, _flatten(value, values, macros)))
-    return _Struct(type(struct).__name__, tuple(fields))
+    return _Struct(struct_type.__name__, tuple(fields))
 
 
 @cache

@@ -56,7 +56,7 @@ class CudaRunner:
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype, k: int) -> None:
         is_fixed = isinstance(metric, BOXED) and plan.n_features <= MAX_FIXED_FEATURES
-        macros = metric_macros(metric, plan.rows, dtype) | {
+        macros: dict[str, Any] = metric_macros(metric, plan.rows, dtype) | {
             "REDUCER": type(reducer).__name__,
             "R": tiling.group_size // WARP,
             "C": tiling.step,
