@@ -2,11 +2,10 @@
 
 Run `python -m benchmarks.peaks_quality [FOLDER]`. The folder holds labelled sets from Gagolewski's clustering-data-v1
 as BATTERY_NAME.csv.gz, with features x0, x1, ... and reference partitions label0, label1, ..., in which -1 is noise.
-Without it, only generated sets are scored. DADApy is left out if it is not installed.
+Without it, only generated sets are scored.
 """
 
 import argparse
-import importlib.util
 from collections import defaultdict
 from pathlib import Path
 
@@ -31,27 +30,18 @@ def hdbscan(X):
     return labels[clustered][nearest_neighbors(X, X[clustered], n_neighbors=1)[1][:, 0]]
 
 
-def advanced_density_peaks(X):
-    from dadapy import Data
-
-    distinct, positions = np.unique(X, axis=0, return_inverse=True)
-    return np.asarray(Data(distinct, n_jobs=1).compute_clustering_ADP())[positions.ravel()]
-
-
 def kmeans_by_silhouette(X):
     return select_n_clusters(
         KMeans(random_state=0), X, [count for count in COUNTS if count < len(X) / 4]
     ).estimator.labels_
 
 
-def methods():
-    found = {
-        "default": lambda X: DensityPeaks().fit_predict(X),
-        '`"gaussian"`': lambda X: DensityPeaks(density="gaussian").fit_predict(X),
-        "HDBSCAN": hdbscan,
-        "k-means": kmeans_by_silhouette,
-    }
-    return found | ({"ADP": advanced_density_peaks} if importlib.util.find_spec("dadapy") else {})
+METHODS = {
+    "default": lambda X: DensityPeaks().fit_predict(X),
+    "Gaussian": lambda X: DensityPeaks(density="gaussian").fit_predict(X),
+    "HDBSCAN": hdbscan,
+    "k-means": kmeans_by_silhouette,
+}
 
 
 def published(folder):
@@ -91,9 +81,9 @@ def score(references, labels):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--only", nargs="+", choices=list(methods()), help="score only these methods")
+    parser.add_argument("--only", nargs="+", choices=list(METHODS), help="score only these methods")
     args = parser.parse_args()
-    chosen = {name: method for name, method in methods().items() if name in (args.only or [name])}
+    chosen = {name: method for name, method in METHODS.items() if name in (args.only or [name])}
 
     scores = defaultdict(list)
     for battery, X, references in published(args.folder) if args.folder else []:
