@@ -11,6 +11,7 @@ Taking the least over m first and over k afterwards makes the time O(n^3). Each 
 
 from __future__ import annotations
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,10 +44,7 @@ def optimal_children(children: np.ndarray, distances: np.ndarray) -> np.ndarray:
     middles = np.concatenate([begins[:n] + 1, begins[children[:, 1]]])
     lengths = np.zeros((n, n))
     tree = marshal(_Tree(np.ascontiguousarray(distances), lengths, begins, middles, begins + sizes, n), distances.dtype)
-    for left, right in _progress.each(children.tolist(), "leaf order"):
-        # The lanes are full only if they run over the larger child.
-        larger, smaller = (left, right) if sizes[left] >= sizes[right] else (right, left)
-        _fill_cluster(tree, larger, smaller, int(begins[larger]), int(sizes[larger]), int(sizes[smaller]))
+    _fill_all_lengths(tree, children, begins, sizes)
     swapped = np.zeros(n - 1, np.int64)
     if n > 1:
         middle = middles[-1]
@@ -57,15 +55,32 @@ def optimal_children(children: np.ndarray, distances: np.ndarray) -> np.ndarray:
     return np.where(swapped[:, None], children[:, ::-1], children)
 
 
-def _fill_cluster(tree: _Tree, larger: int, smaller: int, begin: int, n_larger: int, n_smaller: int) -> None:
-    """Fills in the lengths between the two children of a cluster, on several threads if they are large."""
-    step = max(TASK_WORK // ((n_larger + n_smaller) * n_smaller * LANES), 1) * LANES
+def _fill_all_lengths(tree: _Tree, children: np.ndarray, begins: np.ndarray, sizes: np.ndarray) -> None:
+    """Takes small merges many to a call, and shares the leaves of each large one among the threads."""
+    n = tree.n
+    # The lanes are full only if they run over the larger child, so that comes first.
+    parts = np.where((sizes[children[:, 0]] < sizes[children[:, 1]])[:, None], children[:, ::-1], children).copy()
+    work_per_leaf = sizes[n:] * sizes[parts[:, 1]]
+    work = work_per_leaf * sizes[parts[:, 0]]
+    is_large = work > TASK_WORK
+    # A large merge crosses a multiple of TASK_WORK, and so always begins a run.
+    starts_run = (np.diff(np.cumsum(work) // TASK_WORK, prepend=-1) > 0) | np.roll(is_large, 1)
 
-    def task(first: int) -> None:
-        paths, crossed = np.empty((2, tree.n * LANES))
-        _fill_lengths(tree, larger, smaller, first, min(first + step, begin + n_larger), paths, crossed)
+    def fill(first_row: int, end_row: int, first_leaf: int, end_leaf: int) -> None:
+        paths, crossed = np.empty((2, n * LANES))
+        _fill_merges(tree, parts[first_row:end_row], end_row - first_row, first_leaf, end_leaf, paths, crossed)
 
-    mapped(task, range(begin, begin + n_larger, step))
+    def share_out(row: int) -> None:
+        begin = int(begins[parts[row, 0]])
+        step = max(TASK_WORK // int(work_per_leaf[row] * LANES), 1) * LANES
+        mapped(lambda leaf: fill(row, row + 1, leaf, leaf + step), range(begin, begin + sizes[parts[row, 0]], step))
+
+    runs = list(itertools.pairwise([*np.flatnonzero(starts_run).tolist(), n - 1]))
+    for first_row, end_row in _progress.each(runs, "leaf order"):
+        if is_large[first_row]:
+            share_out(first_row)
+        else:
+            fill(first_row, end_row, 0, n)
 
 
 @inline
@@ -103,6 +118,16 @@ def _least_sums(
 
 
 @kernel
+def _fill_merges(tree: _Tree, parts: Any, count: int, first_leaf: int, end_leaf: int, paths: Any, crossed: Any) -> None:
+    """Fills in the lengths of some merges, from those leaves of their first parts that lie in the given run."""
+    for merge in range(count):
+        near = parts[2 * merge]
+        begin = max(tree.begins[near], first_leaf)
+        end = min(tree.ends[near], end_leaf)
+        _fill_lengths(tree, near, parts[2 * merge + 1], begin, end, paths, crossed)
+
+
+@inline
 def _fill_lengths(tree: _Tree, near: int, far: int, begin: int, end: int, paths: Any, crossed: Any) -> None:
     """Fills in the lengths from the leaves ``begin`` to ``end`` of the cluster ``near`` to all of its sibling ``far``.
 
