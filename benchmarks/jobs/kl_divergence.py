@@ -35,6 +35,17 @@ def clouds(device, n, s, d, dtype="float32", apart=1, ragged=False):
     return _input(device, kind, n, s, d, dtype, make)
 
 
+def with_tight_objects(device):
+    """Seven of the objects are a tenth as wide as the rest and far away, where no grid resolves them."""
+
+    def make(_):
+        X = clouds(device, 300, 100, 2).host_X.copy()
+        X[1:8] = X[1:8] / 10 + 60
+        return X
+
+    return _input(device, "samples, seven tight,", 300, 100, 2, "float32", make)
+
+
 @cache
 def categories(device, n, s, d, levels):
     return _input(
@@ -151,6 +162,8 @@ def targets(device):
         return
     yield exact(clouds(device, 200, 366, 3), speedup(20), gaussian_kde=peers.kde_loop)
     yield approximate(clouds(device, 600, 366, 3), speedup(8))
+    yield approximate(clouds(device, 300, 366, 3))
+    yield approximate(with_tight_objects(device))
     for data in stations(device):
         yield exact(data)
         yield approximate(data)
