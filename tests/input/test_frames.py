@@ -101,7 +101,7 @@ def test_types_and_weights_may_name_columns():
 def test_rows_of_mixed_cells(convert):
     rows = convert([[20, "red"], [Decimal(30), "blue"], [np.float32(60), None]])
     assert squareform(gower(rows)).tolist() == [0.625, 1, 0.75]
-    assert hierarchy.linkage(rows, metric="gower")[:, 2].tolist() == [0.625, 0.75]
+    assert hierarchy.linkage(rows, metric="gower", min_present=0)[:, 2].tolist() == [0.625, 0.75]
 
 
 def test_masked_entries_are_gaps():

@@ -167,6 +167,8 @@ def test_an_undeclared_distance_matrix_is_read_as_rows_with_a_warning(backend, n
         found = ENTRY_POINTS[name](backend.asarray(MATRIX))
     # A column of zeros changes no distance, and the table is no longer square.
     expected = ENTRY_POINTS[name](backend.asarray(np.pad(MATRIX, [(0, 0), (0, 1)])))
+    if name == "evaluate":  # DBCV depends on the number of features.
+        del found["dbcv"], expected["dbcv"]
     if name == "density_peaks":
         assert_allclose(on_host(backend, found), on_host(backend, expected), rtol=1e-10)
     else:
@@ -513,7 +515,7 @@ def test_the_cutoff_rank_goes_past_32_bits(fast_backend):
 def test_many_clusters_need_no_table_of_rows_by_clusters(fast_backend):
     labels = np.arange(35_000) // 2
     X, labels = fast_backend.asarray(column(10 * labels + np.arange(35_000) % 2)), fast_backend.asarray(labels)
-    found = in_linear_memory(metrics.evaluate, X, labels)
+    found = in_linear_memory(partial(metrics.evaluate, dbcv=False), X, labels)
     assert found["silhouette"] == pytest.approx(0.8947374150, abs=1e-10)
     names = ["dunn", "dunn_average", "dunn_centroid", "davies_bouldin", "inertia"]
     assert_allclose([found[name] for name in names], [9, 10, 10, 0.1, 8750], rtol=1e-10)
