@@ -142,7 +142,7 @@ def rank_by_gamma(arrays: Arrays, rho: Any, gamma: Any, candidates: Any, count: 
 def assign(arrays: Arrays, parent: Any, centers: Any) -> Any:
     """Gives each row the label of the centre that its chain of parents leads to. The densest row is a centre."""
     roots = follow_to_roots(arrays, arrays.put(parent, centers, centers))
-    return arrays.take(arrays.put(parent, centers, arrays.arange(0, centers.shape[0])), roots)
+    return arrays.take(arrays.put(parent, centers, arrays.asarray(np.arange(centers.shape[0]))), roots)
 
 
 def border_densities(space: Space, rho: Any, labels: Any, n_clusters: int, cutoff: float) -> Any:

@@ -296,12 +296,12 @@ class DensityPeaks(Clusterer):
         arrays = rows.arrays
         tree = find_peaks(space, rows.weights, self._given_neighbor_count)
         graph = peaks.graph_of_tree(space, tree.rho, tree.parents, arrays.asarray(tree.peaks[:1]))
-        self._set_graph(peaks.with_kept_rows(of_dropped, graph, rows), arrays)
+        self._set_graph(peaks.with_kept_rows(of_dropped, graph, rows))
         peak_rows = rows.original(arrays.asarray(tree.peaks))
         gamma = arrays.to_host(arrays.take(self.gamma_, peak_rows))
         ranking = np.lexsort((-gamma, -tree.prominences, np.arange(len(gamma)) > 0))  # The densest row leads.
 
-        self.prominence_ = arrays.put(arrays.full(rows.n_rows, 0.0), peak_rows, arrays.asarray(tree.prominences))
+        self.prominence_ = arrays.put(arrays.xp.zeros_like(self.rho_), peak_rows, arrays.asarray(tree.prominences))
         self.peak_indices_ = rows.original(arrays.asarray(tree.peaks[ranking[: np.count_nonzero(tree.prominences)]]))
         self.noise_level_ = tree.noise_level
         self.cutoff_ = None
@@ -329,7 +329,7 @@ class DensityPeaks(Clusterer):
             percent = float(self.percent or DEFAULT_PERCENT)
             self.cutoff_ = float(self.cutoff or peaks.percentage_cutoff(distinct, total, percent))
             rho = peaks.classic_density(distinct, self.cutoff_, gaussian=density == "gaussian")
-        self._set_graph(peaks.with_kept_rows(of_dropped, peaks.decision_graph(distinct, rho), rows), rows.arrays)
+        self._set_graph(peaks.with_kept_rows(of_dropped, peaks.decision_graph(distinct, rho), rows))
         self._total = total
         self._forget_peaks()
 
@@ -342,9 +342,9 @@ class DensityPeaks(Clusterer):
         of_dropped = None if rows.kept is None else DecisionGraph(self.rho_, self.delta_, self.parent_)
         self._fit_named(rows, self._fitted_space(rows.arrays), of_dropped, "gaussian")
 
-    def _set_graph(self, graph: DecisionGraph, arrays: Arrays) -> None:
+    def _set_graph(self, graph: DecisionGraph) -> None:
         self.rho_, self.delta_, self.parent_ = graph
-        self.gamma_ = graph.rho * arrays.xp.astype(graph.delta, arrays.xp.float64, copy=False)
+        self.gamma_ = graph.rho * graph.delta
 
     def _forget_peaks(self) -> None:
         self.prominence_ = self.peak_indices_ = self.noise_level_ = None
@@ -401,7 +401,7 @@ class DensityPeaks(Clusterer):
         self.center_indices_ = centers
         self.n_clusters_ = centers.shape[0]
         if not self._has_halo:
-            self.halo_ = arrays.full(self.labels_.shape[0], False)
+            self.halo_ = arrays.xp.zeros_like(self.labels_, dtype=arrays.xp.bool)
             return
         borders = self._saddle_borders(arrays) if self.cutoff_ is None else self._cutoff_borders(arrays, space)
         self.halo_ = self.rho_ < arrays.take(borders, self.labels_)
