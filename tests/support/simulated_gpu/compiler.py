@@ -16,9 +16,10 @@ def adapt(compiler):
     def compile_or_load(source, options, arch, *args, **keywords):
         if _is_cupys_own(source):
             arch = "90"  # these are not under test, so one copy serves every capability
-        elif "__launch_bounds__" in source:
+        module = compile_with_cache(source, options, arch, *args, **keywords)
+        if "__launch_bounds__" in source and not _is_cupys_own(source):
             _record(source)
-        return compile_with_cache(source, options, arch, *args, **keywords)
+        return module
 
     def compile_quickly(program, options=(), log_stream=None):
         # Most compilations are of CuPy's small kernels. With precompiled headers one takes 0.06 s in place of 0.17 s.
