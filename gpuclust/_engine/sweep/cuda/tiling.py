@@ -38,6 +38,8 @@ def direct_tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
     tile = _float32_tile(tiles, items, pruned)
     if items.n_features > TALL_TILE_FEATURES:
         tile = tile._replace(rows=min(tile.rows, 4))
+    if tile.rows > 4:  # 8 x 16 Gaussian terms spill 8 bytes on sm_120, even with all the registers
+        tile = tile._replace(step=min(tile.step, 8), blocks=min(tile.blocks, 2))
     if items.dtype.itemsize == 8:  # each value takes two registers, and roots and exponentials take many more
         tile = tile._replace(rows=max(tile.rows // 2, 1), step=min(tile.step, 8), blocks=min(tile.blocks, 2))
     if tile.rows >= 4 and (tile.step > 8 or items.n_features > FEW_FEATURES):  # see the module's docstring
