@@ -217,7 +217,9 @@ def _read_init(init: Any, k: int, rows: WeightedRows) -> str | np.ndarray:
     positions = rows.arrays.to_host(rows.positions())[given]
     dropped = given[positions < 0]
     if len(dropped):
-        raise ValueError(f"init names row {dropped.min()}, whose sample_weight is 0 or which is mostly gaps, so it cannot be a medoid.")
+        raise ValueError(
+            f"init names row {dropped.min()}, whose sample_weight is 0 or which is mostly gaps, so it cannot be a medoid."
+        )
     return positions
 
 

@@ -56,7 +56,7 @@ def test_whole_weights_are_repeated_rows(backend, case, seed):
 
 @each_case()
 def test_the_thread_count_changes_no_bit(monkeypatch, case):
-    for module in "device.cpu.backend", "kmeans.cpu.steps":
+    for module in "sweep.cpu.runner", "kmeans.cpu.steps":
         monkeypatch.setattr(f"gpuclust._engine.{module}.INLINE_WORK", 2**14)
     X = points(2500, 3, dtype=np.float32)
     assert_equal(case.run(X, n_jobs=5), case.run(X, n_jobs=1))
