@@ -218,7 +218,7 @@ def _read_init(init: Any, k: int, rows: WeightedRows) -> str | np.ndarray:
     dropped = given[positions < 0]
     if len(dropped):
         raise ValueError(
-            f"init names row {dropped.min()}, which cannot be a medoid: its sample_weight is 0, or it is mostly gaps."
+            f"init names row {dropped.min()}, whose sample_weight is 0 or which is mostly gaps. It cannot be a medoid."
         )
     return positions
 
