@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 import gpuclust
 from gpuclust._engine.device.cpu.backend import CPU
 from gpuclust._engine.peaks import quantile
+from gpuclust._engine.sweep import box_tree
+from gpuclust._engine.sweep.cuda import tree as cuda_tree
 from gpuclust._engine.sweep.sampling import sample_distances
 from gpuclust._input import Arrays, Source
 from tests.support import dense
@@ -154,7 +156,7 @@ def test_norms_have_the_bits_of_the_cpu(engine_backend, name, metric):
     assert_array_equal(engine_backend.to_host(found), Source(Arrays(CPU), X, metric).space().distances())
 
 
-@pytest.mark.parametrize("n", [1, 32, 33, 1000, pytest.param(40_000, marks=pytest.mark.needs_card("many rows"))])
+@pytest.mark.parametrize("n", [1, 32, 33, 1000, 40_000])
 def test_the_spatial_order_is_a_permutation_with_tight_boxes(engine_backend, n):
     X = np.random.default_rng(0).uniform(size=(n, 2)).astype(np.float32)
     tree = Source(Arrays(engine_backend.engine), engine_backend.asarray(X)).space().items.tree
@@ -163,3 +165,17 @@ def test_the_spatial_order_is_a_permutation_with_tight_boxes(engine_backend, n):
     assert_array_equal(boxes[1], np.stack([X.min(axis=0), X.max(axis=0)], axis=1))
     leaves = boxes[len(boxes) // 2 :][: -(-n // 32)]
     assert np.diff(leaves, axis=2).prod(axis=1).sum() <= 1.05  # cells that overlapped would cover the square many times
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("ways", [2, 16])
+def test_the_leaves_of_one_feature_are_sorted_despite_ties_and_an_offset(engine_backend, monkeypatch, ways):
+    monkeypatch.setattr(cuda_tree, "WAYS", ways)
+    n, engine = 2 * cuda_tree.RUN + 77, engine_backend.engine
+    values = 1e12 + np.random.default_rng(0).integers(0, 500, (n, 1))
+    order, _ = box_tree.spatial_order(engine, engine_backend.asarray(values), 2**14)
+    assert_array_equal(np.sort(engine.to_host(order)), np.arange(n))
+    ranges = engine.to_host(box_tree.ranges(engine, engine_backend.asarray(values)[order], 2**14))[:, 0]
+    for size in 32, 512, 2**13:
+        cells = np.split(np.sort(values[:, 0]), range(size, n, size))
+        assert_array_equal(ranges[2**14 // size :][: len(cells)], [(cell[0], cell[-1]) for cell in cells])

@@ -34,7 +34,13 @@ class Pairs(NamedTuple):
 
     def restored(self, values: Array) -> Array:
         """Puts one result per row back into the caller's order."""
-        return values if self.row_order is None else values.take(inverse(self.rows, self.row_order), axis=0)
+        if self.row_order is None:
+            return values
+        if values.ndim > 1:  # NumPy gathers whole rows far sooner than it scatters them.
+            return values.take(inverse(self.rows, self.row_order), axis=0)
+        result = self.rows.backend.np.empty(len(self.row_order), values.dtype)
+        result[self.row_order] = values[: len(result)]
+        return result
 
 
 def inverse(items: Items, permutation: Array) -> Array:

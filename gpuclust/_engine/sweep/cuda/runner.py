@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,16 @@ MAX_FIXED_FEATURES = 16
 """Up to this many features, each count gets a kernel of its own, in which a thread keeps its rows in registers."""
 
 
+class Packing(NamedTuple):
+    """The rows or the columns of a sweep, as ``kernels/sweep/pack.cu`` reads and writes them."""
+
+    data: Array
+    n: int
+    size: int  # of a group of rows, or of a tile of columns
+    n_values: int
+    packed: Array
+
+
 class CudaRunner:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -38,21 +48,17 @@ class CudaRunner:
         return self.coder.fastest_form(pairs, reducer)
 
     def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
-        return self._pack_rows(rows, row_bounds, tiling.group_size), self._pack_columns(columns, tiling.step)
+        n_features = rows.shape[1]
 
-    def _pack_rows(self, rows: Array, row_bounds: Array, group_size: int) -> Array:
-        n_groups = len(row_bounds) - 1
-        packed = self.backend.np.empty(n_groups * group_size * rows.shape[1], rows.dtype)
-        args = rows, *rows.shape, row_bounds, group_size // WARP, packed.size, packed
-        launch("sweep/pack.cu", "pack_rows", packed.size, *args, COORDINATE=rows.dtype)
-        return packed
+        def packing(data: Array, n_pieces: int, size: int) -> Packing:
+            packed = self.backend.np.empty(n_pieces * size * n_features, data.dtype)
+            return Packing(data, len(data), size, packed.size, packed)
 
-    def _pack_columns(self, columns: Array, step: int) -> Array:
-        n_tiles = ceil_div(len(columns), step)
-        packed = self.backend.np.empty(n_tiles * step * columns.shape[1], columns.dtype)
-        args = columns, *columns.shape, step, packed.size, packed
-        launch("sweep/pack.cu", "pack_columns", packed.size, *args, COORDINATE=columns.dtype)
-        return packed
+        of_rows = packing(rows, len(row_bounds) - 1, tiling.group_size)
+        of_columns = packing(columns, ceil_div(len(columns), tiling.step), tiling.step)
+        args = of_rows, of_columns, n_features, row_bounds
+        launch("sweep/pack.cu", "pack", of_rows.n_values + of_columns.n_values, *args, COORDINATE=rows.dtype)
+        return of_rows.packed, of_columns.packed
 
     def fold(self, metric: Metric, plan: Plan, reducer: Any, tiling: Tiling, dtype: np.dtype, k: int) -> None:
         is_fixed = isinstance(metric, BOXED) and plan.n_features <= MAX_FIXED_FEATURES

@@ -1,4 +1,7 @@
-"""The k-d order, and ranges over its implicit tree. Node 1 is the root, and node i has the children 2i and 2i + 1."""
+"""The k-d order, and ranges over its implicit tree. Node 1 is the root, and node i has the children 2i and 2i + 1.
+
+The order is sorted by kernels of our own. CuPy's sort takes eight launches and a wait, and a tree needs up to twenty.
+"""
 
 from __future__ import annotations
 
@@ -7,39 +10,60 @@ from itertools import pairwise
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.cuda.launch import launch
+from gpuclust._engine.device.cuda.launch import THREADS, launch
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import TREE_LEAF
-from gpuclust._engine.sweep.traits import FEW_FEATURES
 
-LEVELS_PER_LAUNCH = 5
-"""The levels of ranges that one launch fills, so that a thread reads at most 32 finished nodes."""
+RUN = 2**12
+"""The keys that a block sorts. They take 32 KB of the 48 KB of shared memory that every card gives a block."""
+RUN_THREADS = 1024
+WAYS = 16
+"""The sorted stretches that one launch merges. Each costs a row one binary search."""
+MOST_LEVELS_PER_SORT = 4
+"""Each level that shares a sort makes the cells twice as long and thin, until another axis has had its turn."""
 
 
 def spatial_order(backend: Backend, data: Array, tree_size: int) -> tuple[Array, Array]:
+    native = backend.np
     n_rows, n_features = data.shape
-    order = backend.np.arange(n_rows, dtype=np.int32)
-    # Each feature bids its spread for each node. The winning bid keeps the feature, which is the axis, in its low word.
-    bids = backend.np.zeros(tree_size // TREE_LEAF, np.uint64)
-    depth = len(bids).bit_length() - 1
+    order = native.empty(n_rows, np.int32)
+    axes = native.zeros(tree_size // TREE_LEAF, np.int32)
+    n_threads = ceil_div(n_rows, RUN) * RUN_THREADS
 
-    def bids_at(level: int) -> Array:
-        return bids[1 << level : 2 << level]
+    def sort_runs(keys: Array | None, cell_size: int, part_size: int) -> Array:
+        sorted_keys = native.empty(n_rows, np.uint64)
+        args = data, n_rows, n_features, tree_size, cell_size, part_size, keys, sorted_keys, order, axes
+        launch("sweep/order.cu", "sort_runs", n_threads, *args, T=data.dtype, THREADS=RUN_THREADS)
+        return sorted_keys
 
-    for level, next_sorted_level in pairwise(_sorting_levels(depth, n_features)):
-        cell_size = tree_size >> level
-        # A key starts with the number of the cell. The short key must leave 16 bits for the position in the cell.
-        keys = backend.np.empty(n_rows, np.uint32 if level <= 16 else np.uint64)
-        cells = data, n_rows, n_features, order, cell_size
-        macros = {"T": data.dtype, "KEY": keys.dtype}
-        n_bids = ceil_div(n_rows, cell_size) * n_features
-        launch("sweep/order.cu", "bid_axes", n_bids, *cells, n_bids, bids_at(level), **macros)
-        launch("sweep/order.cu", "key_rows", n_rows, *cells, bids_at(level), max(level, 1), keys, **macros)
-        order = order.take(keys.argsort())
-        for below in range(level + 1, next_sorted_level):
-            bids_at(below).reshape(1 << level, -1)[...] = bids_at(level)[:, None]
-    return order, bids.astype(np.uint32).view(np.int32)
+    keys = None
+    cell_sizes = _sorted_cell_sizes(tree_size, n_features)
+    for cell_size, part_size in pairwise(cell_sizes):
+        keys = _merged(backend, sort_runs(keys, cell_size, part_size), cell_size)
+    sort_runs(keys, cell_sizes[-1], TREE_LEAF)
+    return order, axes
+
+
+def _merged(backend: Backend, keys: Array, cell_size: int) -> Array:
+    """Turns sorted runs into sorted cells."""
+    size = RUN
+    while size < cell_size:
+        merged, merged_size = backend.np.empty_like(keys), min(WAYS * size, cell_size)
+        launch("sweep/order.cu", "merge_runs", len(keys), keys, len(keys), size, merged_size, merged, THREADS=THREADS)
+        keys, size = merged, merged_size
+    return keys
+
+
+def _sorted_cell_sizes(tree_size: int, n_features: int) -> list[int]:
+    """The sizes of the cells that are sorted, from the root down to the first that fits a run.
+
+    A sort along one axis also halves the levels below it along that axis. So with few features some levels need no
+    sort, as long as every axis can have as many turns as the others.
+    """
+    depth = max(tree_size // RUN, 1).bit_length() - 1
+    n_sorts = min(depth, n_features * ceil_div(depth, n_features * MOST_LEVELS_PER_SORT))
+    return [tree_size, *(tree_size >> ceil_div(depth * (turn + 1), n_sorts) for turn in range(n_sorts))]
 
 
 def ranges(backend: Backend, values: Array, tree_size: int) -> Array:
@@ -48,21 +72,8 @@ def ranges(backend: Backend, values: Array, tree_size: int) -> Array:
     dtype = values.dtype
     limit = dtype.type(np.inf if dtype.kind == "f" else np.iinfo(dtype).max)
     out = backend.np.empty((2 * n_leaves, width, 2), dtype)
-    launch("sweep/ranges.cu", "leaf_ranges", n_leaves * width, values, n_rows, width, n_leaves, limit, out, VALUE=dtype)
-    first_finished = n_leaves
-    while first_finished > 1:
-        first = max(first_finished >> LEVELS_PER_LAUNCH, 1)
-        n_threads = (first_finished - first) * width
-        launch("sweep/ranges.cu", "upper_ranges", n_threads, width, first, first_finished, limit, out, VALUE=dtype)
-        first_finished = first
+    arrivals = backend.np.zeros((n_leaves, width), np.int32)
+    args = values, n_rows, width, n_leaves, limit, arrivals, out
+    # Threads read each other's results. Setting the size of a block tells the launcher not to restrict the pointers.
+    launch("sweep/ranges.cu", "fill_ranges", arrivals.size, *args, VALUE=dtype, THREADS=THREADS)
     return out
-
-
-def _sorting_levels(depth: int, n_features: int) -> list[int]:
-    """The levels of the tree at which rows are sorted, and then its depth.
-
-    A sort along one axis also halves the levels below it along that axis. With few features, two sorts for each axis
-    leave the leaves nearly as square as a sort at every level does.
-    """
-    n_sorts = min(depth, 2 * n_features) if n_features <= FEW_FEATURES else depth
-    return [0, *(ceil_div(depth * (turn + 1), n_sorts) for turn in range(n_sorts))]
