@@ -19,7 +19,7 @@ from numba import types
 from numba.core.dispatcher import Dispatcher
 
 _PACKAGE = __name__.partition(".")[0]
-_COMPILER_MODULES = (f"{__package__}.jit", f"{__package__}.helpers", f"{__package__}.lanes")
+_COMPILER_MODULES = (f"{__package__}.jit", f"{__package__}.compiler", f"{__package__}.lanes")
 """These modules extend the compiler itself, so any kernel may depend on any line of them."""
 
 

@@ -19,19 +19,21 @@ from numba.extending import NativeValue, models, overload, register_model, typeo
 
 from gpuclust import _progress
 from gpuclust._engine.device.cpu.cache import Entry
-from gpuclust._engine.device.cpu.helpers import HelperCompiler
+from gpuclust._engine.device.cpu.compiler import HelperCompiler, KernelCompiler, garbage_collection_paused
 from gpuclust._engine.device.cpu.threads import uninterrupted
 from gpuclust._engine.device.structs import field_kinds
 
-_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": KernelCompiler}
 _INNER: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 
-if hasattr(os, "register_at_fork"):  # a child would wait for ever for a compiler that another thread was using
+if hasattr(os, "register_at_fork"):  # A child would wait for ever for a compiler that another thread was using.
     _release = global_compiler_lock.release
     os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 class PointerType(types.CPointer):
+    """The type that an array has in compiled code."""
+
     def __init__(self, dtype: Any) -> None:
         super().__init__(dtype)
         self.name = f"array of {dtype}"
@@ -66,7 +68,7 @@ def _unbox_pointer(kind: PointerType, obj: Any, c: Any) -> NativeValue:
 
 
 def marshal(struct: Any, dtype: np.dtype) -> Any:
-    """The struct with the field types that compiled code expects, for the working precision ``dtype``."""
+    """Returns the struct with the field types that compiled code expects, for the working precision ``dtype``."""
     fields = []
     for name, kind, value in zip(struct._fields, field_kinds(struct.__class__), struct, strict=True):
         if isinstance(value, tuple):
@@ -85,14 +87,14 @@ def _argument(value: Any) -> Any:
 
 
 def _kind(value: Any) -> Any:
-    """Decides a value's Numba type, and is much quicker to work out than that."""
+    """Returns a key that decides the value's Numba type, and is much quicker to work out than that type."""
     if isinstance(value, tuple):
         return value.__class__, *map(_kind, value)
     return value.array.dtype.char if isinstance(value, Pointer) else value.__class__
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """An entry point: cached on disk, and run without the interpreter lock. Arrays are passed as pointers."""
+    """Makes an entry point, which is cached on disk and runs without the interpreter lock. Arrays become pointers."""
     instances: dict[Any, Any] = {}
 
     def call(*args: Any) -> Any:
@@ -115,24 +117,24 @@ def _instance(function: Callable[..., Any], signature: tuple[Any, ...]) -> Any:
         # All kernels share one table of symbols, in which the name tells this one from every other.
         copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
         copy.__qualname__ += f"_{entry.content}"
-        with _progress.stage("compiling"):
+        with _progress.stage("compiling"), garbage_collection_paused():
             compiled = numba.njit([signature], nogil=True, **_OPTIONS)(copy).overloads[signature]
         entry.store(compiled)
     return compiled
 
 
 def inline(function: Callable[..., Any]) -> Any:
-    """A helper of compiled code."""
+    """Makes a helper of compiled code, which is repeated wherever it is called."""
     return numba.njit(**_INNER)(function)
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """A helper that is too long to repeat wherever it is called."""
+    """Makes a helper that is too long to repeat wherever it is called."""
     return numba.njit(**_INNER | {"forceinline": False})(function)
 
 
 def method(default: Callable[..., Any]) -> Any:
-    """A compiled function whose body depends on the class of its first argument: see ``.of(Class)``.
+    """Makes a compiled function whose body depends on the class of its first argument. ``.of(Class)`` adds a body.
 
     The choice is made while compiling, so it costs nothing and, unlike a function argument, can be cached.
     """

@@ -2,6 +2,9 @@
 
 Arithmetic and comparisons work lane by lane, and a scalar operand is broadcast in the lanes' own precision. Nothing
 is reordered or fused unless written so, and LLVM splits the vector into whatever registers the processor has.
+
+Each function under ``@intrinsic`` is one operation for compiled code. Numba calls it with the *types* of the arguments.
+It returns the operation's signature, written ``result(arguments)``, and a function that emits the LLVM instructions.
 """
 
 from __future__ import annotations
@@ -18,9 +21,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 _CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
 _FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 LANES = 32 if "+avx512f" in _FEATURES else 8
-"""With four columns in flight this fills the arithmetic units, and float64 still fits the registers."""
+"""The rows in a vector. With four columns at a time these fill the arithmetic units, and float64 fits the registers."""
 
-intrinsic: Any = extending.intrinsic  # callers leave out the first parameter, which its annotations do not say
+intrinsic: Any = extending.intrinsic  # Callers leave out the first parameter, which would puzzle a type checker.
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 
@@ -41,6 +44,7 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    """Returns the value as a vector, in which a scalar is repeated."""
     if isinstance(kind, Lanes):
         return value
     empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
@@ -49,7 +53,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
 
 
 def _shared(*kinds: Any) -> Lanes | None:
-    """The one lane type among these operands."""
+    """Returns the lane type of these operands, or None if they have none or several."""
     found = {kind for kind in kinds if isinstance(kind, Lanes)}
     return found.pop() if len(found) == 1 else None
 
@@ -76,6 +80,8 @@ def _compare(builder: Any, symbol: str, a: Any, b: Any) -> Any:
 
 
 def _binary(function: Any, emit: Callable[..., Any], result: Lanes | None = None) -> None:
+    """Teaches Numba a function of two operands, of which one or both are lanes."""
+
     @type_callable(function)
     def _(_context: Any) -> Any:
         return lambda a, b: (result or lanes) if (lanes := _shared(a, b)) else None
@@ -96,11 +102,11 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 
 
 def minimum(a: Any, b: Any) -> Any:
-    """Lane by lane, in compiled code."""
+    """The lesser value in each lane. It exists only in compiled code."""
 
 
 def maximum(a: Any, b: Any) -> Any:
-    """Lane by lane, in compiled code."""
+    """The greater value in each lane. It exists only in compiled code."""
 
 
 for _function, _name in {
@@ -147,6 +153,8 @@ def scalar_fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def select(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    """The lanes of a where the mask is true, and those of b elsewhere."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.select(args[0], *_operands(context, builder, signature.args[1:], args[1:]))
 
@@ -162,6 +170,7 @@ def splat(_: Any, like: Any, value: Any) -> Any:
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
+    """The integers 0, 1, 2 and so on, one to a lane."""
     numbers = ir.Constant(ir.VectorType(_I32, LANES), list(range(LANES)))
     return Lanes(types.int32)(), lambda *_: numbers
 
@@ -193,11 +202,13 @@ def store(_: Any, pointer: Any, offset: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, pointer: Any, offset: Any) -> Any:
+    """Asks the processor to fetch this element into every level of its data cache, to be read soon."""
+
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
         address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
         signature = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, into every level, data
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
 
     return types.none(pointer, types.intp), emit
 
@@ -243,7 +254,7 @@ def ones_in(_: Any, words: Any, like: Any) -> Any:
 
 @intrinsic
 def is_single(_: Any, x: Any) -> Any:
-    """Whether lanes or a pointer hold 32-bit values; a constant, so the other branch vanishes."""
+    """Whether lanes or a pointer hold 32-bit values. This is a constant, so only one branch on it is compiled."""
     return types.boolean(x), lambda *_: ir.IntType(1)(x.dtype.bitwidth == 32)
 
 
@@ -276,7 +287,7 @@ def lowest(_: Any, x: Any) -> Any:
 
 @intrinsic
 def bits(_: Any, mask: Any) -> Any:
-    """The mask as an integer, lane 0 lowest: true if any lane is."""
+    """The mask as an integer whose lowest bit is lane 0. It is therefore true if any lane is."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(LANES)), _I64)
@@ -286,6 +297,7 @@ def bits(_: Any, mask: Any) -> Any:
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that is not 0."""
     return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
 
 
