@@ -19,8 +19,24 @@ from gpuclust._engine.uncertain.structs import LINE_GROUP, NODE_RUN, GridDensity
 N_QUANTILES = 1024
 WIDEST_GAP = 1.0
 """A gap between quantiles counts as this many units at most, so that a far value draws no nodes away from the rest."""
+WIDEST_CELL = 1.5
+"""In the widths of a kernel. A sample in a wider cell is not interpolated. On 600 overlapping Gaussian objects in 3
+features, the worst error is 2% at 1 and 4% at 1.5, and the call takes a quarter less time."""
+EVENNESSES = (0.5, 0.65, 0.8, 0.9)
+"""The powers of the quantiles' gaps that are tried as steps. At 0 the cells would hold equally many samples, and at 1
+they would be equally wide. Daily rain needs a third of the corrections at 0.5 that it needs at 0.8, whereas Gaussian
+objects leave six times as many samples in wide cells."""
+STRAY_RATIO = 3
+"""The lowest power is taken that leaves at most this many times as many samples in wide cells as the best does."""
 LEAST_RATIO = 0.25
 """A neighbouring cell narrower than this share of a sample's own would magnify the bend's error, and is not used."""
+
+
+class Marginal(NamedTuple):
+    """The samples of all objects along one feature, on the host."""
+
+    quantiles: np.ndarray
+    widths: np.ndarray  # Those of the kernels between one quantile and the next, as a mean that the narrow ones rule.
 
 
 class Grid(NamedTuple):
@@ -41,22 +57,38 @@ class HalfCells(NamedTuple):
     behind_bends: Array  # What it gives the node behind, as a factor of that.
 
 
-def quantiles_of(backend: Backend, values: Array) -> np.ndarray:
-    """Returns the (d, N_QUANTILES + 1) quantiles of the features, on the host."""
+def marginals_of(backend: Backend, values: Array, widths: Array) -> list[Marginal]:
+    """Describes each feature. ``widths`` has those of each sample's kernel, in the shape of ``values``."""
     native = backend.np
     n, d = values.shape
-    ranks = native.asarray(np.maximum(ceil_div(np.arange(N_QUANTILES + 1) * n, N_QUANTILES) - 1, 0))
-    by_feature = backend.map(lambda feature: native.sort(values[:, feature]).take(ranks), range(d))
-    return backend.to_host(native.stack(by_feature))
+    ranks = np.unique(np.maximum(ceil_div(np.arange(N_QUANTILES + 1) * n, N_QUANTILES) - 1, 0))
+
+    def marginal(feature: int) -> Marginal:
+        column = native.ascontiguousarray(values[:, feature])
+        order = column.argsort()
+        places = native.asarray(ranks)
+        sums = (widths[:, feature] ** -2).take(order).cumsum()
+        quantiles, sums = backend.to_host(native.stack([column.take(order.take(places)), sums.take(places)]))
+        usual = np.sqrt(np.diff(ranks) / np.maximum(np.diff(sums), 1e-12))  # A very wide kernel may add nothing.
+        return Marginal(quantiles, usual)
+
+    return backend.map(marginal, range(d))
 
 
-def place_nodes(quantiles: np.ndarray, count: int) -> np.ndarray:
-    """Returns (d, count) nodes. Steps that are equal in the root of the quantiles' gaps resolve peaks and tails."""
-    nodes = np.empty((len(quantiles), count))
-    for feature, values in enumerate(map(np.unique, quantiles)):
-        along = np.append(0, np.sqrt(np.minimum(np.diff(values), WIDEST_GAP)).cumsum())
-        nodes[feature] = np.interp(np.linspace(0, along[-1], count), along, values)
-    return nodes
+def place_nodes(marginal: Marginal, count: int) -> np.ndarray:
+    """Returns the nodes of one feature. They crowd where the samples do, unless that leaves too many in wide cells."""
+    quantiles, widths = marginal
+    gaps = np.diff(quantiles)
+    middles = quantiles[:-1] + gaps / 2
+    widest_cells = WIDEST_CELL * np.minimum(widths, np.median(widths))
+    placements = []
+    n_in_wide_cells = []
+    for evenness in EVENNESSES:
+        along = np.append(0, (np.minimum(gaps, WIDEST_GAP) ** evenness / widths).cumsum())
+        nodes = np.interp(np.linspace(0, along[-1], count), along, quantiles)
+        placements.append(nodes)
+        n_in_wide_cells.append(np.sum(np.diff(nodes)[np.searchsorted(nodes[1:-1], middles)] > widest_cells))
+    return placements[np.argmax(np.array(n_in_wide_cells) <= STRAY_RATIO * min(n_in_wide_cells))]
 
 
 def half_cells(nodes: np.ndarray, stride: int) -> HalfCells:
