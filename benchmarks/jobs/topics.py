@@ -103,3 +103,4 @@ def targets(device):
     yield predict(inputs.blobs(device, 20_000, 5, k=30), speedup(10))
     yield dbcv(inputs.blobs(device, 8_000, 5), speedup(20))
     yield dbcv(inputs.blobs(device, 1_000_000, 5, k=100), memory_within(1000), is_large=True)
+    yield dbcv(inputs.blobs(device, 200_000, 5, k=17_500), memory_within(1000), is_large=True)

@@ -69,16 +69,19 @@ class DensitySteps(BaseSpace):
         """The same items, measured in float64 and in the engine's own unit, as the three methods below need them."""
         return self._with_items(dbcv.prepared(self.items), np.dtype(np.float64))
 
-    def all_points_cores(self, weights: Any, n_features: int) -> Any:
-        """Each item's ``mean(distance ** -n_features) ** (-1 / n_features)`` over the others, or 0 if all are copies.
+    def all_points_cores(self, labels: Any, weights: Any, n_features: int) -> Any:
+        """Each item's ``mean(distance ** -n_features) ** (-1 / n_features)`` over the others of its group.
 
-        A distance of 0 counts in the mean with a term of 0.
+        The labels rise. A distance of 0 counts in the mean with a term of 0, and if all are 0 so is the result.
         """
-        return self._out(dbcv.all_points_cores(self.items, self._in(weights), n_features))
+        return self._out(dbcv.all_points_cores(self.items, self._in(labels), self._in(weights), n_features))
 
-    def mutual_tree(self, cores: Any) -> tuple[Any, Any, Any]:
-        """The ``spanning_tree`` of two or more items under the lengths ``max(distance, core of either end)``."""
-        lower, higher, lengths = map(self._out, dbcv.mutual_tree(self.items, self._in(cores)))
+    def mutual_trees(self, cores: Any, labels: Any) -> tuple[Any, Any, Any]:
+        """The edges of each group's ``spanning_tree`` under the lengths ``max(distance, core of either end)``.
+
+        The labels rise, and the edges come in no particular order.
+        """
+        lower, higher, lengths = map(self._out, dbcv.mutual_trees(self.items, self._in(cores), self._in(labels)))
         return lower, higher, lengths
 
     def separations(self, cores: Any, labels: Any, n_groups: int) -> Any:

@@ -11,22 +11,13 @@ inner. Here a tie goes to the edge whose ends are densest, so the order of the r
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpuclust import _progress
 from gpuclust._input import Source, arrays_for, check_flag, check_integer, on_host, public_call, read_labels
-from gpuclust._input.weighted_rows import DistinctRows, WeightedRows
+from gpuclust._input.weighted_rows import WeightedRows
 from gpuclust._space import Space
-
-
-class _InnerTree(NamedTuple):
-    """The inner nodes of one cluster's tree, on the host."""
-
-    rows: np.ndarray
-    cores: np.ndarray
-    sparseness: float
 
 
 @public_call
@@ -104,41 +95,55 @@ def dbcv(source: Source, labels: Any, sample_weight: Any, n_features: int | None
     if len(scored) < 2:
         return np.nan, scores[is_cluster]
 
-    space = weighted.space(source).for_comparing_cores()
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes, minlength=n_labels))[:-1])
-    trees = [
-        _inner_tree(space, members[scored[number]], weighted.weights, n_features)
-        for number in _progress.each(range(len(scored)), "clusters")
-    ]
-    sparseness = np.array([tree.sparseness for tree in trees])
-    separation = _separations(space, trees)
+    space = weighted.space(source)
+    numbers = np.full(n_labels, -1)
+    numbers[scored] = np.arange(len(scored))
+    rows, clusters, weights = _distinct_members(space, numbers.take(codes), weighted.weights)
+    space = space.take(arrays.asarray(rows)).for_comparing_cores()
+    sparseness, separation = _sparseness_and_separation(space, clusters, weights, n_features)
     scale = np.maximum(separation, sparseness)
     scores[scored] = np.divide(separation - sparseness, scale, out=np.zeros(len(scale)), where=scale > 0)
     return float(np.average(np.nan_to_num(scores), weights=sizes)), scores[is_cluster]
 
 
-def _inner_tree(space: Space, members: np.ndarray, weights: Any, n_features: int) -> _InnerTree:
-    """Copies of a row are one node. A tree without inner nodes, or without edges between them, counts all it has."""
-    arrays = space.arrays
-    rows = arrays.asarray(members)
-    distinct = DistinctRows.of(space.take(rows), None if weights is None else arrays.take(weights, rows))
-    rows = on_host(distinct.select(rows))
-    if len(rows) == 1:
-        return _InnerTree(rows, np.zeros(1), 0.0)
-    cores = on_host(distinct.space.all_points_cores(distinct.weights, n_features))
-    densest_first = np.argsort(cores, kind="stable")  # The spanning tree gives ties to the lower ends.
-    rows, cores = rows.take(densest_first), cores.take(densest_first)
-    lower, higher, lengths = map(on_host, space.take(arrays.asarray(rows)).mutual_tree(arrays.asarray(cores)))
-    is_inner = np.bincount(np.append(lower, higher)) > 1
-    if not is_inner.any():
-        is_inner[:] = True
-    inner_lengths = lengths[is_inner.take(lower) & is_inner.take(higher)]
-    return _InnerTree(rows[is_inner], cores[is_inner], float((inner_lengths if len(inner_lengths) else lengths).max()))
+def _distinct_members(space: Space, clusters: np.ndarray, weights: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns on the host the rows that are nodes, sorted by cluster, and the cluster and the weight of each.
+
+    Copies of a row within one cluster are one node. A row of cluster -1 is none.
+    """
+    rows = np.flatnonzero(clusters >= 0)
+    copies = space.distinct()
+    identities = rows if copies is None else on_host(copies[1]).take(rows)
+    _, firsts, nodes = np.unique(clusters.take(rows) * len(space) + identities, return_index=True, return_inverse=True)
+    totals = np.bincount(nodes, None if weights is None else on_host(weights).take(rows))
+    rows = rows.take(firsts)
+    return rows, clusters.take(rows), totals.astype(np.float64)
 
 
-def _separations(space: Space, trees: list[_InnerTree]) -> np.ndarray:
-    rows = np.concatenate([tree.rows for tree in trees])
-    cores = np.concatenate([tree.cores for tree in trees])
-    clusters = np.repeat(np.arange(len(trees)), [len(tree.rows) for tree in trees])
-    rows, cores, clusters = map(space.arrays.asarray, (rows, cores, clusters))
-    return on_host(space.take(rows).separations(cores, clusters, len(trees)))
+def _sparseness_and_separation(
+    space: Space, clusters: np.ndarray, weights: np.ndarray, n_features: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A tree without inner nodes, or without edges between them, counts all it has."""
+    on_device = space.arrays.asarray
+    n_clusters = int(clusters[-1]) + 1
+    cores = on_host(space.all_points_cores(on_device(clusters), on_device(weights), n_features))
+    densest_first = np.lexsort((cores, clusters))  # The spanning trees give ties to the lower ends.
+    space, cores = space.take(on_device(densest_first)), cores.take(densest_first)
+    lower, higher, lengths = map(on_host, space.mutual_trees(on_device(cores), on_device(clusters)))
+
+    is_inner = _or_all(np.bincount(np.append(lower, higher), minlength=len(cores)) > 1, clusters, n_clusters)
+    owners = clusters.take(lower)
+    is_counted = _or_all(is_inner.take(lower) & is_inner.take(higher), owners, n_clusters)
+    sparseness = np.zeros(n_clusters)
+    np.maximum.at(sparseness, owners[is_counted], lengths[is_counted])
+
+    inner = np.flatnonzero(is_inner)
+    separation = space.take(on_device(inner)).separations(
+        on_device(cores[inner]), on_device(clusters[inner]), n_clusters
+    )
+    return sparseness, on_host(separation)
+
+
+def _or_all(flags: np.ndarray, clusters: np.ndarray, n_clusters: int) -> np.ndarray:
+    """Returns the flags, with all those set of a cluster that has none."""
+    return flags | (np.bincount(clusters[flags], minlength=n_clusters) == 0).take(clusters)

@@ -1,8 +1,9 @@
 // Each row's smallest raw distance above 0, and its sum of weight * (smallest / raw) ** power. A thread owns R rows.
 // When a row finds a nearer column it rescales its sum, so no term is ever above its weight.
-#include "sweep/sweep.cuh"
+#include "density/clusters.cuh"
 
 struct InversePowers {
+  const int* clusters;
   const T* weights;
   T* smallest;
   double* sums;
@@ -26,15 +27,18 @@ struct InversePowers {
   struct Fold : FoldDefaults {
     const InversePowers& self;
     const Task& task;
+    const OwnClusters own;
     T smallest[R];
     double total[R] = {};
 
-    INLINE Fold(const InversePowers& self, const Plan&, const Task& task) : self(self), task(task) {
+    INLINE Fold(const InversePowers& self, const Plan&, const Task& task)
+        : self(self), task(task), own(self.clusters, task) {
       EACH (r, R) smallest[r] = self.smallest[task.slot + r * WARP];
     }
     INLINE T absent() const { return infinity(); }
 
     INLINE void take(int j, T (&raw)[R][C]) {
+      own.hide_others(self.clusters + j, raw);
       const Pack<C, T> weights = load<C>(self.weights + j);
       EACH (r, R) {
         const T before = smallest[r];

@@ -61,6 +61,7 @@ CALLS = {
     "silhouette": lambda asarray: [metrics.silhouette_samples(asarray(X), LABELS, sample_weight=WEIGHTS)],
     "many small clusters": lambda asarray: [metrics.silhouette_samples(asarray(X), np.arange(len(X)) % 90)],
     "Dunn": lambda asarray: [metrics.dunn_score(asarray(X), LABELS)],
+    "DBCV": lambda asarray: metrics.dbcv_score(asarray(X), LABELS, per_cluster=True),
     "density peaks": peaks(halo=True),
     "density peaks by neighbours": fitted(gpuclust.DensityPeaks(4), "labels_", "rho_", "delta_", "parent_"),
     "density peaks with ties": peaks(TIES, WEIGHTS[: len(TIES)], density="cutoff"),

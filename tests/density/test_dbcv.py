@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_moons
 
+from gpuclust._engine.sweep.sweep import Sweep
 from gpuclust.distance import pairwise_distances
 from gpuclust.metrics import dbcv_score
 from tests.support import dense
@@ -28,6 +29,39 @@ def test_the_scores_follow_the_definition(backend, routes, d, pruned):
     expected, expected_by_cluster = dbcv(dense.distances(X), labels, d)
     assert score == pytest.approx(expected, rel=1e-10)
     assert_allclose(backend.to_host(by_cluster), expected_by_cluster, rtol=1e-10)
+
+
+@pytest.mark.parametrize("pruned", [True, False])
+def test_clusters_of_every_size_share_their_sweeps(backend, routes, pruned):
+    """The clusters overlap, so that the nearest rows are often of another."""
+    routes.prune(pruned)
+    rng = np.random.default_rng(0)
+    labels = rng.permutation(np.repeat(np.arange(42), [*[2, 3, 4, 7] * 10, 33, 130]))
+    X = rng.normal(size=(len(labels), 2 if pruned else 3)) + labels[:, None] / 4
+    _, by_cluster = dbcv_score(backend.asarray(X), labels, per_cluster=True)
+    assert_allclose(backend.to_host(by_cluster), dbcv(dense.distances(X), labels, X.shape[1])[1], rtol=0, atol=1e-12)
+
+
+def test_a_component_deep_inside_a_cluster_finds_its_edge(routes):
+    """Two far clumps under one label take many rounds, and the last searches from a few rows first."""
+    routes.prune(True)
+    X, clumps = blobs(1300, 2, 3, seed=1)
+    labels = np.minimum(clumps, 1)
+    assert_allclose(dbcv_score(X, labels, per_cluster=True)[1], dbcv(dense.distances(X), labels, 2)[1], rtol=1e-10)
+
+
+def test_the_number_of_sweeps_does_not_grow_with_the_clusters(monkeypatch):
+    sweeps = []
+    run = Sweep.run
+    monkeypatch.setattr(Sweep, "run", lambda sweep, reducer: sweeps.append(run(sweep, reducer)))
+    dbcv_score(np.random.default_rng(0).normal(size=(4000, 2)), np.arange(4000) // 8)
+    assert 3 < len(sweeps) <= 6  # The cores, at most three rounds, and two for the separations.
+
+
+def test_equal_rows_of_two_clusters_stay_in_both():
+    X = column([0, 1, 3, 3, 4.5, 7])
+    labels = np.array([0, 0, 0, 1, 1, 1])
+    assert_allclose(dbcv_score(X, labels, per_cluster=True)[1], dbcv(dense.distances(X), labels, 1)[1], rtol=1e-10)
 
 
 @pytest.mark.parametrize("scale", [1.0, 1e-25, 1e25])

@@ -1,4 +1,7 @@
-"""The reductions of DBCV: core distances from all of a cluster's pairs, and two searches under mutual reachability."""
+"""The reductions of DBCV: core distances from all of a cluster's pairs, and two searches under mutual reachability.
+
+Each serves all clusters at once, so the number of sweeps does not depend on how many there are.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,12 @@ import dataclasses
 
 import numpy as np
 
+from gpuclust._engine.density.cluster_trees import PROBE_STEP, cluster_trees, own_cluster_windows
 from gpuclust._engine.density.reducers import InversePowers
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.device.vectors import group_minima
-from gpuclust._engine.reductions.nearest import raw_k_nearest, raw_nearest_across
-from gpuclust._engine.reductions.spanning import PROBE_STEP, Neighborhoods, spanning_tree
+from gpuclust._engine.reductions.distances import as_table, table_fits
+from gpuclust._engine.reductions.nearest import raw_nearest_across
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.pairs import within
 from gpuclust._engine.sweep.sweep import Sweep, affordable_slices
@@ -24,10 +28,11 @@ def prepared(items: Items) -> Items:
 
     The order of the core distances shapes the trees, and with many features they differ only in their last digits.
     """
-    return dataclasses.replace(items.widened(), factors=(1.0, 1.0))
+    items = dataclasses.replace(items.widened(), factors=(1.0, 1.0))
+    return as_table(items) if items.is_callable and table_fits(items) else items  # Each sweep would call it again.
 
 
-def all_points_cores(items: Items, weights: Array | None, n_features: int) -> Array:
+def all_points_cores(items: Items, clusters: Array, weights: Array | None, n_features: int) -> Array:
     n = len(items)
     native = items.backend.np
     weights = native.ones(n) if weights is None else weights
@@ -35,24 +40,26 @@ def all_points_cores(items: Items, weights: Array | None, n_features: int) -> Ar
     needs_root = raw_power % 1 != 0
 
     sweep = Sweep(InversePowers, within(items, prune=False), max_slices=affordable_slices(n))
+    sweep.windows = own_cluster_windows(sweep, clusters, clusters)
     smallest = sweep.per_slice(np.finfo(np.float64).max, np.float64)
     sums = sweep.per_slice(0, np.float64)
     power = n_features if needs_root else int(raw_power)
     floor = NEGLIGIBLE ** (1 / raw_power)
-    sweep.run(InversePowers(sweep.padded(weights, np.float64), smallest, sums, floor, power, int(needs_root)))
+    by_column = sweep.padded(clusters, np.int32), sweep.padded(weights, np.float64)
+    sweep.run(InversePowers(*by_column, smallest, sums, floor, power, int(needs_root)))
 
     least = smallest[:, :n].min(axis=0)
     with np.errstate(under="ignore"):
         totals = (sums[:, :n] * (least / smallest[:, :n]) ** raw_power).sum(axis=0)
     # The nearest item adds its whole weight, so a total is at least 1 unless every other item is a copy.
-    inverse_means = (weights.sum() - 1) / native.maximum(totals, 1)
+    sizes = items.backend.group_totals(weights[:, None], clusters, int(clusters[-1]) + 1)
+    inverse_means = (sizes.take(clusters) - 1) / native.maximum(totals, 1)
     return items.finish(native.where(totals > 0, least, 0)) * inverse_means ** (1 / n_features)
 
 
-def mutual_tree(items: Items, cores: Array) -> tuple[Array, Array, Array]:
-    pairs = within(items)
-    raws, keys = raw_k_nearest(pairs, min(2, len(items) - 1))  # These cores span many neighbours: lists settle little.
-    return spanning_tree(items, Neighborhoods(raws, keys, pairs.by_row(_raw(items, cores))))
+def mutual_trees(items: Items, cores: Array, clusters: Array) -> tuple[Array, Array, Array]:
+    lower, higher, raws = cluster_trees(items, _raw(items, cores), clusters)
+    return lower, higher, items.finish(raws)
 
 
 def separations(items: Items, cores: Array, groups: Array, n_groups: int) -> Array:
@@ -63,7 +70,9 @@ def separations(items: Items, cores: Array, groups: Array, n_groups: int) -> Arr
     keys = native.zeros(len(items), np.int32)  # Only lengths matter, and equal keys let ties close a box.
     every_row = native.arange(len(items))
     lightest = native.full(n_groups, np.inf)
-    for rows in every_row[::PROBE_STEP].copy(), every_row:  # A few rows first give bounds that close most boxes.
+    is_probe = every_row % PROBE_STEP == 0
+    is_probe[group_minima(items.backend, every_row.astype(np.float64), groups, n_groups).astype(np.int64)] = True
+    for rows in native.flatnonzero(is_probe), every_row:  # A few rows of each group give bounds that close most boxes.
         owners = groups.take(rows)
         raws, _ = raw_nearest_across(pairs, keys, groups, rows, lightest.take(owners), raw_cores)
         lightest = native.minimum(lightest, group_minima(items.backend, raws, owners, n_groups))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Annotated, NamedTuple
 
 from gpuclust._engine.device.structs import Doubles, Flag, Int32s, Real, Reals
-from gpuclust._engine.sweep.merge_rules import OwnRows
-from gpuclust._engine.sweep.traits import GpuTile, GpuTiles, compares_only, reducer
+from gpuclust._engine.reductions.reducers import Nearest
+from gpuclust._engine.sweep.merge_rules import Continued, OwnRows
+from gpuclust._engine.sweep.traits import GpuTile, GpuTiles, compares_only, reducer, traits_of
 
 
 @reducer(
@@ -39,11 +40,29 @@ class InversePowers(NamedTuple):
 
     No term is above its weight, so no power overflows. With ``root``, the root of the ratio is raised to the power. A
     raw distance of 0, or a ratio of at most ``floor``, adds nothing. A row without any term keeps the largest number.
+    Rows and columns are the same items, whose ``clusters`` rise, and only pairs within a cluster count.
     """
 
+    clusters: Int32s
     weights: Reals
-    smallest: Annotated[Reals, OwnRows()]
+    smallest: Annotated[Reals, Continued()]
     sums: Annotated[Doubles, OwnRows()]
     floor: Real
     power: int
     root: Flag
+
+
+@reducer(
+    header="density/nearest_in_cluster.cuh",
+    cpu_module="gpuclust._engine.density.cpu.nearest_in_cluster",
+    subject="nearest rows",
+    products=compares_only,
+    cpu=traits_of(Nearest).cpu,
+    gpu=traits_of(Nearest).gpu,
+)
+class NearestInCluster(NamedTuple):
+    """``Nearest`` among the columns of the row's own cluster. The clusters of the columns rise."""
+
+    nearest: Nearest
+    row_clusters: Int32s
+    column_clusters: Int32s

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from gpuclust._engine.density.cpu.nearest_in_cluster import hide_other_clusters
 from gpuclust._engine.density.reducers import InversePowers
 from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import LANES, fma, load, minimum, select, splat, sqrt, store, widen
@@ -37,6 +38,7 @@ def prepare_inverse_powers(self: InversePowers, task: Task, scratch: Scratch) ->
 def take_inverse_powers(
     self: InversePowers, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int
 ) -> None:
+    hide_other_clusters(scratch.tile, load(self.clusters, row), self.clusters, begin, end)
     smallest = before = load(scratch.bounds, 0)
     for j in range(begin, end):
         raw = load(scratch.tile, (j - begin) * LANES)
