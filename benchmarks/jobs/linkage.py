@@ -124,6 +124,7 @@ def targets(device):
             yield tree(inputs.blobs(device, 20_000, 16, "float64"), method, speedup(factor))
             large, target = inputs.blobs(device, 200_000, 3, "float64"), Target("1,000 MB", max_bytes=1e9)
             yield tree(large, method, target, memory=10**9, once=True)
+    yield tree(inputs.blobs(device, 20_000, 384), "average", None, "cosine", once=True)
     for data in awkward(device):
         for method in BY_CENTRES + BY_MEMBERS:
             yield tree(data, method, within(5), once=True)

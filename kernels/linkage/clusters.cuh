@@ -3,7 +3,7 @@
 #include "common/base.cuh"
 
 #pragma from gpuclust._engine.linkage.clusters import COMPLETE, WEIGHTED, WARD, CENTROID, MEDIAN, SQUARES, MAGNITUDES
-#pragma from gpuclust._engine.linkage.clusters import LIMIT_SLACK, SMALLEST_SCALE
+#pragma from gpuclust._engine.linkage.clusters import LIMIT_SLACK, SMALLEST_SCALE, VARIANCE_SLACK
 
 // A cost, with what breaks its ties: the key of a pair or, among the partners of one cluster, the label of a slot.
 struct KeyedCost {
@@ -28,6 +28,7 @@ struct Clusters {
   const T* points;
   double* offsets;
   double* weights;
+  double* variances;
   const int* tags;
   int* sizes;
   int* parents;
@@ -43,6 +44,7 @@ struct Clusters {
   int norm;
   int root;
   int lists_members;
+  int adds_variances;
 
   INLINE int64 tag_of(int slot) const { return tags[names[slot]]; }
   INLINE int64 label_of(int slot) const { return tag_of(slot) << 32 | slot; }
@@ -75,11 +77,12 @@ struct Clusters {
     const int first = min(names[a], names[b]);
     const int second = max(names[a], names[b]);
     double total = 0;
-    if (!lists_members) {
+    if (adds_variances || !lists_members) {
       _Pragma("unroll 4") for (int k = 0; k < n_features; ++k) {
         const double apart = gap(first, second, k);
         total += apart * apart;
       }
+      if (adds_variances) return total + (variances[first] + variances[second]);
       if (method != WARD) return total;
       return total * (2 * (weights[first] * weights[second]) / (weights[first] + weights[second]));
     }
@@ -108,6 +111,8 @@ struct Clusters {
   }
 
   INLINE Limit limit_for(int slot, double cost) const {
+    if (adds_variances)
+      return {T(LIMIT_SLACK), T((cost * VARIANCE_SLACK + inverses[slot]) * LIMIT_SLACK + margin_of(slot))};
     const double slope = (root ? cost * cost : cost) * LIMIT_SLACK;
     return {T(slope), T(slope * inverses[slot] + margin_of(slot))};
   }
@@ -151,10 +156,18 @@ struct Clusters {
     inverses[gone] = -infinity();
     if (method == WARD) inverses[kept] = T(0.5 / weights[name]);
     const int64 d = n_features;
+    double sq_distance = 0;
     for (int k = 0; k < d; ++k) {
       const int64 at = name * d + k;
-      offsets[at] += gone_share * gap(other, name, k);
+      const double apart = gap(other, name, k);
+      sq_distance += apart * apart;
+      offsets[at] += gone_share * apart;
       centres[kept * d + k] = T((points[at] - origin[k]) + offsets[at]);
+    }
+    if (adds_variances) {
+      const double within = kept_share * variances[name] + gone_share * variances[other];
+      variances[name] = within + kept_share * gone_share * sq_distance;
+      inverses[kept] = T(-variances[name]);
     }
     if (lists_members) join_members(name, other, kept_share, gone_share);
   }

@@ -19,7 +19,7 @@ struct Partners {
     Limit limit[R];
 
     INLINE Fold(const Partners& self, const Plan&, const Task& task) : self(self), task(task) {
-      EACH (r, R) limit[r] = task.row(r) < task.end_row ? Limit{infinity(), infinity()} : Limit{0, -1};
+      EACH (r, R) limit[r] = task.row(r) < task.end_row ? Limit{1, infinity()} : Limit{0, -1};
     }
     INLINE T absent() const { return T(reinterpret<float>(0x7fc00000u)); }  // No limit admits a NaN.
     INLINE bool wants(int r, int node, T near) const {

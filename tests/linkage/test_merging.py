@@ -120,6 +120,38 @@ def test_other_metrics_within_the_smallest_budget(along, metric, route, method):
     assert_every_merge_is_closest(Z, D, method, rtol=1e-8)
 
 
+@pytest.mark.parametrize("method", ["average", "weighted"])
+@pytest.mark.parametrize("route", ["rounds", "pruned rounds", "in turn"])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "sqeuclidean"])
+def test_means_of_squares_need_no_table(along, watch, metric, route, method):
+    tables = watch(driver, "merge_by_table")
+    rng = np.random.default_rng(0)
+    tied = [grid(150, 3, 6)] if metric == "sqeuclidean" else []  # SciPy's cosine of parallel rows is not quite 0.
+    for X in blobs(150, 4)[0], blobs(70, 33)[0], *tied:
+        weights = rng.choice([1e-6, 0.25, 1, 3e4], len(X))
+        Z = along(route, X, method, metric, sample_weight=weights)
+        assert_every_merge_is_closest(Z, cdist(X, X, metric), method, weights, rtol=1e-8)
+    assert not tables
+
+
+@pytest.mark.parametrize("route", ["rounds", "in turn"])
+def test_a_chain_of_wide_rows_gives_up_its_variances_for_a_table(along, watch, monkeypatch, route):
+    monkeypatch.setattr(driver, "SECONDS_PER_TURN_WORK", 1)
+    counts = watch(Forest, "drop_variances", lambda forest: forest.count)
+    X = np.random.default_rng(0).normal(size=(60, 33)) * 1.1 ** np.arange(60)[:, None]
+    Z = along(route, X, "average", "sqeuclidean", changes={"round": 1})
+    assert_every_merge_is_closest(Z, cdist(X, X, "sqeuclidean"), "average")
+    assert 1 < counts[0] < 60
+
+
+@pytest.mark.parametrize("route", ["pruned rounds", "in turn"])
+def test_means_of_squares_in_float32_with_tight_clusters_inside_wide_ones(along, route):
+    X, labels = blobs(200, 3)
+    X = (X * np.array([1e-3, 1, 1e3])[labels, None] + np.array([0, 1e4, 0])[labels, None]).astype(np.float32)
+    Z = along(route, X, "average", "sqeuclidean")
+    assert_every_merge_is_closest(Z, cdist(X, X, "sqeuclidean"), "average", rtol=1e-10)
+
+
 @pytest.mark.needs_card("200 features")
 @pytest.mark.parametrize("method", BY_MEMBERS)
 @pytest.mark.parametrize("route", ["pruned rounds", "rounds over members"])

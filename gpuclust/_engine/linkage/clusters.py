@@ -27,6 +27,9 @@ NO_PAIR = 2**63 - 1
 LIMIT_SLACK = 1 + 1 / 128
 """Rounded centres only rule out a pair whose bound exceeds the best cost by this factor, far above their error."""
 
+VARIANCE_SLACK = 1 + 2.0**-20
+"""A limit from which variances are taken is raised by this factor first, which covers their rounding to float32."""
+
 SMALLEST_SCALE = 2.0**-64
 """Below this, a cluster's scale is folded into its members' shares, long before it can underflow."""
 
@@ -45,18 +48,22 @@ class Clusters(NamedTuple):
     The cost of a pair is a raw value over the sum of its two ``inverses``. From ``WARD`` on, that value is the squared
     distance between the centres. Before, it is the largest or the mean distance between the members.
 
+    The mean *squared* distance between the members of two clusters is that between their centres plus both variances.
+    So with ``adds_variances``, average and weighted linkage measure between centres too.
+
     A centre is its name's point plus an offset, which keeps it accurate however far it lies from zero. Sweeps read a
     rounded copy, and only to rule pairs out: under a norm, no cost is below what the centres' distance gives.
     """
 
     # These are indexed by slot.
     names: Int32s
-    inverses: Reals  # 1/2, which for Ward is divided by the weight; -inf in an empty slot
+    inverses: Reals  # 1/2; for Ward over the weight; with `adds_variances` the negated variance; -inf in an empty slot
     centres: Reals  # [slot][feature]: the rounded centre, less `origin`
     # These are indexed by name.
     points: Reals
     offsets: Doubles
     weights: Doubles
+    variances: Doubles  # the mean squared distance from the members to the centre, kept up only if `adds_variances`
     tags: Int32s
     sizes: Int32s
     parents: Int32s  # the cluster that absorbed this one, or -1
@@ -73,3 +80,4 @@ class Clusters(NamedTuple):
     norm: int
     root: int  # whether the distances between members are the roots of raw ones
     lists_members: int
+    adds_variances: int

@@ -11,6 +11,10 @@ There are three ways to merge. This module chooses among them from counts alone,
 - *In turn* merges one pair at a time. It needs centres, and costs only the searches that it makes.
 - *By table* does the same from the links between all clusters. It ends the methods that measure between members, and
   advances a chain where centres are of little use.
+
+Under squared Euclidean distances, and so under cosine and correlation, average and weighted linkage measure between
+centres as Ward's method does, and need no table. ``clusters.py`` has the identity. Only where a table would be
+much quicker, as for a chain among hundreds of features, do they go back to their members.
 """
 
 from __future__ import annotations
@@ -22,8 +26,10 @@ from gpuclust._engine.linkage.by_table import merge_by_table, planned_lines
 from gpuclust._engine.linkage.clusters import Merges
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.linkage.in_turn import merge_in_turn
-from gpuclust._engine.linkage.pace import SECONDS_PER_ENTRY, SECONDS_PER_TURN
+from gpuclust._engine.linkage.pace import PRUNED_SHARE, SECONDS_PER_ENTRY, SECONDS_PER_TURN, SECONDS_PER_TURN_WORK
+from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
+from gpuclust._engine.sweep.pairs import can_prune
 from gpuclust._engine.sweep.traits import FEW_FEATURES
 
 # These three are guesses, whose measurement is not on record.
@@ -33,15 +39,23 @@ POOR_YIELD = 16
 """At this many searches for each merge, a round is worse than a table."""
 PATIENCE = 3
 """This many rounds in a row may fail to repay their cost."""
+USUAL_YIELD = 10
+"""The searches for each merge that are expected before any round. Wide rows under cosine took from 4 to over 25."""
+TABLE_ADVANTAGE = 2
+"""A table must promise to be this many times quicker than centres and variances, since they need no memory."""
 
 
 def agglomerate(items: Items, method: str, weights: Array | None) -> Merges:
     forest = Forest(items, method, weights)
+    if forest.adds_variances and forest.count <= 2 * forest.pace.few_clusters:
+        forest.drop_variances()
+    _weigh_variances(forest, USUAL_YIELD * forest.pace.pair / 2)
     is_small = forest.by_centres and forest.count <= forest.pace.few_clusters
     with _progress.stage("merges", lambda: len(items) - forest.count, len(items) - 1):
         if forest.reducible and not (is_small or _table_is_due(forest)):
             _merge_in_rounds(forest)
         while forest.count > 1 and not _table_is_due(forest):
+            _weigh_variances(forest, SECONDS_PER_TURN_WORK)
             if _can_take_turns(forest):
                 merge_in_turn(forest, _next_goal(forest))
             elif _table_is_small(forest):
@@ -51,6 +65,22 @@ def agglomerate(items: Items, method: str, weights: Array | None) -> Merges:
         if forest.count > 1:
             merge_by_table(forest, goal=1)
     return forest.merges()
+
+
+def _weigh_variances(forest: Forest, seconds_per_work: float) -> None:
+    """Gives up the variances if a table fits and is much quicker.
+
+    ``seconds_per_work`` is what a merge would cost without a table, for each cluster left and each unit of work.
+    """
+    if not (forest.adds_variances and is_wide(forest.items) and forest.count <= planned_lines(forest)):
+        return
+    by_centres = seconds_per_work * forest.pair_work * forest.count**2 / 2
+    if can_prune(forest.count // 2, forest.centres()):
+        by_centres *= PRUNED_SHARE
+    # A table is measured from half of the pairs, and `pace.pair` is more than twice what wide rows take.
+    measuring = forest.pace.pair * forest.pair_work * len(forest.items) ** 2 / 5
+    if TABLE_ADVANTAGE * (measuring + SECONDS_PER_ENTRY * forest.count**2) < by_centres:
+        forest.drop_variances()
 
 
 def _table_is_small(forest: Forest) -> bool:
@@ -119,11 +149,13 @@ def _merge_in_rounds(forest: Forest) -> None:
         if not len(stale):
             rounds.break_rings(forest)
         elif use_centres:
+            stale = rounds.most_urgent(forest, stale)
             rounds.search_centres(forest, stale)
         else:
             n_searched = rounds.search_links(forest, stale)
         n_merged = rounds.merge_mutual(forest)
 
+        _weigh_variances(forest, len(stale) / max(n_merged, 1) * forest.pace.pair / 2)
         if _table_is_small(forest):
             continue
         if _can_take_turns(forest):

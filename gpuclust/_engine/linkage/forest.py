@@ -14,14 +14,14 @@ from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.device.vectors import sort_by_group
-from gpuclust._engine.linkage.clusters import CENTROID, COMPLETE, METHODS, WARD, Clusters, Merges
+from gpuclust._engine.linkage.clusters import AVERAGE, CENTROID, COMPLETE, METHODS, WARD, WEIGHTED, Clusters, Merges
 from gpuclust._engine.linkage.links import Members
 from gpuclust._engine.linkage.pace import pace_of
 from gpuclust._engine.linkage.reducers import LINK_LARGEST, LINK_RAW, LINK_ROOT, LINK_SQUARE
 from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.contract import WIDEST_VECTOR
 from gpuclust._engine.sweep.items import Items, tree_size_for
-from gpuclust._engine.sweep.metrics import NORMS
+from gpuclust._engine.sweep.metrics import NORMS, SquaredEuclidean
 from gpuclust._engine.sweep.pairs import can_prune
 from gpuclust._engine.sweep.traits import FEW_FEATURES
 
@@ -45,8 +45,9 @@ class Forest:
         self.pace = pace_of(items.backend)
         self.count = len(items)
         code = METHODS.index(method)
-        self.by_centres = code >= WARD
-        """Whether the method measures between centres, and not between members."""
+        has_squares = isinstance(items.metric, SquaredEuclidean) and not items.root
+        self.adds_variances = code in (AVERAGE, WEIGHTED) and has_squares
+        """Whether links, which are means of squared distances, are worked out from centres and variances."""
         self.reducible = code < CENTROID
         """Whether no union is nearer to a third cluster than both its parts, so that mutual pairs may merge."""
         self.link = _link_for(code, items)
@@ -54,7 +55,7 @@ class Forest:
         weights, self._weight_unit, span = _scaled_weights(self.np, weights, self.count)
         if code == WARD and span > MAX_WEIGHT_SPAN:
             raise ValueError("For Ward's method, no positive sample_weight may be below 1e-30 of their total.")
-        if (code == WARD and span > FLOAT32_WEIGHT_SPAN) or (self.by_centres and not items.is_norm):
+        if (code == WARD and span > FLOAT32_WEIGHT_SPAN) or (code >= WARD and not items.is_norm):
             items = items.widened()
 
         self._numbers = self.np.arange(self.count, dtype=np.int32)
@@ -81,13 +82,15 @@ class Forest:
         else:
             points = native.empty((n, 0), items.dtype)
             origin = native.empty(0)
+        inverses = 0.5 / weights if method == WARD else native.full(n, 0.0 if self.adds_variances else 0.5)
         return Clusters(
             names=native.arange(n, dtype=np.int32),
-            inverses=self.padded(0.5 / weights if method == WARD else native.full(n, 0.5), -np.inf, items.dtype),
+            inverses=self.padded(inverses, -np.inf, items.dtype),
             centres=points - origin.astype(items.dtype),
             points=points,
             offsets=native.zeros(points.shape),
             weights=weights,
+            variances=native.zeros(n if self.adds_variances else 0),
             tags=_tags(self._numbers),
             sizes=native.ones(n, np.int32),
             parents=native.full(n, -1, np.int32),
@@ -102,12 +105,18 @@ class Forest:
             method=method,
             norm=NORMS.index(type(items.metric)) if items.is_norm else 0,
             root=int(self.link == LINK_ROOT),
-            lists_members=int(not self.by_centres),
+            lists_members=int(method < WARD),
+            adds_variances=int(self.adds_variances),
         )
 
     @property
     def np(self) -> Any:
         return self.backend.np
+
+    @property
+    def by_centres(self) -> bool:
+        """Whether costs are measured between centres, and not between members."""
+        return self.clusters.method >= WARD or self.adds_variances
 
     @property
     def has_centres(self) -> bool:
@@ -179,6 +188,12 @@ class Forest:
         self.partners = self.slots.copy()
         self.costs = self.np.zeros(len(self.slots))
 
+    def drop_variances(self) -> None:
+        """From now on, links are measured between members, as under any other metric."""
+        inverses = self.np.where(self.clusters.inverses > -np.inf, 0.5, -np.inf).astype(self.items.dtype)
+        self.clusters = self.clusters._replace(inverses=inverses, adds_variances=0)
+        self.adds_variances = False
+
     def drop_centres_and_members(self) -> None:
         """Spares their upkeep, once a table will serve to the end."""
         nothing = self.np.empty((0, 0), self.items.dtype)
@@ -229,7 +244,7 @@ class Forest:
         clusters = self.clusters
         absorbed = self._in_linkage_order(self.np.flatnonzero(clusters.parents >= 0))
         heights = clusters.heights[absorbed]
-        if self.by_centres:
+        if clusters.method >= WARD:
             heights = self.np.sqrt(self.np.maximum(heights, 0))
             if clusters.method == WARD:
                 heights *= math.sqrt(self._weight_unit)

@@ -14,6 +14,10 @@ SECONDS_PER_TURN = 4e-6
 """One merge in turn, on the host. This and the other times are rough estimates, whose measurement is not on record."""
 SECONDS_PER_ENTRY = 6e-9
 """What a merge by table adds to that for each cluster that is left."""
+SECONDS_PER_TURN_WORK = 2.5e-10
+"""What a merge in turn adds among wide rows, for each cluster and unit of work. It took 2.8e-10 on 8,000 x 384."""
+PRUNED_SHARE = 0.2
+"""The part of that which a box tree leaves, as on ten blobs of 384 features."""
 
 
 class Pace(NamedTuple):

@@ -16,6 +16,7 @@ from gpuclust._engine.linkage.clusters import (
     MEDIAN,
     SMALLEST_SCALE,
     SQUARES,
+    VARIANCE_SLACK,
     WARD,
     WEIGHTED,
     Clusters,
@@ -80,6 +81,8 @@ def _raw_distance(clusters: Clusters, item: int, other: int) -> float:
 
 @inline
 def cost_from_raw(clusters: Clusters, raw: float, a: int, b: int) -> float:
+    if clusters.adds_variances:
+        return raw + (clusters.variances[clusters.names[a]] + clusters.variances[clusters.names[b]])
     if clusters.method != WARD:
         return np.float64(raw)
     first, second = clusters.weights[clusters.names[a]], clusters.weights[clusters.names[b]]
@@ -92,7 +95,7 @@ def cost_of(clusters: Clusters, a: int, b: int, bound: float) -> float:
     first = np.int64(min(clusters.names[a], clusters.names[b]))
     second = np.int64(max(clusters.names[a], clusters.names[b]))
     total = 0.0
-    if not clusters.lists_members:
+    if clusters.adds_variances or not clusters.lists_members:
         for k in range(clusters.n_features):
             gap = _gap(clusters, first, second, k)
             total += gap * gap
@@ -130,6 +133,8 @@ def margin_of(clusters: Clusters, slot: int) -> float:
 @inline
 def limit_for(clusters: Clusters, slot: int, cost: float, margin: float) -> tuple[float, float]:
     """Returns a slope and a base. A partner can match this cost only if ``raw <= slope * its inverse + base``."""
+    if clusters.adds_variances:
+        return LIMIT_SLACK, (cost * VARIANCE_SLACK + clusters.inverses[slot]) * LIMIT_SLACK + margin
     slope = (cost * cost if clusters.root else cost) * LIMIT_SLACK
     return slope, slope * clusters.inverses[slot] + margin
 
@@ -175,10 +180,17 @@ def unite(clusters: Clusters, kept: int, gone: int, cost: float, rank: int) -> N
     if clusters.method == WARD:
         clusters.inverses[kept] = 0.5 / clusters.weights[name]
     d = clusters.n_features
+    sq_distance = 0.0
     for k in range(d):
         at = name * d + k
-        clusters.offsets[at] += gone_share * _gap(clusters, other, name, k)
+        gap = _gap(clusters, other, name, k)
+        sq_distance += gap * gap
+        clusters.offsets[at] += gone_share * gap
         clusters.centres[kept * d + k] = (clusters.points[at] - clusters.origin[k]) + clusters.offsets[at]
+    if clusters.adds_variances:
+        within = kept_share * clusters.variances[name] + gone_share * clusters.variances[other]
+        clusters.variances[name] = within + kept_share * gone_share * sq_distance
+        clusters.inverses[kept] = -clusters.variances[name]
     if clusters.lists_members:
         _join_members(clusters, name, other, kept_share, gone_share)
 

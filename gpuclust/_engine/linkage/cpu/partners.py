@@ -29,7 +29,7 @@ def prepare_partners(self: Partners, task: Task, scratch: Scratch) -> None:
     store(scratch.bounds, 0, 0)
     store(scratch.column_parts, 0, -1)
     for lane in range(task.end_row - task.first_row):
-        scratch.bounds[lane] = np.inf
+        scratch.bounds[lane] = 1
         scratch.column_parts[lane] = np.inf
         scratch.row_totals[lane] = margin_of(self.clusters, self.slots[task.first_row + lane])
 

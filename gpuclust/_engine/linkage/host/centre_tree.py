@@ -31,6 +31,10 @@ class CentreTree(NamedTuple):
 @after_union.of(CentreTree)
 def move_centre(tree: CentreTree, clusters: Clusters, slot: int) -> None:
     """Copies a new centre to the columns, and widens the boxes above it."""
+    node = (tree.size + slot) // TREE_LEAF
+    while node and tree.inverse_ranges[2 * node + 1] < clusters.inverses[slot]:  # A variance can fall.
+        tree.inverse_ranges[2 * node + 1] = clusters.inverses[slot]
+        node >>= 1
     d = clusters.n_features
     for k in range(d):
         value = clusters.centres[slot * d + k]
@@ -97,7 +101,7 @@ def _search_leaf(
                 break
             other = first + lowest_bit(lanes)
             lanes &= lanes - 1
-            if clusters.lists_members:
+            if clusters.lists_members and not clusters.adds_variances:
                 n_pairs = np.int64(clusters.sizes[clusters.names[slot]]) * clusters.sizes[clusters.names[other]]
                 if n_pairs > tree.max_pairs:
                     return best, -1

@@ -47,7 +47,7 @@ class Best(NamedTuple):
 
 @inline
 def no_partner() -> Best:
-    return Best(np.inf, NO_PAIR, np.inf, np.inf)
+    return Best(np.inf, NO_PAIR, 1.0, np.inf)
 
 
 @inline
