@@ -14,6 +14,19 @@ from benchmarks.reference import require, require_close, sample_rows, to_host, t
 ITERATIONS = 20
 
 
+@cache
+def uneven(device, n, d):
+    """Twenty clusters far from the origin. The largest holds almost half of the rows, and their widths differ."""
+
+    def make(rng):
+        sizes = np.arange(1, 21) ** -1.5
+        labels = rng.choice(20, n, p=sizes / sizes.sum())
+        centres, widths = 1000 + 4 * rng.normal(size=(20, d)), rng.uniform(0.3, 2, (20, 1))
+        return centres[labels] + widths[labels] * rng.normal(size=(n, d)), labels
+
+    return inputs.Input(device, "uneven clusters, offset", n, d, "float32", make)
+
+
 def iterations(data, target=None, k=256):
     """Everyone starts from the first k rows. flashlib may lose digits, and its labels are an iteration old."""
     settings = {"n_clusters": k, "max_iter": ITERATIONS, "tol": 0}
@@ -91,6 +104,8 @@ def untuned(device):
     yield iterations(wide, speedup(2), k=8)
     yield iterations(narrow, speedup(2), k=8)
     yield iterations(inputs.blobs(device, 100_000, 128), speedup(2))
+    for k in 8, 64, 256:
+        yield iterations(uneven(device, 200_000, 16), speedup(3), k)
     yield defaults(wide, speedup(2))
     yield defaults(wide, speedup(2), k=8)
     yield predict(wide, speedup(2))

@@ -64,7 +64,7 @@ def solutions(space: Space, starts: Iterable[Any], weights: Any, max_iter: int, 
 
 def weighted_sum(space: Space, values: Any, weights: Any) -> float:
     xp = space.xp
-    return float(xp.sum(xp.astype(values, xp.float64, copy=False) if weights is None else values * weights))
+    return float(xp.sum(values if weights is None else values * weights, dtype=xp.float64))
 
 
 def _shares(space: Space, weights: Any) -> np.ndarray:

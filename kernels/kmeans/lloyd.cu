@@ -51,7 +51,7 @@ INLINE void move(const Groups& groups, const Lloyd& state, int slot, int old, in
   const auto transfer = [&](int column, double rest) {
     int64 at = int64(column) * state.n_copies;
     for (int word = 0; word < state.n_words && rest != 0; ++word, at += int64(d + 1) * state.n_copies) {
-      const double whole = trunc(rest);
+      const double whole = rint(rest);
       if (whole != 0) add_atomically(to + at, int64(whole));
       if (whole != 0 && old >= 0) add_atomically(from + at, -int64(whole));
       rest = (rest - whole) * state.word_size;

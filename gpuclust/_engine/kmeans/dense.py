@@ -4,7 +4,8 @@ A round on a GPU is shorter than a visit to the host, so the state stays on the 
 These shortcuts change no label:
 
 - Where it pays, a group holds rows that lie close together. A round skips the centres that are farther from the
-  group's box than some known centre is from each of its rows. Rounding is monotone, so this is exact.
+  group's box than some known centre is from each of its rows. Rounding is monotone, so this is exact. The CPU does
+  the same with the ball around that centre, and allows for its rounding.
 - Wide rows that do not lie in clumps skip centres by the bounds of ``sweep/dot_product_bounds.py`` instead.
 - The CPU also skips rows whose label cannot have changed: see ``HamerlyBounds``.
 - The clusters' totals are integers of as many words as the data needs to be added without rounding. So only the rows
@@ -160,7 +161,7 @@ class _FixedPoint(NamedTuple):
         if weights is not None:
             lightest = float(items.backend.np.where(weights > 0, weights, 1.0).min())
             n_bits += 53 - math.frexp(lightest)[1]
-        word_bits = 61 - len(items).bit_length()
+        word_bits = min(61 - len(items).bit_length(), 50)  # The CPU rounds a word within a float64.
         return cls(2.0 ** (word_bits - top_exponent), 2.0**word_bits, ceil_div(n_bits, word_bits))
 
 
@@ -184,7 +185,7 @@ def _initial_state(items: Items, steps: Steps, n_groups: int, start: Array, fixe
     transposed[:, :k] = start.T
     n_slots = n_groups * steps.group_size
     n_copies = steps.n_copies(len(items), k, fixed_point.n_words)
-    n_totals = n_copies * k * fixed_point.n_words * (d + 1)
+    n_totals = n_copies * k * fixed_point.n_words * steps.totals_width
     return Lloyd(
         centres=start.astype(items.dtype, order="C"),
         transposed=transposed,

@@ -81,6 +81,7 @@ class Steps(Protocol):
     """What a device computes for one table of rows. ``cpu/steps.py`` and ``cuda/steps.py`` implement it."""
 
     group_size: int
+    totals_width: int  # The room for one word of the features and the weight of a centre.
     seeding_tasks: int
     batch_length: int  # The most rounds between two looks at their progress.
 

@@ -35,11 +35,12 @@ from gpuclust._engine.kmeans.cpu.totals import move_row
 from gpuclust._engine.kmeans.structs import Groups, Lloyd
 from gpuclust._engine.sweep.cpu.packing import pack_vector
 from gpuclust._engine.sweep.cpu.wide import list_columns
-from gpuclust._engine.sweep.dot_product_bounds import WIDE
 
-WIDE_FROM = WIDE.start
-ROW_OVERHEAD = 48
-"""What the search for a single row costs besides its distances, in vector instructions. It is an estimate."""
+ROW_OVERHEAD = 200
+"""What the search for a single row costs besides its distances, in vector instructions.
+
+Twenty rounds on one Gaussian of 200,000 x 16 with 8 centres take 40 ms at 48, 33 ms at 100, and 29 ms at 200 or 400.
+"""
 
 
 @kernel
@@ -118,7 +119,7 @@ def _search_group(
     metric: Any, groups: Groups, state: Lloyd, bounds: HamerlyBounds, scratch: ThreadScratch, group: int, rough: bool
 ) -> None:
     """Searches for all rows of a group. Here the lanes hold rows."""
-    count, sq_distance_beyond = _list_candidates(groups, state, group, scratch.candidates)
+    count, sq_distance_beyond = _list_candidates(groups, state, bounds, group, scratch.candidates)
     if bounds.are_kept:
         bounds.n_candidates[group] = count
     for slot in range(group * GROUP, (group + 1) * GROUP, LANES):
@@ -182,7 +183,7 @@ def _margin(bounds: HamerlyBounds, best: Any, second: Any) -> Any:
 
 
 @inline
-def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> tuple[int, float]:
+def _list_candidates(groups: Groups, state: Lloyd, bounds: HamerlyBounds, group: int, listed: Any) -> tuple[int, float]:
     """Lists the centres that may be nearest to some row of the group, in rising order.
 
     Returns their number, and a lower bound on the squared distance from the group to the other centres.
@@ -191,25 +192,31 @@ def _list_candidates(groups: Groups, state: Lloyd, group: int, listed: Any) -> t
     k = state.n_clusters
     beyond = splat(state.raw, np.inf)
     known = state.labels[group * GROUP]
-    if groups.ordered and known < 0 and d >= WIDE_FROM:
+    if groups.ordered and known < 0:
         known = _nearest_to_first_row(groups, state, group)
     if not groups.ordered or known < 0:
         list_columns(listed, 0, k)
         return k, lowest(beyond)
 
-    # No row is farther than this from the known centre, so a centre farther from the box is nearest to none.
+    # No row is farther than this from the known centre, so a centre farther from all rows is nearest to none.
     reach = _farthest_row(groups, state, group, known)
+    radius = np.sqrt(reach) * (1 + bounds.relative_error) + bounds.absolute_error
     count = 0
     for first in range(0, k, LANES):
-        to_box = splat(state.raw, 0)
+        to_box = to_known = splat(state.raw, 0)
         for f in range(d):
             value = load(state.transposed, f * state.stride + first)
             side = 2 * (group * d + f)
             gap = minimum(maximum(value, groups.boxes[side]), groups.boxes[side + 1]) - value
             to_box = fma(gap, gap, to_box)
+            gap = value - state.centres[known * d + f]
+            to_known = fma(gap, gap, to_known)
+        # The box is the closer fit in few features, and the ball around the known centre in many.
+        to_ball = maximum(sqrt(minimum(to_known, bounds.largest)) * (1 - 2 * bounds.relative_error) - radius, 0.0)
+        to_rows = maximum(to_box, to_ball * to_ball)
         is_centre = lane_numbers() < k - first
-        beyond = select((to_box > reach) & is_centre, minimum(to_box, beyond), beyond)
-        within_reach = bits((to_box <= reach) & is_centre)
+        beyond = select((to_rows > reach) & is_centre, minimum(to_rows, beyond), beyond)
+        within_reach = bits((to_rows <= reach) & is_centre)
         while within_reach:
             listed[count] = first + lowest_bit(within_reach)
             count += 1
@@ -234,7 +241,7 @@ def _farthest_row(groups: Groups, state: Lloyd, group: int, centre: int) -> floa
 
 @inline
 def _nearest_to_first_row(groups: Groups, state: Lloyd, group: int) -> int:
-    """Finds a centre near the group before the group has labels. For wide rows the short reach repays this search."""
+    """Finds a centre near the group before the group has labels."""
     d = groups.n_features
     k = state.n_clusters
     found = nothing_found(state, np.inf)

@@ -40,6 +40,29 @@ def measure_four(values: Any, at: int, stride: int, d: int, points: Any, four: A
 
 
 @inline
+def measure_eight(values: Any, at: int, d: int, points: Any, listed: Any, first: int) -> Any:
+    """Returns the same from a packed vector to the eight rows that are listed from place ``first`` on.
+
+    Two multipliers with a latency of four cycles need eight sums in flight. In float64, four sums fill eight registers.
+    """
+    p0, p1, p2, p3 = listed[first] * d, listed[first + 1] * d, listed[first + 2] * d, listed[first + 3] * d
+    p4, p5, p6, p7 = listed[first + 4] * d, listed[first + 5] * d, listed[first + 6] * d, listed[first + 7] * d
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(values, 0)
+    for f in range(d):
+        feature = load(values, at + f * LANES)
+        s0, s1 = _add_square(s0, feature - points[p0 + f]), _add_square(s1, feature - points[p1 + f])
+        s2, s3 = _add_square(s2, feature - points[p2 + f]), _add_square(s3, feature - points[p3 + f])
+        s4, s5 = _add_square(s4, feature - points[p4 + f]), _add_square(s5, feature - points[p5 + f])
+        s6, s7 = _add_square(s6, feature - points[p6 + f]), _add_square(s7, feature - points[p7 + f])
+    return s0, s1, s2, s3, s4, s5, s6, s7
+
+
+@inline
+def _add_square(total: Any, gap: Any) -> Any:
+    return fma(gap, gap, total)
+
+
+@inline
 def nothing_found(state: Lloyd, second: Any) -> Any:
     """Starts a search. ``second`` is a lower bound on the squared distance to the centres that it will not meet."""
     return splat(state.labels, 0), splat(state.raw, np.inf), splat(state.raw, second)
@@ -78,7 +101,12 @@ def search(
     """
     d = groups.n_features
     listed = scratch.candidates
-    for c in range(0, count, 4):
+    n_in_eights = count - count % 8 if is_single(state.raw) else 0
+    for c in range(0, n_in_eights, 8):
+        eight = measure_eight(groups.values, slot * d, d, state.centres, listed, c)
+        for place in range(8):
+            found = offer(found, listed[c + place], eight[place])
+    for c in range(n_in_eights, count, 4):
         centres = listed[c], listed[c + 1], listed[c + 2], listed[c + 3]
         raw = measure_four(groups.values, slot * d, LANES, d, state.centres, centres)
         found = offer(found, centres[0], raw[0])

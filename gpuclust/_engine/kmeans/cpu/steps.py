@@ -71,20 +71,22 @@ class CpuSteps:
         self.data = data
         self.dtype = data.dtype
         self.n_features = data.shape[1]
+        self.totals_width = (self.n_features // LANES + 1) * LANES
         self._quantized: Coded | None = None
 
     def empty(self, count: int) -> Array:
         return aligned(count, self.dtype, np.empty)
 
     def pruning_pays(self, n_rows: int, n_clusters: int) -> bool:
-        return n_clusters >= 32 and n_rows >= 2**13
+        fewest_clusters = 16 if self.n_features in WIDE else 32  # Wide rows are sorted only if they lie in clumps.
+        return n_clusters >= fewest_clusters and n_rows >= 2**13
 
     def bounds_pay(self, n_clusters: int) -> bool:
         """Says whether a search costs enough to repay keeping Hamerly's bounds."""
         return n_clusters * self.n_features >= 100
 
     def n_copies(self, n_rows: int, n_clusters: int, n_words: int) -> int:
-        copy_bytes = 8 * n_clusters * n_words * (self.n_features + 1)
+        copy_bytes = 8 * n_clusters * n_words * self.totals_width
         return max(1, min(_threads_for(self._work(n_rows, n_clusters)), HOST.budget() // max(copy_bytes, 1)))
 
     def pack(self, order: Array, bounds: Array, groups: Groups) -> None:
@@ -174,7 +176,7 @@ class CpuSteps:
             candidates=aligned(state.stride + LANES, np.int32),
             doubts=aligned(run_length * GROUP, np.int32),
             raw=aligned(4 * state.stride, self.dtype),
-            remainders=aligned(self.n_features + 1, np.float64),
+            row=aligned(self.totals_width, np.float64),
             tile=aligned(state.stride * LANES, self.dtype) if is_wide else None,
             contenders=aligned(state.stride, np.int32) if is_wide else None,
             dots=aligned(STEP * LANES, np.int32) if is_wide else None,

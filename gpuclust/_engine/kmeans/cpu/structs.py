@@ -28,7 +28,7 @@ class ThreadScratch(NamedTuple):
     candidates: Int32s  # The centres to search. There is room for all of them and one vector more.
     doubts: Int32s  # The slots of the rows whose label may have changed.
     raw: Reals  # [4][stride]: the squared distances from four rows to every centre.
-    remainders: Doubles  # The bits of a row and its weight that are not yet in the totals.
+    row: Doubles  # A row that changes cluster and its weight, as the totals count them. Zeros fill the last vector.
     tile: Reals  # [centre][lane], for wide rows.
     contenders: Int32s  # The centres that dot products could not rule out.
     dots: Int32s  # One register tile of dot products.

@@ -1,6 +1,7 @@
 """The exact totals of the clusters on the CPU, and the means that follow from them. See ``dense.py`` for the method.
 
-Totals are laid out ``[copy][centre][word][feature, then weight]``, with one copy for each thread.
+Totals are laid out ``[copy][centre][word][feature, then weight]``, with one copy for each thread. Each word's
+features and weight are padded to whole vectors.
 """
 
 from __future__ import annotations
@@ -10,14 +11,17 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.device.cpu.jit import inline, kernel
-from gpuclust._engine.device.cpu.lanes import LANES, scalar_fma
+from gpuclust._engine.device.cpu.lanes import LANES, bits, fma, load, reinterpret, scalar_fma, splat, store
 from gpuclust._engine.kmeans.cpu.structs import HamerlyBounds, ThreadScratch
 from gpuclust._engine.kmeans.structs import SETTLED, Groups, Lloyd
+
+ROUNDER = 1.5 * 2**52
+"""Adding this to a float64 below 2 ** 51 leaves the nearest integer in the low bits."""
 
 
 @inline
 def _word_start(state: Lloyd, d: int, copy: int, centre: int, word: int) -> int:
-    return ((copy * state.n_clusters + centre) * state.n_words + word) * (d + 1)
+    return ((copy * state.n_clusters + centre) * state.n_words + word) * (d // LANES + 1) * LANES
 
 
 @inline
@@ -28,28 +32,33 @@ def move_row(groups: Groups, state: Lloyd, scratch: ThreadScratch, slot: int, la
     state.labels[slot] = label
     first_value = (slot - slot % LANES) * d + slot % LANES
     weight = state.weights[groups.rows[slot]] if state.weighted else 1.0
-    remainders = scratch.remainders
+    for f in range(d):
+        scratch.row[f] = groups.values[first_value + f * LANES] * state.unit
+    scratch.row[d] = state.word_size
 
-    # Weight times value is added in two parts: the rounded product, and then what the rounding left out.
-    for is_correction in range(1 + state.weighted):
-        for f in range(d):
-            value = groups.values[first_value + f * LANES] * state.unit
-            remainders[f] = scalar_fma(weight, value, -(weight * value)) if is_correction else weight * value
-        remainders[d] = 0.0 if is_correction else weight * state.word_size
+    target = _word_start(state, d, scratch.copy, label, 0)
+    source = _word_start(state, d, scratch.copy, old_label, 0)
+    for f in range(0, d + 1, LANES):
+        values = load(scratch.row, f)
+        products = values * weight
+        _transfer(state, d, products, source + f, target + f, old_label >= 0)
+        if state.weighted:  # This is what the rounding of the products left out.
+            _transfer(state, d, fma(values, weight, 0 - products), source + f, target + f, old_label >= 0)
 
-        for word in range(state.n_words):
-            target = _word_start(state, d, scratch.copy, label, word)
-            source = _word_start(state, d, scratch.copy, old_label, word)
-            has_more_bits = False
-            for f in range(d + 1):
-                whole = np.int64(remainders[f])
-                state.totals[target + f] += whole
-                if old_label >= 0:
-                    state.totals[source + f] -= whole
-                remainders[f] = (remainders[f] - whole) * state.word_size
-                has_more_bits |= remainders[f] != 0
-            if not has_more_bits:
-                break
+
+@inline
+def _transfer(state: Lloyd, d: int, remainders: Any, source: int, target: int, has_source: bool) -> None:
+    """Cuts a vector into words, and moves those from one place in the totals to another."""
+    for word in range(state.n_words):
+        at = _word_start(state, d, 0, 0, word)
+        shifted = remainders + ROUNDER
+        wholes = reinterpret(shifted) - reinterpret(splat(shifted, ROUNDER))
+        store(state.totals, target + at, load(state.totals, target + at) + wholes)
+        if has_source:
+            store(state.totals, source + at, load(state.totals, source + at) - wholes)
+        remainders = (remainders - (shifted - ROUNDER)) * state.word_size
+        if not bits(remainders != 0):
+            break
 
 
 @kernel

@@ -48,6 +48,7 @@ class CudaSteps:
     def __init__(self, backend: Backend, data: Array) -> None:
         self.backend = backend
         self.data = data
+        self.totals_width = data.shape[1] + 1
         self.dtype = data.dtype
         self.n_features = data.shape[1]
         tile = tile_for(self.n_features * self.dtype.itemsize)
