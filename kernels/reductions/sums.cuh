@@ -33,6 +33,7 @@ struct RowSums {
   double* sums;
   double slack;
   T parameter;
+  double least;
   static constexpr int term = TERM;
 
   struct Fold : RunningSums {
@@ -41,7 +42,9 @@ struct RowSums {
     const Task& task;
     INLINE Fold(const RowSums& self, const Plan&, const Task& task) : self(self), task(task) {}
 
-    INLINE bool wants(int r, int, T near) const { return term_of(near, self.parameter) * self.slack > total[r]; }
+    INLINE bool wants(int r, int, T near) const {
+      return term_of(near, self.parameter) * self.slack > fmax(total[r], self.least);
+    }
     INLINE bool doubts(int, int, T low, T high) const { return term_in_doubt(low, high, self.parameter); }
     INLINE bool covers(T far) const { return far <= self.parameter; }
     INLINE void take_whole_box(int r, int begin, int end) { total[r] += self.cumulative[end] - self.cumulative[begin]; }

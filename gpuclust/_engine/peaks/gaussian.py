@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.peaks.lattice import lattice_sums
 from gpuclust._engine.reductions.reducers import TERM_DECAY, TERM_SQUARED_DECAY
 from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums, row_sums, tolerance
 from gpuclust._engine.sweep.items import Items
@@ -22,30 +23,38 @@ N_SAMPLED_PAIRS = 2**12
 def gaussian_sums(items: Items, weights: Array | None, width: float) -> Array:
     """Returns float64 sums of ``weight * exp(-(distance / width) ** 2)``.
 
-    The first pass drops the terms that together cannot matter to a sum above a floor. Sums below the floor get a
-    second pass in float64, which drops terms only against what the row has gathered so far.
+    The first pass is sure only of the larger sums. The others get a second pass in float64, which drops terms only
+    against what the row has gathered so far.
     """
     native = items.backend.np
     total = float(len(items) if weights is None else weights.sum())
     column_weights = native.ones(len(items)) if weights is None else weights
     term = _decay(items, width)
-    slack = total / tolerance(items)
-    if can_mirror(items) and 1e-30 < term.parameter < 1e30:  # Otherwise the rate is out of float32's range.
-        floor = max(FLOOR_SHARE * total * _typical_term(items, weights, term), LOWEST_FLOOR)
-        halvings = math.log2(slack / floor)
-        reach = (halvings if items.root else math.sqrt(halvings)) / term.parameter
-        unit = 2.0 ** (62 - math.ceil(math.log2(total)))
-        pairs = within(items, upper=True)
-        fixed_point, error = mirrored_sums(pairs, pairs.by_column(column_weights) * unit, term, reach=reach)
-        sums = pairs.restored(fixed_point[0]) / unit
-        unsure = native.flatnonzero(sums < max(floor, error[0] / unit / tolerance(items)))
+    limit = 1e30 if items.dtype == np.float32 else 1e280
+    if can_mirror(items) and 1 / limit < term.parameter < limit:  # Otherwise the rate is out of range.
+        sums, is_sure = lattice_sums(items, column_weights, total, term) or _sums_of_pairs(items, weights, total, term)
+        unsure = native.flatnonzero(~is_sure)
     else:
         sums = native.zeros(len(items))
         unsure = native.arange(len(items))
     if len(unsure):
         pairs = chosen(items.widened(), unsure)
+        slack = total / tolerance(items)
         sums[unsure] = pairs.restored(row_sums(pairs, pairs.by_column(column_weights), term, slack=slack)[0])
     return sums
+
+
+def _sums_of_pairs(items: Items, weights: Array | None, total: float, term: Term) -> tuple[Array, Array]:
+    """Returns the sums and whether each is sure. It drops the terms that cannot matter to a sum above a floor."""
+    floor = max(FLOOR_SHARE * total * _typical_term(items, weights, term), LOWEST_FLOOR)
+    halvings = math.log2(total / tolerance(items) / floor)
+    reach = (halvings if items.root else math.sqrt(halvings)) / term.parameter
+    unit = 2.0 ** (62 - math.ceil(math.log2(total)))
+    pairs = within(items, upper=True)
+    in_units = items.backend.np.full(len(items), unit) if weights is None else pairs.by_column(weights) * unit
+    fixed_point, error = mirrored_sums(pairs, in_units, term, reach=reach)
+    sums = pairs.restored(fixed_point[0]) / unit
+    return sums, sums >= max(floor, error[0] / unit / tolerance(items))
 
 
 def _typical_term(items: Items, weights: Array | None, term: Term) -> float:

@@ -1,8 +1,10 @@
 """The exact order statistic of all pair distances, from the ``Histogram`` reducer.
 
-Sampled pairs bracket the answer. A pass counts the pairs below the bracket and bins those inside by bit pattern, or
-lists them if they are few. The bracket then shrinks to one bin, or moves on a miss, so every pass makes progress,
-whatever the ties. The constants here change the number of passes and never the result; all but one are guesses.
+Sampled pairs bracket the answer, and in few features a thinned set of items narrows that bracket. A pass counts the
+pairs below the bracket and bins those inside by bit pattern, or lists them if they are few. The bracket then shrinks to
+one bin, or moves on a miss, so every pass makes progress, whatever the ties.
+
+The constants here change the number of passes and never the result; most are guesses.
 """
 
 from __future__ import annotations
@@ -16,8 +18,9 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.peaks.reducers import Histogram
 from gpuclust._engine.sweep.items import Items, from_bits, to_bits
 from gpuclust._engine.sweep.pairs import within
-from gpuclust._engine.sweep.sampling import sample_distances
+from gpuclust._engine.sweep.sampling import draw_items, sample_distances
 from gpuclust._engine.sweep.sweep import Sweep
+from gpuclust._engine.sweep.traits import FEW_FEATURES
 
 MARGIN = 4.0
 """The half-width of the bracket in standard errors. By the normal law, one fit in 16,000 then needs a second pass."""
@@ -29,6 +32,15 @@ MAX_CAPACITY = 2**21
 """The limits on the pairs that a pass lists, and on its bins."""
 SPARE_BIN_BITS = 10
 """A pass that lists its pairs has only 2 ** 10 bins, as it needs them only if the list overflows."""
+CACHED_BIN_BITS = 16
+"""Bins that cannot tell all values apart are so few that they stay in the cache, which is twice as quick."""
+THINNING = 16
+"""A thinned set has one item in this many. On 1,000,000 x 2 its bracket holds a thirtieth of a random sample's."""
+SAMPLE_BEFORE_THINNING = 2**18
+BINNING_COST = 64
+"""Binning a pair takes about as long as measuring this many: 10 ns on one core."""
+THINNING_SECONDS = 5e-3
+"""Thinning is worth its own pass if binning would otherwise take this long."""
 
 
 class _Bracket(NamedTuple):
@@ -62,7 +74,10 @@ def _select(items: Items, counts: Array | None, rank: int, n_pairs: int) -> int:
     backend = items.backend
     floor = 0
     ceiling = to_bits(np.finfo(items.dtype).max, items.dtype)
-    guesses = _guesses(items, counts, rank / n_pairs, ceiling)
+    can_thin = _thinning_pays(items, rank / n_pairs)
+    guesses = _guesses(items, counts, rank / n_pairs, ceiling, SAMPLE_BEFORE_THINNING if can_thin else MAX_SAMPLE)
+    if can_thin and len(guesses) == 1:
+        guesses[:0] = _narrowed(items, counts, n_pairs - rank, guesses[0])
     expected_pairs = math.inf
     while floor < ceiling:
         guess = guesses.pop(0) if guesses else _Bracket(floor, ceiling, expected_pairs)
@@ -90,13 +105,13 @@ def _select(items: Items, counts: Array | None, rank: int, n_pairs: int) -> int:
     return floor
 
 
-def _guesses(items: Items, counts: Array | None, share: float, largest: int) -> list[_Bracket]:
+def _guesses(items: Items, counts: Array | None, share: float, largest: int, max_sample: int) -> list[_Bracket]:
     """Returns the brackets to try in turn for the distance that this share of the pairs lies below."""
     n_pairs = len(items) * (len(items) - 1) // 2
     if n_pairs <= FEW_PAIRS:
         return [_Bracket(0, largest, n_pairs)]
     # Sampling costs its size, and the pairs inside the bracket fall with the root of it. This size balances the two.
-    sample = sample_distances(items, counts, min(int((0.2 * n_pairs) ** (2 / 3)) + 2**9, MAX_SAMPLE))
+    sample = sample_distances(items, counts, min(int((0.2 * n_pairs) ** (2 / 3)) + 2**9, max_sample))
     sample.sort()
     size = len(sample)
     margin = MARGIN * math.sqrt(size * share * (1 - share)) + 4
@@ -116,6 +131,39 @@ def _guesses(items: Items, counts: Array | None, share: float, largest: int) -> 
     return [bracket]
 
 
+def _thinning_pays(items: Items, share: float) -> bool:
+    """In few features boxes count most pairs, so a pass spends its time on binning those inside the bracket."""
+    n_binned = len(items) ** 2 * MARGIN * math.sqrt(share * (1 - share) / MAX_SAMPLE)
+    is_slow = items.seconds_for(int(BINNING_COST * n_binned)) > THINNING_SECONDS
+    return items.is_boxed and items.n_features <= FEW_FEATURES and is_slow
+
+
+def _narrowed(items: Items, counts: Array | None, n_above: int, bracket: _Bracket) -> list[_Bracket]:
+    """Returns narrower brackets for the distance that ``n_above`` pairs exceed, from all pairs of a thinned set.
+
+    That set has one item from each run of the k-d order, so it follows the density far better than a random one.
+    """
+    native = items.backend.np
+    tree = items.tree
+    size = len(items) // THINNING
+    total = len(items) if counts is None else int(counts.sum())
+    in_order = None if counts is None else counts.take(tree.order)
+    thinned = tree.items.take(draw_items(tree.items, in_order, size, evenly=True))
+    found = _histogram(thinned, None, bracket._replace(expected_pairs=math.inf))
+    up_to_bin = items.backend.to_host(native.cumsum(found.bins) + found.tallies[0])
+
+    # The pairs within a run are taken to lie below the distance, so it is those above that scale with the size.
+    rank = max(size * (size - 1) / 2 - n_above * (size / total) ** 2, 1)
+    # The first part is the luck of the draws within their runs, and the second that of the pairs near the distance.
+    error = rank * size ** -(1 / 2 + 1 / items.n_features) + math.sqrt(rank)
+    brackets = []
+    for margin in MARGIN * error, 4 * MARGIN * error:
+        first, last = np.searchsorted(up_to_bin, [rank - margin, rank + margin]).tolist()
+        low, high = bracket.low + (first << found.shift), bracket.low + ((last + 1) << found.shift) - 1
+        brackets.append(_Bracket(low, high, 2 * margin * (len(items) / size) ** 2))
+    return brackets
+
+
 def _histogram(items: Items, counts: Array | None, bracket: _Bracket) -> Histogram:
     native = items.backend.np
     pairs = within(items, upper=True)
@@ -125,6 +173,8 @@ def _histogram(items: Items, counts: Array | None, bracket: _Bracket) -> Histogr
     can_list = width > 0 and 2 * bracket.expected_pairs <= capacity
     room = int(2 * bracket.expected_pairs) if can_list else 0
     bin_bits = SPARE_BIN_BITS if room else capacity.bit_length() - 1
+    if width >> bin_bits and bracket.expected_pairs < capacity << (CACHED_BIN_BITS - 4):
+        bin_bits = min(bin_bits, CACHED_BIN_BITS)
     shift = max(width.bit_length() - bin_bits, 0)
     weights = None if counts is None else sweep.padded(pairs.by_column(counts), np.int64)
     reducer = Histogram(

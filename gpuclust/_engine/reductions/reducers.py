@@ -114,6 +114,7 @@ class RowSums(NamedTuple):
     slack: float
     parameter: Real
     term: Flag
+    least: float = 0.0  # in deciding what to skip, a smaller sum counts as this
 
 
 @reducer(

@@ -42,18 +42,23 @@ def can_mirror(items: Items) -> bool:
 
 
 def row_sums(
-    pairs: Pairs, weights: Array, term: Term, bounds: np.ndarray | None = None, slack: float = math.inf
+    pairs: Pairs,
+    weights: Array,
+    term: Term,
+    bounds: np.ndarray | None = None,
+    slack: float = math.inf,
+    least: float = 0.0,
 ) -> Array:
-    """Returns float64 sums of weight times term. ``RowSums`` says what a finite ``slack`` lets them drop."""
-    # A pruned sum decides what it may drop from what it has so far, so its columns stay in one slice.
-    sweep = Sweep(RowSums, pairs, max_slices=1 if pairs.tree else affordable_slices(len(pairs.rows)))
+    """Returns float64 sums of weight times term. ``RowSums`` says what ``slack`` and ``least`` let them drop."""
+    # A pruned sum decides what it may drop from what it has so far, so without `least` it has one slice.
+    sweep = Sweep(RowSums, pairs, max_slices=1 if pairs.tree and not least else affordable_slices(len(pairs.rows)))
     bounds = np.array([0, sweep.n_columns]) if bounds is None else bounds
     column_bounds, runs = cut_runs(bounds, sweep.slice_length)
     sweep.column_bounds = sweep.upload(column_bounds)
     padded = sweep.padded(weights, sweep.dtype)
     cumulative = sweep.np.cumsum(padded, dtype=np.float64) - padded if term.kind == TERM_COUNT else None
     sums = sweep.np.empty((sweep.n_slices, sweep.stride))
-    sweep.run(RowSums(padded, cumulative, sums, min(slack, 1e300), term.parameter, term.kind))
+    sweep.run(RowSums(padded, cumulative, sums, min(slack, 1e300), term.parameter, term.kind, least))
     if len(runs) > len(bounds) - 1:  # Some run was cut into several slices.
         sums = sweep.backend.group_totals(sums, sweep.np.asarray(runs), len(bounds) - 1)
     return sums[:, : sweep.n_rows]

@@ -16,18 +16,32 @@ MOST_CALLS = 2**12
 
 def sample_distances(items: Items, weights: Array | None, count: int) -> Array:
     """Returns the raw distances of at most ``count`` pairs of different items, drawn by their whole weights."""
-    native = items.backend.np
     if items.is_callable:
         count = min(count, MOST_CALLS)
-    ends = None if weights is None else native.cumsum(weights.astype(np.int64))
-    total = len(items) if ends is None else int(ends[-1])
-    # Hashes of a counter stand in for random numbers, because they are the same on every device.
-    random_48_bits = (scramble(native.arange(1, 2 * count + 1, dtype=np.uint64)) >> np.uint64(16)).view(np.int64)
-    draws = (random_48_bits * (total / 2**48)).astype(np.int64)
-    if ends is not None:
-        draws = native.searchsorted(ends, draws, side="right")
+    draws = draw_items(items, weights, 2 * count)
     first, second = draws[:count], draws[count:]
     return items.paired(first, second)[first != second]
+
+
+def draw_items(items: Items, weights: Array | None, count: int, *, evenly: bool = False) -> Array:
+    """Returns int64 indices, drawn by whole weights. ``evenly`` draws one from each of ``count`` equal runs.
+
+    Hashes of a counter stand in for random numbers, because they are the same on every device.
+    """
+    native = items.backend.np
+    ends = None if weights is None else native.cumsum(weights, dtype=np.int64)
+    total = len(items) if ends is None else int(ends[-1])
+    step = (total - 1) / count if evenly else 0.0
+    scale = (step if evenly else total) / 2**48
+    if items.backend.is_gpu:
+        from gpuclust._engine.device.cuda.launch import launch
+
+        draws = native.empty(count, np.int64)
+        launch("sweep/draws.cu", "draw", count, count, step, scale, draws)
+    else:
+        places = (scramble(np.arange(1, count + 1, dtype=np.uint64)) >> np.uint64(16)).view(np.int64) * scale
+        draws = (places + np.arange(count) * step if evenly else places).astype(np.int64)
+    return draws if ends is None else native.searchsorted(ends, draws, side="right")
 
 
 def is_clumped(items: Items) -> bool:

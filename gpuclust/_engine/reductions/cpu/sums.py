@@ -18,6 +18,7 @@ from gpuclust._engine.device.cpu.lanes import (
     fma,
     lane_numbers,
     load,
+    maximum,
     select,
     splat,
     sqrt,
@@ -55,7 +56,7 @@ def _prepare_sums(self: RowSums | MirroredSums, task: Task, scratch: Scratch) ->
 
 @r.wants.of(RowSums)
 def _wants_row_sums(self: RowSums, scratch: Scratch, row: int, node: int, near: Any) -> Any:
-    return widen(_term(self.term, self.parameter, near)) * self.slack > load(scratch.row_totals, 0)
+    return widen(_term(self.term, self.parameter, near)) * self.slack > maximum(load(scratch.row_totals, 0), self.least)
 
 
 @r.takes_whole_boxes.of(RowSums)
