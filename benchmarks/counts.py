@@ -1,7 +1,12 @@
 """What each GPU job asks of a card, counted on the simulated GPU at a size that it can run. Nothing here is timed."""
 
 import math
+from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest import mock
 
+from gpuclust._engine.device import costs
+from gpuclust._engine.device.cuda import pacing
 from tests.support.simulated_gpu import native
 from tests.support.simulated_gpu.profile import profile
 
@@ -27,13 +32,23 @@ def default_rows(data):
     return n_rows
 
 
+@contextmanager
+def at_a_cards_pace():
+    """Cuts long jobs into launches as for a warm call on a quick card, and not by the simulator's own slow clock."""
+    with (
+        mock.patch.object(costs, "time", SimpleNamespace(monotonic=lambda: 0.0)),
+        mock.patch.object(pacing, "FIRST_WORK", pacing.TRUSTED_WORK),
+    ):
+        yield
+
+
 def count(job, n_rows=None):
     """The cells of the job's line, and whether it ran and gave the right result."""
     data = job.data.head(n_rows or default_rows(job.data))
     native.restart(instruction_limit=INSTRUCTION_LIMIT)
     try:
         data.load()
-        with profile() as report:
+        with at_a_cards_pace(), profile() as report:
             result = job.ours(data)
         job.check(data, result)
     except Exception as error:

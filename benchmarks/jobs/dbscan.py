@@ -75,7 +75,9 @@ def targets(device):
         yield fit(inputs.blobs(device, 100_000, 128), 13, speedup(2))
         yield fit(inputs.blobs(device, 100_000, 768), 36.2, speedup(2))
     else:
-        yield fit(inputs.blobs(device, 200_000, 2, "float64"), 0.07, speedup(2))
+        yield fit(inputs.blobs(device, 200_000, 2, "float64"), 0.07, speedup(3))
+        for kind, eps in ("skewed sizes", 0.07), ("skewed sizes", 0.3), ("offset 1e4", 0.03):
+            yield fit(inputs.of_kind(device, kind, 200_000, 2, "float64"), eps, speedup(3))
     everything = fit(narrow, 100)
     yield Job(everything.name, narrow, everything.ours, everything.check, memory_within(1000))
 

@@ -25,11 +25,10 @@ def dbscan(space: Space, eps: float, min_samples: float, weights: Any = None) ->
 
 def core_labels(space: Space, eps: float, is_core: Any) -> Any:
     """Returns the components of the core rows under steps ``<= eps``, numbered by their lowest row; else -1."""
-    arrays = space.arrays
+    arrays, xp = space.arrays, space.xp
     first = space.components(eps, is_core)
-    (seeds,) = space.xp.nonzero(first == arrays.arange(0, len(space)))
-    numbers = arrays.put(arrays.full(len(space) + 1, -1), seeds, arrays.arange(0, seeds.shape[0]))
-    return arrays.take(numbers, first)  # An index of -1 reads the spare entry at the end.
+    is_first = xp.astype(first == arrays.arange(0, len(space)), xp.int64)
+    return xp.where(is_core, arrays.take(xp.cumulative_sum(is_first), first), 0) - 1
 
 
 def nearest_core_labels(rows: Space, cores: Space, labels: Any, eps: float) -> Any:

@@ -13,6 +13,8 @@ from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 
 import gpuclust
 from gpuclust import DBSCAN
+from gpuclust._engine.density import grid as cell_grid
+from gpuclust._engine.sweep import box_tree
 from tests.support import datasets, dense
 from tests.support.datasets import TWO_RUNS, blobs, grid, on_a_line
 
@@ -42,8 +44,21 @@ def assert_same(found, expected):
         assert_array_equal(a, b)
 
 
+@pytest.fixture
+def no_grid(monkeypatch):
+    """Points in the plane take the box tree on the CPU too."""
+    monkeypatch.setattr(cell_grid, "laid_over", lambda *_: None)
+
+
+@pytest.fixture
+def no_tree(monkeypatch, routes):
+    """Points in the plane take the grid, and may not fall back on the tree."""
+    routes.prune(True)
+    monkeypatch.delattr(box_tree, "spatial_order")
+
+
 @pytest.fixture(params=[False, True], ids=["dense", "pruned"])
-def device(request, engine_backend, routes):
+def device(request, engine_backend, routes, no_grid):
     routes.prune(request.param)
     return engine_backend
 
@@ -109,6 +124,49 @@ def test_random_inputs_get_the_labels_of_scikit_learn(device, seed):
         assert_same(fitted(device, *args), from_sklearn(*args, algorithm="kd_tree"))
 
 
+def labels_and_cores(X, eps, min_samples, weights=None):
+    model = DBSCAN(eps, min_samples=min_samples).fit(X, sample_weight=weights)
+    return model.labels_, model.core_sample_indices_
+
+
+IN_THE_PLANE = {
+    "blobs": blobs(1500, 2, 5)[0],
+    "ties at eps": grid(1500, 2, 40) / 2,
+    "tenths": grid(1500, 2, 70) / 10,  # Rounding decides the pairs that are 0.5 apart.
+    "offset": blobs(1500, 2, 5)[0] + 1e5,
+    "outliers": np.r_[blobs(1500, 2, 5)[0], [[-1e6, 3], [2, 1e5]]],
+    "across": np.c_[np.random.default_rng(0).uniform(0, 150, 700), np.zeros(700)],
+    "upright": np.c_[np.zeros(700), np.random.default_rng(0).uniform(0, 150, 700)],
+    "one row": np.ones((1, 2)),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", IN_THE_PLANE)
+def test_the_grid_gives_the_labels_of_all_pairs(routes, monkeypatch, no_tree, name, dtype):
+    monkeypatch.setattr(cell_grid, "PIECE", 100)
+    X = IN_THE_PLANE[name].astype(dtype)
+    for eps, min_samples in (0.1, 1), (0.2, 3), (0.5, 5), (0.5, 24), (2, 70), (1e9, 5), (1, 10**400):
+        routes.prune(False)
+        expected = labels_and_cores(X, eps, min_samples)
+        routes.prune(True)
+        assert_same(labels_and_cores(X, eps, min_samples), expected)
+
+
+@pytest.mark.parametrize("allowance", [0, 8, 2**10])
+def test_the_tree_takes_over_the_steps_that_the_grid_cannot_do(monkeypatch, allowance):
+    monkeypatch.setattr(cell_grid, "PAIRS_PER_ROW", allowance)
+    X = blobs(1500, 2, 5, dtype=np.float64)[0]
+    for weights in None, np.random.default_rng(0).normal(1, 2, len(X)):
+        assert_same(labels_and_cores(X, 0.3, 6, weights), from_sklearn(X, 0.3, 6, weights))
+
+
+@pytest.mark.parametrize("eps", [1e-8, 1e-12, 1e-20, 1e-200])
+def test_a_radius_too_small_for_a_grid_joins_only_copies(eps):
+    X = np.tile(blobs(600, 2, dtype=np.float64)[0], (2, 1))
+    assert_array_equal(labels_and_cores(X, eps, 2)[0], np.arange(1200) % 600)
+
+
 @pytest.mark.parametrize("eps", [1.0, 1.4, 3.0])
 def test_rounds_over_many_features(engine_backend, routes, eps):
     routes.prune(True)
@@ -117,10 +175,11 @@ def test_rounds_over_many_features(engine_backend, routes, eps):
 
 
 @pytest.mark.parametrize("length", [300, pytest.param(20_000, marks=pytest.mark.needs_card("60,000 rows"))])
-def test_a_chain_in_random_order_is_one_cluster_on_any_threads_and_budget(fast_backend, routes, length):
+@pytest.mark.parametrize("zeros", [0, 1], ids=["plane", "space"])
+def test_a_chain_in_random_order_is_one_cluster_on_any_threads_and_budget(fast_backend, routes, length, zeros):
     routes.prune(True)
     steps = np.random.default_rng(0).permutation(3 * length)
-    X = np.c_[steps % length, steps // length * 2.0]
+    X = np.c_[steps % length, steps // length * 2.0, np.zeros((3 * length, zeros))]
     expected = np.argsort(np.argsort([np.flatnonzero(X[:, 1] == y)[0] for y in (0, 2, 4)]))[steps // length]
     for settings in {"n_threads": 1}, {"n_threads": 8}, {"n_threads": 3, "memory": 2**20}:
         with gpuclust.config_context(**settings):
@@ -128,8 +187,9 @@ def test_a_chain_in_random_order_is_one_cluster_on_any_threads_and_budget(fast_b
 
 
 @pytest.mark.needs_card("a million rows; the chain above takes the same path")
-def test_a_million_rows_within_eps_need_linear_memory(fast_backend):
-    X = fast_backend.asarray(np.random.default_rng(0).random((1_000_000, 2)))
+@pytest.mark.parametrize("n_features", [2, 3])
+def test_a_million_rows_within_eps_need_linear_memory(fast_backend, n_features):
+    X = fast_backend.asarray(np.random.default_rng(0).random((1_000_000, n_features)))
     tracemalloc.start()
     model = DBSCAN(2).fit(X)
     peak = tracemalloc.get_traced_memory()[1]
@@ -155,7 +215,7 @@ def test_without_core_rows_everything_is_noise(backend):
 
 @pytest.mark.parametrize("metric", ["cosine", "seuclidean", lambda u, v: abs(u - v).max()])
 def test_other_metrics(metric):
-    X = blobs(150, 5)[0]
+    X = blobs(129, 5)[0]  # The last group has one row, and so no later column.
     D = dense.distances(X, metric=metric)
     eps = np.quantile(D, 0.03) * (1 + 1e-9)
     with gpuclust.config_context(memory=2**16):  # a callable's answers no longer fit

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
-from gpuclust._engine.density.counts import raw_limit
+from gpuclust._engine.density.counts import grid_for, raw_limit
 from gpuclust._engine.density.reducers import Components
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array
@@ -24,12 +26,18 @@ LAST_CELL = 2**30
 def components(items: Items, members: Array, radius: float) -> Array:
     """Returns for each of the ``members``, a mask, the lowest index in its component among them; else -1."""
     native = items.backend.np
+    limit = raw_limit(items, radius)
+    grid = grid_for(items, limit)
+    if grid is not None and (on_grid := grid.components(members)) is not None:
+        return on_grid
+    pairs = within(items)
+    if pairs.tree is not None and items.n_features <= FEW_FEATURES:  # The other rows cost less than a second tree.
+        return _lowest_connected(pairs, pairs.by_row(members), limit)
     n_members = int(members.sum())
     if n_members == 0:
         return native.full(len(items), -1, np.int64)
-    pairs = within(items)
     if n_members == len(items) or (pairs.tree is not None and 2 * n_members >= len(items)):
-        return _lowest_connected(pairs, pairs.by_row(members), raw_limit(items, radius))
+        return _lowest_connected(pairs, pairs.by_row(members), limit)
     indices = native.flatnonzero(members)
     lowest = native.full(len(items), -1, np.int64)
     lowest[indices] = indices.take(components(items.take(indices), native.ones(n_members, bool), radius))
@@ -39,17 +47,22 @@ def components(items: Items, members: Array, radius: float) -> Array:
 def label_borders(items: Items, keys: Array, radius: float) -> Array:
     """Returns the keys, with each -1 replaced by the lowest other key within the radius, if there is one."""
     native = items.backend.np
+    limit = raw_limit(items, radius)
+    grid = grid_for(items, limit)
+    if grid is not None and (on_grid := grid.label_borders(keys)) is not None:
+        return on_grid
     pairs = within(items)
-    keys = pairs.by_row(keys).copy()
-    rows = native.flatnonzero(keys < 0)
+    keys = keys.copy() if pairs.tree is None else pairs.by_row(keys)
+    lacks_key = keys < 0
+    rows = native.flatnonzero(lacks_key)
     if 0 < len(rows) < len(items):
         if pairs.tree is None:
             keyed = native.flatnonzero(keys >= 0)
             columns, offered = pairs.columns.take(keyed), keys.take(keyed)
         else:
-            columns, offered = pairs.columns, native.where(keys < 0, NO_KEY, keys)
+            columns, offered = pairs.columns, native.where(lacks_key, NO_KEY, keys)
         unlabelled = Pairs(pairs.rows.take(rows), columns, tree=pairs.tree)
-        keys[rows] = lowest_key(unlabelled, offered, raw_limit(items, radius))
+        keys[rows] = lowest_key(unlabelled, offered, limit)
     return pairs.restored(keys)
 
 
@@ -67,15 +80,18 @@ def _lowest_connected(pairs: Pairs, members: Array, limit: float) -> Array:
     positions = native.arange(n, dtype=np.int32)
     keys = positions if tree is None else tree.order
     parents = sweep.padded(native.where(members, positions, -1), np.int32)
-    begins = sweep.row_bounds[:-1]
-    for cell in [LAST_CELL] if tree is None else _cell_sizes(n, pairs.rows.n_features):
-        ends = (sweep.row_bounds[:-1] | (cell - 1)) + 1
-        sweep.windows = native.stack([begins, ends], axis=1)
+    for windows in _windows(sweep, [LAST_CELL] if tree is None else _cell_sizes(n, pairs.rows.n_features)):
+        sweep.windows = windows
         ranges = None if tree is None else box_tree.ranges(backend, _find_roots(backend, parents, n), tree.size)
         sweep.run(Components(parents, keys, ranges, limit))
-        begins = ends
     roots = _find_roots(backend, parents, n)[:, 1]
     return pairs.restored(native.where(members, keys.take(roots), -1)).astype(np.int64)
+
+
+def _windows(sweep: Sweep, cell_sizes: list[int]) -> Array:
+    """``[round][group][2]``: from the end of a group's previous cell to that of its cell. Cells start at one row."""
+    low_bits = sweep.upload(np.array(list(pairwise([1, *cell_sizes]))) - 1)[:, None]
+    return (sweep.row_bounds[:-1, None] | low_bits) + 1
 
 
 def _cell_sizes(n: int, n_features: int) -> list[int]:

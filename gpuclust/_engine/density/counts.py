@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,12 +15,16 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.reductions.density import DIGIT
 from gpuclust._engine.reductions.reducers import TERM_COUNT, RowSums
 from gpuclust._engine.reductions.sums import Term, can_mirror, mirrored_sums
-from gpuclust._engine.sweep.contract import OMIT_LOWER, OMIT_OWN
+from gpuclust._engine.sweep.contract import OMIT_DIAGONAL, OMIT_LOWER, OMIT_OWN
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.pairs import Pairs, within
+from gpuclust._engine.sweep.metrics import SquaredEuclidean
+from gpuclust._engine.sweep.pairs import Pairs, can_prune, within
 from gpuclust._engine.sweep.sweep import Sweep
 from gpuclust._engine.sweep.traits import FEW_FEATURES
+
+if TYPE_CHECKING:
+    from gpuclust._engine.density.grid import Grid
 
 SHORT_WINDOWS = (2**7, 2**10, 2**13, 2**16)
 """How far along the order the early rounds of counting look. No measurement of these lengths is on record."""
@@ -36,6 +41,20 @@ def raw_limit(items: Items, radius: float) -> float:
         return float(np.nextafter(limit, items.dtype.type(0)) if float(limit) > square else limit)
 
 
+def grid_for(items: Items, limit: float) -> Grid | None:
+    """Returns the grid of cells for this raw radius, if the items are many points in the plane on the CPU."""
+    is_plane = type(items.metric) is SquaredEuclidean and not items.is_sparse and items.n_features == 2
+    if items.backend.is_gpu or not is_plane or not can_prune(len(items), items):
+        return None
+    from gpuclust._engine.density.grid import laid_over
+
+    latest: dict[float, Grid | None] = items.remember("latest_grid", dict)
+    if limit in latest:
+        return latest.get(limit)
+    latest.clear()
+    return latest.setdefault(limit, laid_over(items, limit))
+
+
 def is_core(items: Items, weights: Array | None, radius: float, least: float) -> Array:
     """Whether the weight within the radius, an item's own included, is at least ``least``, which is positive.
 
@@ -43,8 +62,11 @@ def is_core(items: Items, weights: Array | None, radius: float, least: float) ->
     """
     n = len(items)
     native = items.backend.np
-    pairs = within(items)
     limit = raw_limit(items, radius)
+    grid = grid_for(items, limit) if weights is None else None
+    if grid is not None and (on_grid := grid.is_core(least)) is not None:
+        return on_grid
+    pairs = within(items)
     can_stop = weights is None or float(weights.min()) >= 0
     if weights is None:
         least = float(np.ceil(least))
@@ -56,8 +78,11 @@ def is_core(items: Items, weights: Array | None, radius: float, least: float) ->
     own_share = 1 if weights is None else 0
     enough = least / unit - own_share if can_stop else math.inf
     rows = native.arange(n, dtype=np.int32)  # These are the rows that are not yet known to be core.
+    windows = _windows(pairs) if can_stop else [n]
+    if weights is None and len(windows) == 1:
+        return pairs.restored(_count(pairs, rows, digit, limit, enough, n) >= least)
     found = native.ones(n, bool)
-    for window in _windows(pairs) if can_stop else [n]:
+    for window in windows:
         totals = _count(pairs, rows, digit, limit, enough, window)
         if can_stop:
             short = native.flatnonzero(totals < least / unit)
@@ -108,7 +133,9 @@ def _count(pairs: Pairs, rows: Array, weights: Array, limit: float, enough: floa
         sums, _ = mirrored_sums(pairs._replace(omit=OMIT_LOWER), weights, Term(TERM_COUNT, limit))
         return (sums[0] + weights.astype(np.float64)).take(rows)
 
-    some = Pairs(pairs.rows if len(rows) == n else pairs.rows.take(rows), pairs.columns, OMIT_OWN, rows, pairs.tree)
+    some = Pairs(pairs.rows, pairs.columns, OMIT_DIAGONAL, tree=pairs.tree)
+    if len(rows) < n:
+        some = Pairs(pairs.rows.take(rows), pairs.columns, OMIT_OWN, rows, pairs.tree)
     sweep = Sweep(RowSums, some, max_slices=max(1, 2**20 // len(rows)))
     native = sweep.np
     if window < n:

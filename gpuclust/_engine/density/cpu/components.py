@@ -40,7 +40,7 @@ def _replace(_: Any, pointer: Any, offset: Any, old: Any, new: Any) -> Any:
 
 
 @inline
-def _root_of(parents: Any, item: int) -> int:
+def root_of(parents: Any, item: int) -> int:
     above = _read(parents, item)
     while above != item:
         higher = _read(parents, above)
@@ -51,9 +51,9 @@ def _root_of(parents: Any, item: int) -> int:
 
 
 @inline
-def _unite(parents: Any, keys: Any, a: int, b: int) -> int:
+def unite(parents: Any, keys: Any, a: int, b: int) -> int:
     while True:
-        a, b = _root_of(parents, a), _root_of(parents, b)
+        a, b = root_of(parents, a), root_of(parents, b)
         if keys[b] < keys[a]:
             a, b = b, a
         if a == b or _replace(parents, b, b, a):
@@ -65,7 +65,7 @@ def find_roots(parents: Any, begin: int, end: int, roots: Any) -> None:
     for item in range(begin, end):
         root = _read(parents, item)
         if root >= 0:
-            root = _root_of(parents, root)
+            root = root_of(parents, root)
             _write(parents, item, root)
         roots[2 * item] = NO_KEY if root < 0 else root
         roots[2 * item + 1] = root
@@ -77,7 +77,7 @@ def _join(self: Components, scratch: Scratch, lanes: Any, root: int) -> None:
     mine = load(scratch.keys, 0)
     while bits(lanes & (mine != root)):
         member = scratch.keys[lowest_bit(bits(lanes & (mine != root)))]
-        merged = _unite(self.parents, self.keys, member, root)
+        merged = unite(self.parents, self.keys, member, root)
         mine = select((mine == member) | (mine == root), merged, mine)
         root = merged
         store(scratch.keys, 0, mine)
@@ -88,7 +88,7 @@ def prepare_components(self: Components, task: Task, scratch: Scratch) -> None:
     """``scratch.keys`` holds for each row a member of its set that was the root when last seen, or -1."""
     for lane in range(LANES):
         above = _read(self.parents, task.first_row + lane) if task.first_row + lane < task.end_row else -1
-        scratch.keys[lane] = -1 if above < 0 else _root_of(self.parents, above)
+        scratch.keys[lane] = -1 if above < 0 else root_of(self.parents, above)
 
 
 @wants.of(Components)
@@ -96,7 +96,7 @@ def wants_components(self: Components, scratch: Scratch, row: int, node: int, ne
     low, high = self.root_ranges[4 * node], self.root_ranges[4 * node + 3]  # A box without members has low > high.
     mine = load(scratch.keys, 0)
     wanted = (near <= (self.radius if low <= high else -1.0)) & (mine >= 0)
-    return wanted & (mine != _root_of(self.parents, low)) if low == high and bits(wanted) else wanted
+    return wanted & (mine != root_of(self.parents, low)) if low == high and bits(wanted) else wanted
 
 
 @take.of(Components)
@@ -106,7 +106,7 @@ def take_components(self: Components, plan: Any, task: Task, scratch: Scratch, r
         above = _read(self.parents, j)
         edges = members & (load(scratch.tile, (j - begin) * LANES) <= self.radius) & (load(scratch.keys, 0) != above)
         if (bits(edges) != 0) & (above >= 0):
-            _join(self, scratch, edges, _root_of(self.parents, above))
+            _join(self, scratch, edges, root_of(self.parents, above))
 
 
 @doubts.of(Components)
