@@ -14,6 +14,7 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep import metrics as compiled
 from gpuclust._engine.sweep.items import Items
 from gpuclust._input import transforms
+from gpuclust._input.close_rows import CLOSE_DIRECTIONS, CLOSE_POINTS, mapped_finely_enough
 from gpuclust._input.dense import SAFE_EXPONENTS, Rows, choose_scale, euclidean_scale, merged, scaled
 from gpuclust._input.metrics import BOOLEAN_FORMULAS, NORMS, Named
 from gpuclust._input.transforms import Affine
@@ -70,22 +71,22 @@ def _learn_affine(
 def _map_rows(
     backend: Backend, name: str, tables: list[Array], w: np.ndarray | None, affine: Affine | None, dtype: np.dtype
 ) -> _Mapped:
-    precision_after = partial(transforms.precision_after, backend, dtype)
+    finely_enough = partial(mapped_finely_enough, backend)
     if name == "spearman":
         tables = [transforms.ranks(backend, table, dtype) for table in tables]
     if name in ("cosine", "correlation", "spearman"):
         direction = partial(transforms.directions, w=w, centred=name != "cosine")
-        dtype = precision_after(tables, direction, transforms.CLOSE_DIRECTIONS)
-        return _Mapped("sqeuclidean", transforms.unit_rows(backend, tables, direction, dtype), dtype, 0.5)
+        to_unit_rows = partial(transforms.unit_rows, backend, tables, direction)
+        return _Mapped("sqeuclidean", *finely_enough(tables, dtype, direction, to_unit_rows, CLOSE_DIRECTIONS), 0.5)
     if name == "jensenshannon":
         shares = [transforms.distributions(table, label) for table, label in zip(tables, "XY", strict=False)]
-        return _Mapped(name, shares, precision_after(shares, lambda native, rows: rows, transforms.CLOSE_DIRECTIONS))
+        return _Mapped(name, *finely_enough(shares, dtype, lambda _, rows: rows, lambda _: shares, CLOSE_DIRECTIONS))
     if affine is None:
         return _Mapped(name, tables, dtype)
     move = partial(transforms.apply_affine, affine=affine)
-    dtype = precision_after(tables, move, transforms.CLOSE_POINTS)
+    moved = [move(backend.np, table) for table in tables]
     name = "euclidean" if name in ("seuclidean", "mahalanobis") else name
-    return _Mapped(name, [move(backend.np, table) for table in tables], dtype)
+    return _Mapped(name, *finely_enough(tables, dtype, move, lambda _: moved, CLOSE_POINTS))
 
 
 def _scaled_items(

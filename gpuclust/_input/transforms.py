@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.indexing import ceil_div, cut_runs
+from gpuclust._engine.device.indexing import cut_runs
 from gpuclust._engine.device.structs import Array
 from gpuclust._input.dense import DEAD_SHARE
 
@@ -20,35 +20,13 @@ Under Gower, they are the lowest and highest value per feature and None.
 RowMap = Callable[[Any, Array], Array]
 """Takes NumPy or CuPy and some rows of that library, and returns new rows in float64."""
 
-CLOSE_DIRECTIONS = 1e-2
-"""Rounding unit rows to float32 moves them by about 4e-8, which is 1e-5 of the square of this distance between two."""
-CLOSE_POINTS = 1e-3
-"""The same limit after an affine map. It is lower, because ordinary rows of few features come that much closer."""
-SAMPLED_ROWS = 128
 
+def row_products(native: Any, rows: Array, others: Array) -> Array:
+    """Returns the dot product of each row with the same row of ``others``, or with its only one.
 
-def precision_after(
-    backend: Backend, dtype: np.dtype, tables: Sequence[Array], row_map: RowMap, closeness: float
-) -> np.dtype:
-    """Returns float64 if the map brings different rows so close that rounding to float32 would blur their distance.
-
-    That happens to rows far from the origin, such as times or map coordinates. ``closeness`` is the limit, as a share
-    of the mapped rows' length, and an evenly spaced sample is looked at.
+    NumPy is slow to sum along a short axis, and after a matrix product BLAS's threads would spin on the sweep's cores.
     """
-    if dtype == np.float64:
-        return dtype
-    sample = np.concatenate([backend.to_host(table[:: ceil_div(len(table), SAMPLED_ROWS)]) for table in tables])
-    mapped = row_map(np, sample)
-    mapped = mapped / (abs(mapped).max() or 1)
-    # Close rows are neighbours along any direction. A matrix product would compare all pairs, but BLAS's threads
-    # would then spin on the cores that the sweep needs.
-    arbitrary_direction = np.sin(np.arange(1.0, mapped.shape[1] + 1) ** 2)
-    order = np.argsort(np.einsum("ij,j->i", mapped, arbitrary_direction))
-    mapped = mapped[order]
-    steps = mapped[1:] - mapped[:-1]
-    is_close = np.einsum("ij,ij->i", steps, steps) < closeness**2 * np.einsum("ij,ij->i", mapped, mapped)[1:]
-    are_copies = sample[order[1:][is_close]] == sample[order[:-1][is_close]]
-    return dtype if are_copies.all() else np.dtype(np.float64)
+    return np.einsum("ij,ij->i", rows, others) if native is np else (rows * others).sum(axis=1)
 
 
 def apply_affine(native: Any, data: Array, affine: Affine) -> Array:
@@ -109,8 +87,11 @@ def square_root(VI: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scales, vectors * np.sqrt(np.maximum(values, 0))
 
 
-def directions(native: Any, rows: Array, *, w: np.ndarray | None, centred: bool) -> Array:
-    """Returns the rows scaled to length 1, after their mean is taken off if ``centred``. A zero row stays zero."""
+def directions(native: Any, rows: Array, *, w: np.ndarray | None, centred: bool, for_float32: bool = False) -> Array:
+    """Returns the rows scaled to length 1, after their mean is taken off if ``centred``. A zero row stays zero.
+
+    ``for_float32`` says that the rows are float32, and that the result will be rounded to that.
+    """
     data = rows.astype(np.float64)
     if centred:
         data -= data[:, :1].copy()  # This makes a constant row exactly zero.
@@ -118,19 +99,25 @@ def directions(native: Any, rows: Array, *, w: np.ndarray | None, centred: bool)
         data -= means[:, None]
     if w is not None:
         data *= native.asarray(np.sqrt(w))
+    elif for_float32:
+        lengths = native.sqrt(row_products(native, data, data))
+        data *= (1 / (lengths + (lengths == 0)))[:, None]
+        return data
     largest = abs(data).max(axis=1, keepdims=True)
     is_zero = largest == 0
-    data /= largest + is_zero  # The squares can then neither overflow nor vanish.
+    data /= largest + is_zero  # The squares can then neither overflow nor vanish, and multiples of a row become equal.
     data /= native.sqrt((data * data).sum(axis=1, keepdims=True)) + is_zero
     return data
 
 
-def unit_rows(backend: Backend, tables: Sequence[Array], direction: RowMap, dtype: np.dtype) -> list[Array]:
+def unit_rows(
+    backend: Backend, tables: Sequence[Array], direction: Callable[..., Array], dtype: np.dtype
+) -> list[Array]:
     """Half the squared distance of two results is their cosine distance. A zero row gets a coordinate of its own."""
     backend.require_copy(sum(table.size for table in tables) * dtype.itemsize)
 
     def unit_block(rows: Array) -> Array:
-        units = direction(backend.np, rows)
+        units = direction(backend.np, rows, for_float32=dtype == np.float32).astype(dtype, copy=False)
         if rows.dtype == np.float32:  # Otherwise the dead features of embeddings would force float64 on all the rest.
             units *= abs(units) >= DEAD_SHARE
         return units

@@ -41,9 +41,31 @@ def test_so_do_sparse_rows_and_distributions(metric, convert):
     assert_allclose(pairwise_distances(convert(far), metric=metric), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("width", [12, 40])
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "jensenshannon"])
+def test_so_do_a_few_rows_that_share_a_sentinel(engine_backend, metric, width):
+    rows = np.random.default_rng(0).random((400, width), np.float32)
+    rare = [5, 77, 130, 201, 399]  # No evenly spaced sample holds two of them.
+    rows[rare, 3] = 999_999
+    expected = pairwise_distances(rows[rare].astype(float), metric=metric)
+    found = pairwise_distances(engine_backend.asarray(rows), engine_backend.asarray(rows[rare[:1]]), metric=metric)
+    assert_allclose(engine_backend.to_host(found)[rare, 0], expected[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("metric", ["cosine", "seuclidean"])
+def test_so_does_one_close_pair(metric):
+    rows = np.random.default_rng(0).normal(size=(1000, 12)).astype(np.float32)
+    rows[703] = rows[13] + np.float32(1e-5)
+    found, expected = (pairwise_distances(table, metric=metric)[13, 703] for table in (rows, rows.astype(float)))
+    assert_allclose(found, expected, rtol=1e-5)
+
+
 def test_ordinary_rows_are_still_measured_in_single_precision():
+    embeddings = np.random.default_rng(0).normal(size=(500, 64)).astype(np.float32)
+    embeddings[[101, 203]] = embeddings[[6, 7]] + np.float32(1e-6)  # A text was embedded twice.
     with arrays_for() as arrays:
-        assert Source(arrays, np.vstack([X, X]), "cosine").space().items.dtype == np.float32
+        for rows in np.vstack([X, X]), embeddings:
+            assert Source(arrays, rows, "cosine").space().items.dtype == np.float32
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
