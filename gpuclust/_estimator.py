@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._input import Arrays, Source, arrays_for
+from gpuclust._input import Arrays, Source, arrays_for, canonical_name
 from gpuclust._input.calls import native_state
 from gpuclust._input.checks import read_metric_params
 from gpuclust._input.coding import Coding
@@ -40,8 +40,8 @@ class Clusterer(ClusterMixin, Stored, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric in ("gower", "nan_euclidean")
+        tags.input_tags.pairwise = tags.input_tags.positive_only = canonical_name(self.metric) == "precomputed"
+        tags.input_tags.allow_nan = canonical_name(self.metric) in ("gower", "nan_euclidean")
         tags.input_tags.sparse = takes_sparse(self.metric, self.metric_params, getattr(self, "p", 2))
         return tags
 
@@ -66,7 +66,7 @@ class Clusterer(ClusterMixin, Stored, BaseEstimator):
 
     def _metric_options(self) -> dict[str, Any]:
         """Returns a copy of ``metric_params``. As in scikit-learn, a parameter ``p`` serves Minkowski alone."""
-        takes_p = isinstance(self.metric, str) and self.metric in ("minkowski", "p") and hasattr(self, "p")
+        takes_p = canonical_name(self.metric) == "minkowski" and hasattr(self, "p")
         return ({"p": self.p} if takes_p else {}) | read_metric_params(self.metric_params)
 
     def _nearest_fitted(self, X: Any, values: Any, among: Any = None) -> Any:
@@ -78,7 +78,10 @@ class Clusterer(ClusterMixin, Stored, BaseEstimator):
                 among = arrays.asarray(among)
                 columns = columns.take(among)
                 values = arrays.take(values, among)
-            return arrays.take(values, rows.nearest(columns)[1])
+            distances, nearest = rows.nearest(columns)
+            found = arrays.take(values, nearest)
+            may_hold_inf = self._rows is None and self._source_options.get("infinite")
+            return arrays.xp.where(arrays.xp.isinf(distances), -1, found) if may_hold_inf else found
 
     def _beside_fitted(self, arrays: Arrays, X: Any) -> tuple[Space, Space]:
         """Returns the spaces of new rows and of the remembered ones."""

@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from gpuclust._estimator import Clusterer
-from gpuclust._input import arrays_for, on_host, read_labels
+from gpuclust._input import arrays_for, canonical_name, on_host, read_labels
 from gpuclust._input.checks import read_metric_params
 from gpuclust._input.chunked import gathered
 from gpuclust._input.names import check_row_order
@@ -156,6 +156,7 @@ def objects_in(X: Any) -> UncertainObjects | None:
 def metric_of(clusterer: Any) -> tuple[Any, dict[str, Any]]:
     """Returns the metric and its options. A clusterer without a ``metric`` parameter is taken to be Euclidean."""
     metric = getattr(clusterer, "metric", None) or "euclidean"
+    metric = canonical_name(metric) or metric
     if isinstance(clusterer, Clusterer):
         return metric, clusterer._metric_options()
     options = read_metric_params(getattr(clusterer, "metric_params", None))

@@ -11,6 +11,7 @@ from gpuclust._input.checks import (
     read_random_state,
     warn,
 )
+from gpuclust._input.metrics import canonical_name
 from gpuclust._input.names import matched_to_columns
 from gpuclust._input.source import Source
 from gpuclust._input.vectors import Labels, read_labels, read_weights
@@ -21,6 +22,7 @@ __all__ = [
     "Source",
     "arrays_for",
     "arrays_holding",
+    "canonical_name",
     "check_choice",
     "check_flag",
     "check_integer",

@@ -12,6 +12,7 @@ from gpuclust._input.devices import is_sparse
 # These are the labels that scikit-learn's HDBSCAN gives such rows.
 INFINITE = -2
 MISSING = -3
+UNCLUSTERED = (-1, INFINITE, MISSING)
 
 
 def mend_bad_rows(arrays: Arrays, X: Any) -> tuple[Any, np.ndarray]:

@@ -12,13 +12,14 @@ from gpuclust._engine.density.graph import Graph
 from gpuclust._input.arrays import Arrays, on_host
 from gpuclust._input.checks import check_radius
 from gpuclust._input.devices import is_sparse
+from gpuclust._input.metrics import canonical_name
 from gpuclust._input.rounding import rounding_in
 from gpuclust._input.vectors import read_weights
 from gpuclust._space.graph import GraphSpace
 
 
 def is_graph(X: Any, metric: Any) -> bool:
-    return isinstance(metric, str) and metric == "precomputed" and is_sparse(X)
+    return canonical_name(metric) == "precomputed" and is_sparse(X)
 
 
 class GraphSource:

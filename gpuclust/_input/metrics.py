@@ -75,9 +75,14 @@ class Named(NamedTuple):
     options: dict[str, Any]
 
 
+def canonical_name(metric: Any) -> str | None:
+    """Returns the table's name for an alias or for any letter case of one, and None for anything else."""
+    return _NAMES.get(metric.lower()) if isinstance(metric, str) else None
+
+
 def resolve(metric: Any, options: dict[str, Any]) -> Named:
     """Returns the canonical name, with Minkowski's special cases taken out, and the options that were given."""
-    name = _NAMES.get(metric.lower()) if isinstance(metric, str) else None
+    name = canonical_name(metric)
     if name is None:
         hint = " It is a similarity, not a distance." if str(metric) == "kulczynski1" else ""
         raise ValueError(f"Unknown metric {metric!r}.{hint} Give a callable or one of: {', '.join(sorted(OPTIONS))}.")

@@ -27,8 +27,13 @@ CALLED_ROWS = 32
 """The rows whose pairs are asked for together."""
 
 
-def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool, infinite: bool) -> list[Items]:
-    """Returns the items of a square or condensed matrix, or given ``n_columns`` a rectangle's rows and columns."""
+def read_matrix(
+    arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool, infinite: bool
+) -> tuple[list[Items], bool]:
+    """Returns the items of a square or condensed matrix, or given ``n_columns`` a rectangle's rows and columns.
+
+    It also tells whether some entry is inf.
+    """
     backend = arrays.backend
     matrix = arrays.native(_with_every_pair(X, n_columns) if is_sparse(X) else X, "X")
     is_condensed = matrix.ndim == 1 and n_columns is None
@@ -39,7 +44,7 @@ def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool
     low, top, has_inf = _finite_range(backend, stored)
     if has_inf and not infinite:
         raise ValueError(
-            "X must be finite, but it contains inf. Only DBSCAN, OPTICS and HDBSCAN take inf for an unknown distance."
+            "X must be finite, but it contains inf. Only the density methods take inf for an unknown distance."
         )
     if low < 0 and low < -rounding_in(stored).entry:
         raise ValueError(f"Negative values in data: X is a precomputed distance matrix, but has the entry {low:g}.")
@@ -50,7 +55,7 @@ def read_matrix(arrays: Arrays, X: Any, n_columns: int | None, *, directed: bool
     else:
         layout = _square_layout(backend, stored, top, directed=directed, has_inf=has_inf)
     strides = (1, shape[0]) if is_transposed else (shape[1], 1)
-    return [_items(backend, stored, n, strides, layout, top) for n in (shape if n_columns else shape[:1])]
+    return [_items(backend, stored, n, strides, layout, top) for n in (shape if n_columns else shape[:1])], has_inf
 
 
 def _with_every_pair(X: Any, n_columns: int | None) -> np.ndarray:

@@ -23,8 +23,8 @@ from gpuclust._input import (
     sparse_rows,
     sparse_space,
 )
-from gpuclust._input.arrays import Arrays, refuse_uncertain_objects
-from gpuclust._input.bad_rows import mend_bad_rows
+from gpuclust._input.arrays import Arrays, on_host, refuse_uncertain_objects
+from gpuclust._input.bad_rows import UNCLUSTERED, mend_bad_rows
 from gpuclust._input.checks import warn
 from gpuclust._input.chunked import gathered
 from gpuclust._input.coding import Coding
@@ -79,7 +79,10 @@ class Source:
         """Under Gower, how the cells became the numbers that ``rows`` gives."""
         self.bad_rows: np.ndarray | None = None
         """Per row 0, or -2 for inf and -3 for NaN; or None if all are finite. Such rows hold stand-in values."""
+        self.has_unknown_pairs = False
+        """Whether X is a matrix that holds inf."""
         self.is_sparse = False
+        self._refusal = ""  # What would have been said of those rows.
         self._function = partial(metric, **(options or {})) if callable(metric) else None
         self._named = metrics.Named("callable", {}) if callable(metric) else metrics.resolve(metric, options or {})
         self._tables: list[Rows] = []
@@ -98,7 +101,9 @@ class Source:
     def _read_matrix(self, given: dict[str, Any], directed: bool, infinite: bool) -> None:
         Y = given.get("Y")
         n_columns = None if Y is None else Y.shape[0] if hasattr(Y, "shape") else len(Y)
-        self._matrix = precomputed.read_matrix(self.arrays, given["X"], n_columns, directed=directed, infinite=infinite)
+        self._matrix, self.has_unknown_pairs = precomputed.read_matrix(
+            self.arrays, given["X"], n_columns, directed=directed, infinite=infinite
+        )
         self.lengths = [len(items) for items in self._matrix]
         self.dtype = self._matrix[0].dtype
         self.n_features = self.lengths[-1]
@@ -110,9 +115,10 @@ class Source:
             given = {name: sparse_columns_joined(table) for name, table in given.items()}
         try:
             self._read_tables(given)
-        except NotFiniteError:
+        except NotFiniteError as error:
             if not bad_rows:
                 raise
+            self._refusal = str(error)
             mended, self.bad_rows = mend_bad_rows(self.arrays, given["X"])
             self._read_tables(given | {"X": mended})
         self.lengths = [len(table.data) for table in self._tables]
@@ -177,6 +183,18 @@ class Source:
             return weights
         takes_part = xp.astype(~self.rows_of_gaps, xp.float64)
         return takes_part if weights is None else weights * takes_part
+
+    def without_bad_rows(self, labels: Any, sample_weight: Any) -> Any:
+        """Returns weights that are 0 for the rows with NaN or inf. Those are refused unless they are in no cluster."""
+        if self.bad_rows is None:
+            return sample_weight
+        arrays = self.arrays
+        given = np.asarray(on_host(gathered(labels, "labels"))).reshape(-1)
+        if len(given) != len(self) or not set(given[self.bad_rows < 0].tolist()) <= set(UNCLUSTERED):
+            raise NotFiniteError(self._refusal)
+        weights = read_weights(arrays, sample_weight, len(self), whole=False)
+        is_finite = arrays.asarray((self.bad_rows == 0).astype(np.float64))
+        return is_finite if weights is None else weights * is_finite
 
     def as_given(self, rows: Any) -> Any:
         """Returns some of ``rows`` as the caller knows them: those of a mixed table as a host array of objects."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from gpuclust.density import _density_peaks as peaks
 from gpuclust.density._density_peaks import DecisionGraph
 from gpuclust.density._neighbor_peaks import default_neighbor_count, find_peaks
 from gpuclust.density._oas import oas_density
+from gpuclust.density._unknown_pairs import KnownPairs, warn_of_unknown_parents, with_finite_distances
 
 DEFAULT_PERCENT = 2.0
 MAX_COUNTED_ROWS = 3 * 10**9
@@ -84,7 +85,8 @@ class DensityPeaks(Clusterer):
     halo : bool
         Mark, in ``halo_``, the rows less dense than the border of their cluster. Not for ``"oas"``.
     metric : str or callable
-        Any metric of :func:`gpuclust.distance.pairwise_distances`.
+        Any metric of :func:`gpuclust.distance.pairwise_distances`. A precomputed matrix may hold inf for an unknown
+        distance, which then counts as longer than every known one.
     metric_params : dict, optional
         The metric's options.
     n_jobs : int, optional
@@ -128,6 +130,7 @@ class DensityPeaks(Clusterer):
 
     cutoff_: float | None
     noise_level_: float | None
+    _source_options: ClassVar[dict[str, Any]] = {"infinite": True}
 
     def __init__(
         self,
@@ -175,27 +178,36 @@ class DensityPeaks(Clusterer):
         with arrays_for(X, n_jobs=self.n_jobs, verbose=self.verbose) as arrays:
             source = self._read(arrays, X)
             density = self._checked_density(source)
+            matrix, known = X, None
+            if source.has_unknown_pairs:
+                matrix, known = with_finite_distances(source, self.cutoff, has_cutoff=density != "auto")
+                source = Source(arrays, matrix, "precomputed")
             rows = WeightedRows.of(arrays, len(source), source.fit_weights(sample_weight, whole=density != "auto"))
             choice = _Choice.checked(self.n_clusters, self.min_rho, self.min_delta, rows.n_kept)
             self._kept = rows.kept
             self._has_halo = bool(self.halo)
             # Only the halo of a later cut reads a precomputed matrix again.
             needs_matrix = self.halo and density != "auto" and source.metric == "precomputed"
-            self._matrix = arrays.asarray(X) if needs_matrix else None
+            self._matrix = arrays.asarray(matrix) if needs_matrix else None
 
             space = rows.space(source)
             of_dropped = peaks.graph_of_dropped_rows(rows, source)
             if density == "auto":
-                self._fit_neighbors(rows, space, of_dropped)
+                self._fit_neighbors(rows, space, of_dropped, known)
             else:
-                self._fit_named(rows, space, of_dropped, density)
+                self._fit_named(rows, space, of_dropped, density, known)
             self._set_clusters(arrays, self._centers(arrays, choice), space)
+            if known is not None and density != "auto":
+                warn_of_unknown_parents(arrays, self.delta_, self.center_indices_, known)
             self._remember(X, source, rows.kept)
         return self
 
     @public_call(lazy=True)
     def predict(self, X: Any) -> Any:
-        """The label of the nearest fitted row. With ``metric="precomputed"``, X holds the distances to those rows."""
+        """The label of the nearest fitted row. With ``metric="precomputed"``, X holds the distances to those rows.
+
+        A row whose distances are all inf gets -1.
+        """
         self._check_fitted()
         if self._kept is None or self._rows is None:
             return self._nearest_fitted(X, self.labels_, self._kept)
@@ -292,9 +304,11 @@ class DensityPeaks(Clusterer):
         fraction = check_number("n_neighbors, as a fraction,", self.n_neighbors, above=0, at_most=1)
         return max(math.floor(round(n_rows * fraction, 6) + 0.5), 3)
 
-    def _fit_neighbors(self, rows: WeightedRows, space: Space, of_dropped: DecisionGraph | None) -> None:
+    def _fit_neighbors(
+        self, rows: WeightedRows, space: Space, of_dropped: DecisionGraph | None, known: KnownPairs | None
+    ) -> None:
         arrays = rows.arrays
-        tree = find_peaks(space, rows.weights, self._given_neighbor_count)
+        tree = find_peaks(space, rows.weights, self._given_neighbor_count, known and known.typical_count)
         graph = peaks.graph_of_tree(space, tree.rho, tree.parents, arrays.asarray(tree.peaks[:1]))
         self._set_graph(peaks.with_kept_rows(of_dropped, graph, rows))
         peak_rows = rows.original(arrays.asarray(tree.peaks))
@@ -313,7 +327,14 @@ class DensityPeaks(Clusterer):
         else:
             self._saddle_ends = self._saddle_rho = None
 
-    def _fit_named(self, rows: WeightedRows, space: Space, of_dropped: DecisionGraph | None, density: str) -> None:
+    def _fit_named(
+        self,
+        rows: WeightedRows,
+        space: Space,
+        of_dropped: DecisionGraph | None,
+        density: str,
+        known: KnownPairs | None = None,
+    ) -> None:
         total = int(rows.total_weight())
         if density == "oas" and total == 2:
             raise ValueError("density='oas' needs at least 3 rows, but X has 2.")
@@ -328,6 +349,8 @@ class DensityPeaks(Clusterer):
         else:
             percent = float(self.percent or DEFAULT_PERCENT)
             self.cutoff_ = float(self.cutoff or peaks.percentage_cutoff(distinct, total, percent))
+            if known is not None and self.cutoff is None:  # Fewer pairs may be known than the percentage asks for.
+                self.cutoff_ = min(self.cutoff_, known.longest)
             rho = peaks.classic_density(distinct, self.cutoff_, gaussian=density == "gaussian")
         self._set_graph(peaks.with_kept_rows(of_dropped, peaks.decision_graph(distinct, rho), rows))
         self._total = total

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._input import Arrays, Source, check_choice
+from gpuclust._input import Arrays, Source, canonical_name, check_choice
 from gpuclust._space import Space
 
 ATTRIBUTES = ("centroids_", "medoids_")
@@ -14,9 +14,9 @@ ATTRIBUTES = ("centroids_", "medoids_")
 
 def check_kind(kind: Any, metric: Any) -> None:
     check_choice("store_centers", kind, (None, "centroid", "medoid", "both"))
-    if kind and metric == "precomputed":
+    if kind and canonical_name(metric) == "precomputed":
         raise ValueError("store_centers needs the rows, which metric='precomputed' does not give.")
-    if kind in ("centroid", "both") and str(metric).lower() == "gower":
+    if kind in ("centroid", "both") and canonical_name(metric) == "gower":
         raise ValueError("The rows of a mixed table have no mean; with metric='gower' use store_centers='medoid'.")
 
 

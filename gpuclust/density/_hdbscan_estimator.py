@@ -11,6 +11,7 @@ from gpuclust._input import (
     Arrays,
     Source,
     arrays_for,
+    canonical_name,
     check_choice,
     check_flag,
     check_integer,
@@ -212,12 +213,12 @@ class HDBSCAN(HierarchyReader):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.metric != "precomputed"
+        tags.input_tags.allow_nan = canonical_name(self.metric) != "precomputed"
         return tags
 
     def _metric_options(self) -> dict[str, Any]:
         options = super()._metric_options()
-        if self.metric == "precomputed":
+        if canonical_name(self.metric) == "precomputed":
             check_radius("max_distance", options.pop("max_distance", 0))
         return options
 

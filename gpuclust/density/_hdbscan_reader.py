@@ -69,6 +69,7 @@ class HierarchyReader(ReachabilityClusterer):
         The rows are those of X, or by default the fitted ones. A clustered row's shares total its probability, and the
         largest is that of its own cluster. Those of noise tell to which clusters it is closest, and fade with distance.
         With ``metric="precomputed"``, X holds the distances to the fitted rows, and is needed for those rows too.
+        A model keeps no row that took no part in its fit, so without X the row that it hangs on stands in.
         """
         flat = self._flat_behind_labels("membership_vectors")
         if X is None and self._rows is None:

@@ -60,11 +60,12 @@ BEYOND_DOUBT = 2.0
 
 class _Rule(NamedTuple):
     given_count: Callable[[int], int | None]  # the neighbours that the caller asks for among so many rows, if any
+    most_neighbors: int  # by default
     is_projection: bool = False
     caution: float = 1.0  # the factor on the squared noise level
 
     def neighbor_count(self, n_rows: int, factor: float = 1.0) -> int:
-        by_default = min(int(factor * default_neighbor_count(n_rows)), MAX_NEIGHBORS)
+        by_default = min(int(factor * default_neighbor_count(n_rows)), self.most_neighbors)
         return min(self.given_count(n_rows) or by_default, n_rows - 1)
 
 
@@ -72,9 +73,12 @@ def default_neighbor_count(n_rows: int) -> int:
     return min(max(math.floor(math.sqrt(n_rows) + 0.5), 3), MAX_NEIGHBORS)
 
 
-def find_peaks(space: Space, weights: Any, given_count: Callable[[int], int | None]) -> PeakTree:
-    """Returns the tree of rows whose weights are positive, or None."""
-    return _tree_of_groups(DistinctRows.of(space, weights), _Rule(given_count))
+def find_peaks(
+    space: Space, weights: Any, given_count: Callable[[int], int | None], n_known: int | None = None
+) -> PeakTree:
+    """Returns the tree of rows whose weights are positive, or None. A typical row has ``n_known`` true distances."""
+    most_neighbors = MAX_NEIGHBORS if n_known is None else min(max(n_known, 3), MAX_NEIGHBORS)
+    return _tree_of_groups(DistinctRows.of(space, weights), _Rule(given_count, most_neighbors))
 
 
 def _tree_of_groups(groups: DistinctRows, rule: _Rule, *, are_equal: bool = True) -> PeakTree:

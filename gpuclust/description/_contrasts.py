@@ -25,6 +25,7 @@ class Groups(NamedTuple):
     codes: np.ndarray  # The cluster of each row, counted from 0.
     weights: np.ndarray
     sizes: np.ndarray  # The total weight of each cluster.
+    is_noise: np.ndarray  # Whether each is a label for rows in no cluster.
 
 
 class Contrasts(NamedTuple):
@@ -43,7 +44,7 @@ class Contrasts(NamedTuple):
 
 
 def of_numbers(arrays: Arrays, table: Any, groups: Groups) -> tuple[Contrasts, np.ndarray]:
-    """Compares a dense table with NaN for its gaps, on its device. Also returns the weight that each mean rests on."""
+    """Compares a dense table with NaN or inf for gaps, on its device. Also returns the weight behind each mean."""
     xp = arrays.xp
     n_rows, n_columns = table.shape
     codes = arrays.asarray(groups.codes)
@@ -54,7 +55,7 @@ def of_numbers(arrays: Arrays, table: Any, groups: Groups) -> tuple[Contrasts, n
 
     def compare_block(begin: int, end: int) -> np.ndarray:
         columns = xp.astype(table[:, begin:end].mT, xp.float64)
-        is_gap = xp.isnan(columns)
+        is_gap = ~xp.isfinite(columns)
         known_weights = xp.where(is_gap, 0.0, weights)
         ranks = _dense_signed_ranks(arrays, xp.where(is_gap, math.inf, columns), known_weights)
         values = xp.where(is_gap, 0.0, columns)

@@ -8,11 +8,13 @@ import numpy as np
 
 from gpuclust import _models
 from gpuclust._input import arrays_for, arrays_holding, check_integer, on_host, read_weights
+from gpuclust._input.bad_rows import UNCLUSTERED
 from gpuclust._input.chunked import gathered
 from gpuclust._input.columns import (
     NUMBERS,
     Column,
     array_columns,
+    as_cells,
     column_names,
     frame_columns,
     is_frame,
@@ -113,7 +115,7 @@ def _read_table(X: Any) -> tuple[Any, Any]:
             raise ValueError("X holds objects of text, which have no mean. Pass a table with a row for each object.")
         return objects.means, objects.feature_names
     names = column_names(X)
-    table = np.array(X, object) if isinstance(X, list | tuple) else sparse_columns_joined(X)
+    table = as_cells(X) if isinstance(X, list | tuple) else sparse_columns_joined(X)
     if not hasattr(table, "shape"):
         with arrays_for() as arrays:
             table = arrays.native(table, "X")
@@ -137,7 +139,9 @@ def _read_groups(labels: Any, sample_weight: Any, n_rows: int) -> tuple[list[Any
     weights = np.ones(n_rows) if weights is None else weights
     order = np.argsort(np.arange(len(names)) == noise, kind="stable")
     codes = np.argsort(order)[codes]
-    return names[order].tolist(), Groups(codes, weights, np.bincount(codes, weights))
+    clusters = names[order].tolist()
+    is_noise = np.array([name in UNCLUSTERED for name in clusters])
+    return clusters, Groups(codes, weights, np.bincount(codes, weights), is_noise)
 
 
 def _of_sparse(table: Any, groups: Groups) -> _Traits:
@@ -169,7 +173,9 @@ def _of_columns(columns: list[Column], names: list[Any], groups: Groups) -> list
 def _of_numbers(table: Any, positions: list[int], kinds: list[str], names: list[Any], groups: Groups) -> list[_Traits]:
     with arrays_for(table) as arrays:
         table = arrays.asarray(table)
-        has_inf = arrays.to_host(arrays.xp.any(arrays.xp.isinf(arrays.xp.astype(table, arrays.xp.float64)), axis=0))
+        is_refused = arrays.xp.isinf(arrays.xp.astype(table, arrays.xp.float64))
+        is_refused &= arrays.asarray(~groups.is_noise[groups.codes])[:, None]  # HDBSCAN sets a row with inf aside.
+        has_inf = arrays.to_host(arrays.xp.any(is_refused, axis=0))
         if has_inf.any():
             name = names[positions[has_inf.argmax()]]
             raise ValueError(f"Column {name!r} of X contains inf. Values must be finite, or NaN for a gap.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust._input import Arrays, Source
 from gpuclust._input.chunked import gathered
+from gpuclust._input.columns import is_records
 from gpuclust._input.metrics import resolve
 
 
@@ -17,7 +18,7 @@ def read_source(arrays: Arrays, X: Any, metric: Any, options: dict[str, Any]) ->
     shape = X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape
     if shape == (0,):
         raise ValueError("X is empty.")
-    if len(shape) == 1:
+    if len(shape) == 1 and not is_records(X):
         if not callable(metric):
             resolve(metric, options)  # A misspelt argument must not pass unnoticed.
         return Source(arrays, X, "precomputed")

@@ -71,7 +71,7 @@ def dbcv_score(
     """
     check_flag("per_cluster", per_cluster)
     with arrays_for(X, n_jobs=n_jobs) as arrays:
-        source = Source(arrays, X, metric, options)
+        source = Source(arrays, X, metric, options, bad_rows=True)
         score, cluster_scores = dbcv(source, labels, sample_weight, n_features)
         if np.isnan(score):
             raise ValueError("labels must give at least 2 clusters of more than one row each, apart from the noise.")
@@ -85,6 +85,9 @@ def dbcv(source: Source, labels: Any, sample_weight: Any, n_features: int | None
     if n_features is None and source.metric == "precomputed":
         raise ValueError("n_features is needed with metric='precomputed': give the number of features of the rows.")
     n_features = source.n_features if n_features is None else check_integer("n_features", n_features, 1, 2**30, "2**30")
+    sample_weight = source.without_bad_rows(labels, sample_weight)
+    if source.bad_rows is not None:  # Their labels -2 and -3 are no clusters.
+        labels = np.where(source.bad_rows < 0, -1, np.asarray(on_host(labels)).reshape(-1))
     codes, n_labels, noise = read_labels(arrays, labels, "labels", len(source))
     weighted = WeightedRows.of(arrays, len(source), source.fit_weights(sample_weight, whole=True))
     codes = on_host(weighted.select(codes))

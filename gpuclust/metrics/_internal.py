@@ -57,7 +57,7 @@ def silhouette_score(
     0.7402
     """
     with arrays_for(X, n_jobs=n_jobs) as arrays:
-        source = Source(arrays, X, metric, options, directed=True)
+        source = Source(arrays, X, metric, options, directed=True, bad_rows=True)
         partition = read_partition(
             source, labels, sample_weight, noise, sample_size=sample_size, random_state=random_state
         )
@@ -88,7 +88,7 @@ def silhouette_samples(
     [0.778, 0.714, 0.0]
     """
     with arrays_for(X, n_jobs=n_jobs) as arrays:
-        source = Source(arrays, X, metric, options, directed=True)
+        source = Source(arrays, X, metric, options, directed=True, bad_rows=True)
         partition = read_partition(source, labels, sample_weight, noise)
         values = silhouettes(partition, mean_distances(partition))
         if partition.rows is not None:
@@ -109,7 +109,9 @@ def calinski_harabasz_score(X: Any, labels: Any, *, sample_weight: Any = None, n
     50.0
     """
     with arrays_for(X) as arrays:
-        return Centroids(read_partition(Source(arrays, X), labels, sample_weight, noise)).calinski_harabasz()
+        return Centroids(
+            read_partition(Source(arrays, X, bad_rows=True), labels, sample_weight, noise)
+        ).calinski_harabasz()
 
 
 @public_call
@@ -126,7 +128,7 @@ def davies_bouldin_score(X: Any, labels: Any, *, sample_weight: Any = None, nois
     0.2
     """
     with arrays_for(X) as arrays:
-        partition = read_partition(Source(arrays, X), labels, sample_weight, noise, whole_weights=False)
+        partition = read_partition(Source(arrays, X, bad_rows=True), labels, sample_weight, noise, whole_weights=False)
         return Centroids(partition).davies_bouldin()
 
 
@@ -143,7 +145,9 @@ def inertia(X: Any, labels: Any, *, sample_weight: Any = None, noise: str | None
     4.0
     """
     with arrays_for(X) as arrays:
-        partition = read_partition(Source(arrays, X), labels, sample_weight, noise, whole_weights=False, any_count=True)
+        partition = read_partition(
+            Source(arrays, X, bad_rows=True), labels, sample_weight, noise, whole_weights=False, any_count=True
+        )
         return Centroids(partition).inertia()
 
 
@@ -177,7 +181,7 @@ def dunn_score(
     """
     check_choice("variant", variant, ("extreme", "average", "centroid"))
     with arrays_for(X, n_jobs=n_jobs) as arrays:
-        source = Source(arrays, X, metric, options)
+        source = Source(arrays, X, metric, options, bad_rows=True)
         if variant == "centroid" and source.metric != "euclidean":
             raise ValueError(f"variant='centroid' needs the Euclidean metric; got metric={metric!r}.")
         partition = read_partition(source, labels, sample_weight, noise, without_gaps=True)
@@ -225,7 +229,7 @@ def evaluate(
     """
     check_flag("dbcv", dbcv)
     with arrays_for(X, n_jobs=n_jobs) as arrays:
-        source = Source(arrays, X, metric, options)
+        source = Source(arrays, X, metric, options, bad_rows=True)
         partition = read_partition(source, labels, sample_weight, noise)
         means = mean_distances(partition, separation=True)
         scores = {"silhouette": _mean_silhouette(partition, means)}

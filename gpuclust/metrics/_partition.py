@@ -53,6 +53,7 @@ def read_partition(
     arrays = source.arrays
     check_choice("noise", noise, (None, "drop", "cluster"))
     given = read_labels(arrays, labels, "labels", len(source))
+    sample_weight = source.without_bad_rows(labels, sample_weight)
     if without_gaps:
         weights = source.fit_weights(sample_weight, whole=whole_weights)
     else:

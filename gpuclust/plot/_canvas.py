@@ -43,6 +43,12 @@ class Groups(NamedTuple):
     def name(self, code: int | np.integer) -> str:
         return "noise" if self.shades[code] == NOISE else str(self.names[code])
 
+    def of_rows(self, mask: np.ndarray) -> Groups:
+        """Returns the groups of these rows alone, without the labels that only others have."""
+        used, positions = np.unique(self.codes[mask], return_inverse=True)
+        groups = read_groups(self.names[used].tolist())
+        return groups._replace(codes=groups.codes[positions])
+
 
 def read_groups(labels: Any, length: int | None = None) -> Groups:
     """Gives each label a colour. A small whole number has the same one in every plot, whichever other labels occur."""
@@ -84,6 +90,13 @@ def legend(ax: Axes, handles: list[Any]) -> None:
         box = ax.legend(handles=handles, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
         for text in box.get_texts():
             text.set_parse_math(False)
+
+
+def remark(text: str) -> Any:
+    """Returns a legend entry without a mark."""
+    from matplotlib.lines import Line2D
+
+    return Line2D([], [], linestyle="", label=text)
 
 
 def named_ticks(count: int) -> slice:

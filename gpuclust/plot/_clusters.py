@@ -33,7 +33,8 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     the picture may still lie apart. Of a large table, a fixed sample of the rows chooses those directions. A table
     with text, dates or gaps, or that of a model with ``metric="gower"``, is drawn by Gower's distance instead.
 
-    A few far outliers do not set the axes. They are marked on the edge, and counted in the legend.
+    A few far outliers do not set the axes. They are marked on the edge, and counted in the legend. It also counts
+    the rows that have no place: those with a gap in one of two features, and those that HDBSCAN could not read.
 
     Parameters
     ----------
@@ -63,7 +64,7 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     clusterer = _models.final_step(model)
     centers, centre_name = _centres_of(clusterer) if centers is True else (centers, "centre")
     titles = None
-    if (options := gower_options(X, clusterer)) is not None:
+    if (options := gower_options(X, clusterer, labels)) is not None:
         X, titles = principal_coordinates(X, options)
     objects = _models.as_objects(X) if _models.reads_objects(clusterer) else _models.objects_in(X)
     with arrays_holding(X if objects is None else objects.samples) as arrays:
@@ -75,11 +76,14 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
             view = View(arrays, objects.samples, objects.feature_names, guide=objects.means)
             points = view.places(objects.means, "X")
         groups = canvas.read_groups(labels, len(points))
-        if isinstance(centers, bool | np.bool_):
-            marks = _cluster_means(points, groups) if centers else points[:0]
-            centre_name = "mean"
-        else:
-            marks = _given_centres(view, centers, points)
+        marks = None if isinstance(centers, bool | np.bool_) else _given_centres(view, centers, points)
+    unplaced = []
+    if view.is_placed is not None:
+        unplaced = [canvas.remark(f"{np.count_nonzero(~view.is_placed):,} with NaN or inf\nnot drawn")]
+        points, groups = points[view.is_placed], groups.of_rows(view.is_placed)
+    if marks is None:
+        marks = _cluster_means(points, groups) if centers else points[:0]
+        centre_name = "mean"
 
     ax = canvas.axes(ax, *(titles or view.titles))
     if points.shape[1] == 1:
@@ -98,7 +102,7 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     handles = canvas.colour_key(groups)
     if len(marks):
         handles.append(canvas.mark_centres(ax, _in_plane(marks, np.full(len(marks), -1)), centre_name))
-    canvas.legend(ax, handles + frame_the_bulk(ax, points, groups, samples))
+    canvas.legend(ax, handles + frame_the_bulk(ax, points, groups, samples) + unplaced)
     return ax
 
 
@@ -134,7 +138,7 @@ def _given_centres(view: View, centers: Any, points: np.ndarray) -> np.ndarray:
     given = on_host(centers)
     given = given if is_sparse(given) else np.asarray(given)
     if given.ndim == 1 and given.dtype.kind in "iu" and ((given >= 0) & (given < len(points))).all():
-        return points[given]
+        return points[given if view.is_placed is None else given[view.is_placed[given]]]
     if given.ndim != 2 or given.shape[1] != view.n_features:
         raise ValueError(
             f"centers must be True, False, row numbers from 0 to {len(points) - 1}, or points of {view.n_features} "

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpuclust._input import arrays_holding, check_choice, check_integer, check_number, on_host
+from gpuclust._input.chunked import gathered
 from gpuclust._models import final_step, fitted_attributes
 from gpuclust._space.linkage import leaf_layout
 from gpuclust.hierarchy import AgglomerativeClustering, DivisiveClustering, cut
@@ -175,7 +176,7 @@ def _read_names(labels: Any, names: Any, n: int) -> list[Any] | None:
     parameter, given = ("names", names) if labels is None else ("labels", labels)
     if given is None:
         return None
-    given = on_host(given)
+    given = on_host(gathered(given, parameter))
     is_sequence = np.iterable(given) and not isinstance(given, str | bytes | set | frozenset | dict)
     if getattr(given, "ndim", 1) == 2:  # This is a table, in which each row is a name.
         given = [tuple(row) for row in np.asarray(given).tolist()]

@@ -92,8 +92,4 @@ def _mark_on_edge(ax: Axes, points: np.ndarray, shades: np.ndarray) -> list[Any]
 
 
 def _count_samples(is_hidden: np.ndarray) -> list[Any]:
-    from matplotlib.lines import Line2D
-
-    if not is_hidden.any():
-        return []
-    return [Line2D([], [], linestyle="", label=f"{np.count_nonzero(is_hidden):,} samples\nout of sight")]
+    return [canvas.remark(f"{np.count_nonzero(is_hidden):,} samples\nout of sight")] if is_hidden.any() else []

@@ -65,7 +65,7 @@ def silhouette(
     labels, model = _models.labels_and_model(labels, X, sample_weight)
     X, metric, options = _measured(_models.transformed(model, X), _models.final_step(model), metric, options)
     with arrays_for(X, n_jobs=n_jobs) as arrays:
-        source = Source(arrays, X, metric, options, directed=True)
+        source = Source(arrays, X, metric, options, directed=True, bad_rows=True)
         partition = read_partition(
             source, labels, sample_weight, noise, sample_size=sample_size, random_state=random_state
         )

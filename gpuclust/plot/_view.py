@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse
 
 from gpuclust._input import Arrays, on_host
+from gpuclust._input.bad_rows import mend_bad_rows
 from gpuclust._input.columns import sparse_columns_joined
-from gpuclust._input.dense import read_rows
+from gpuclust._input.dense import NotFiniteError, read_rows
 from gpuclust._input.devices import is_sparse
 from gpuclust._input.sparse_rows import read_sparse
 from gpuclust._input.tensors import imported
@@ -24,13 +25,22 @@ class View:
     """The ``points`` of X on the host, and the ``titles`` of their axes.
 
     Up to two features are kept as they are. More are projected on the first two principal components of X, or of the
-    rows ``guide`` if those span a plane.
+    rows ``guide`` if those span a plane. If some rows hold NaN or inf, ``is_placed`` marks the others.
     """
 
     def __init__(self, arrays: Arrays, X: Any, columns: Any, guide: Any = None) -> None:
         self.arrays = arrays
         self.directions: np.ndarray | None = None
-        rows = self._read(X, "X", keep_sparse=min(getattr(X, "shape", ()), default=0) > 2)
+        self.is_placed: np.ndarray | None = None
+        keep_sparse = min(getattr(X, "shape", ()), default=0) > 2
+        try:
+            rows = self._read(X, "X", keep_sparse=keep_sparse)
+        except NotFiniteError:
+            mended, bad_rows = mend_bad_rows(arrays, sparse_columns_joined(imported(X)))
+            if bad_rows.all():
+                raise
+            self.is_placed = bad_rows == 0
+            rows = self._read(mended, "X", keep_sparse=keep_sparse)
         self.n_features = rows.shape[1]
         if is_sparse(rows):
             self._choose_sparse_directions(rows)

@@ -70,7 +70,8 @@ def gaps(
         sampler = _sampler(source, trial.weights)
     clusterer = trial.clusterer
     if source.settled_options:  # A reference table is an array, whose columns have neither names nor types.
-        clusterer = clone(clusterer).set_params(metric_params=source.settled_options)
+        options = _models.metric_of(clusterer)[1] | source.settled_options
+        clusterer = clone(clusterer).set_params(metric_params=options)
     expected = []
     for _ in _progress.each(range(n_references), "reference tables"):
         with arrays_holding(trial.X) as arrays:

@@ -111,7 +111,7 @@ class _Dbcv(_OfDistances):
         measured = self.measured(trial)
         n_features = trial.X.n_features if _models.reads_objects(trial.clusterer) else None
         with arrays_for(measured.X, n_jobs=trial.n_jobs) as arrays:
-            return dbcv(Source(arrays, *measured), fit.labels, trial.weights, n_features)[0]
+            return dbcv(Source(arrays, *measured, bad_rows=True), fit.labels, trial.weights, n_features)[0]
 
 
 class _IndexOfCentroids(_OfDistances):
@@ -128,7 +128,7 @@ class _IndexOfCentroids(_OfDistances):
     def check(self, trial: Trial) -> None:
         metric, _ = _models.metric_of(trial.clusterer)
         way_out = "use 'silhouette' or 'dunn'"
-        if isinstance(metric, str) and metric.lower() in _WITHOUT_COORDINATES:
+        if metric in _WITHOUT_COORDINATES:
             raise ValueError(f"score={self.name!r} needs coordinates; with metric={metric!r} {way_out}.")
         if _models.reads_divergences(trial.clusterer):
             raise ValueError(f"score={self.name!r} needs coordinates; with a KL estimator {way_out}.")

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpuclust import _models, _progress
 from gpuclust._input import check_integer, on_host, warn
+from gpuclust._input.graph import is_graph
 from gpuclust.selection._fits import Tally, Trial, can_cut, generator_for, prepare, read_estimator, with_seeds
 from gpuclust.selection._grid import Trials, read_grid
 from gpuclust.selection._results import ParameterSelection, Selection
@@ -130,7 +131,8 @@ def select_parameters(
     score : str or callable, optional
         As in :func:`select_n_clusters`, but for ``"inertia"`` and ``"gap"``. By default ``"dbcv"`` for a clusterer
         with a ``min_samples`` parameter, which finds clusters of any shape, and ``"silhouette"`` for the others
-        and for distances that are precomputed or divergences.
+        and for distances that are precomputed or divergences. A neighbour graph lacks the distances that those need,
+        and gets ``"stability"``.
     sample_weight, n_resamples, random_state
         As in :func:`select_n_clusters`.
 
@@ -153,6 +155,7 @@ def select_parameters(
     if score is None:
         has_features = _models.metric_of(clusterer)[0] != "precomputed" and not _models.reads_divergences(clusterer)
         score = "dbcv" if hasattr(clusterer, "min_samples") and has_features else "silhouette"
+        score = "stability" if is_graph(X, _models.metric_of(clusterer)[0]) else score
     judge = read_score(score, of_counts=False)
     resampling = _read_resampling(n_resamples, random_state)
     candidates = read_grid(grid)

@@ -27,6 +27,7 @@ from gpuclust._input import (
     public_call,
     read_labels,
 )
+from gpuclust._input.bad_rows import UNCLUSTERED
 from gpuclust._input.devices import backend_of, is_sparse
 from gpuclust._report import Report, Table, data_frame
 from gpuclust.density import DBSCAN
@@ -37,6 +38,8 @@ DISSOLVED = 0.5
 VERDICTS = {0.85: "holds firmly", 0.75: "holds", 0.6: "doubtful", 0.0: "does not hold"}
 """The least mean similarity for each verdict. The thresholds are Hennig's rules of thumb."""
 MAX_PRINTED = 40
+PREDICTED_SHARE = 0.99
+"""A model was fitted on X if it predicts this share of its own labels from X. The rest allows for rows on a border."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False, eq=False)
@@ -123,8 +126,8 @@ def stability(
     ----------
     estimator : estimator
         Any clusterer, or a Pipeline that ends in one, whose other steps are fitted once. It is copied and fitted on X.
-        If it is random, has no seed and is already fitted, another fit would give other labels; its own are then
-        judged, so they must be those of X.
+        If it is random, has no seed and is already fitted on X, another fit would give other labels; its own are then
+        judged.
     X : whatever the estimator takes
     n_resamples : int
     random_state : int or numpy.random.RandomState, optional
@@ -152,7 +155,7 @@ def stability(
     random = generator_for(random_state)
     with _progress.showing(getattr(clusterer, "verbose", False)):
         _, trial = prepare(with_seeds(estimator, random), X, sample_weight, whole_weights=True)
-        labels = _unrepeatable_labels(estimator, trial.n_rows)
+        labels = _unrepeatable_labels(estimator, X, trial.n_rows)
         if labels is None:
             labels = next(trial.fits()).labels
         (matches,) = bootstrap(trial, [labels], n_resamples, random)
@@ -168,13 +171,23 @@ def stability(
         )
 
 
-def _unrepeatable_labels(estimator: Any, n_rows: int) -> Any:
-    """Returns the labels of a fitted estimator whose fit on as many rows cannot be repeated, or else None."""
-    labels = getattr(_models.final_step(estimator), "labels_", None)
-    seeds = _models.seeds_of(estimator).values()
-    if labels is None or all(isinstance(seed, Integral) for seed in seeds) or len(on_host(labels)) != n_rows:
+def _unrepeatable_labels(estimator: Any, X: Any, n_rows: int) -> Any:
+    """Returns the labels of an estimator that was fitted on X in a way that cannot be repeated, or else None."""
+    clusterer = _models.final_step(estimator)
+    labels = getattr(clusterer, "labels_", None)
+    if labels is None or all(isinstance(seed, Integral) for seed in _models.seeds_of(estimator).values()):
         return None
-    return labels
+    own = np.asarray(on_host(labels))
+    count = getattr(clusterer, "n_clusters", None)
+    if len(own) != n_rows or count not in (None, len(set(own.tolist()) - set(UNCLUSTERED))):
+        return None
+    if not hasattr(estimator, "predict"):
+        return labels
+    try:
+        predicted = on_host(estimator.predict(X))
+    except ValueError:  # X has other columns than the fit had.
+        return None
+    return labels if np.mean(predicted == own) >= PREDICTED_SHARE else None
 
 
 class Matches:

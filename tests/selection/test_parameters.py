@@ -7,6 +7,7 @@ import pytest
 import sklearn.cluster
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_moons
+from sklearn.neighbors import radius_neighbors_graph
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
@@ -94,3 +95,10 @@ def test_the_estimator_that_comes_back_is_the_one_that_was_scored():
 def test_a_mistake_is_named(grid, arguments, message):
     with pytest.raises(ValueError, match=message):
         select_parameters(DBSCAN(), THREE, grid, **arguments)
+
+
+def test_a_neighbour_graph_is_judged_by_stability():
+    rows = np.arange(60)[:, None] % 3 * 10 + np.random.default_rng(0).random((60, 2))
+    graph = radius_neighbors_graph(rows, 2, mode="distance")
+    result = select_parameters(DBSCAN(metric="precomputed"), graph, {"eps": [0.2, 1.5]}, n_resamples=5, random_state=0)
+    assert (result.score, result.params) == ("stability", {"eps": 1.5})

@@ -158,3 +158,16 @@ def test_dbcv_and_functions_give_their_own_values():
 def test_what_a_score_cannot_judge_is_refused(estimator, X, arguments, message):
     with pytest.raises(ValueError, match=message):
         select_n_clusters(estimator, X, [2, 3], **arguments)
+
+
+def test_reference_tables_are_clustered_under_the_same_minkowski_norm():
+    rows = np.random.default_rng(0).random((60, 3))
+    weighted = {"w": [1, 2, 3]}
+    found, expected = (
+        select_n_clusters(model, rows, [2, 3], score="gap", n_resamples=2, random_state=0).scores
+        for model in (
+            KMedoids(metric="minkowski", metric_params=weighted | {"p": 1}),
+            KMedoids(metric="manhattan", metric_params=weighted),
+        )
+    )
+    assert found == expected

@@ -149,6 +149,14 @@ def test_the_labels_of_a_fitted_model_without_a_seed_are_the_ones_judged():
     assert_array_equal(stability(seeded, THREE, n_resamples=1).labels, KMeans(3, random_state=0).fit_predict(THREE))
 
 
+def test_labels_from_other_rows_or_another_count_are_not_judged():
+    model = KMeans(3, n_init=5).fit(THREE)
+    shuffled = np.random.default_rng(0).permutation(THREE)
+    assert stability(model, shuffled, n_resamples=2, random_state=0).jaccard.min() > 0.95
+    assert stability(model, np.c_[shuffled, shuffled], n_resamples=2, random_state=0).jaccard.min() > 0.95
+    assert stability(model.set_params(n_clusters=2), THREE, n_resamples=1).clusters == [0, 1]
+
+
 def test_the_table_says_which_clusters_hold():
     result = stability(KMedoids(5), with_two_touching(), n_resamples=50, random_state=0)
     verdicts = result.to_frame().set_index("rows")["verdict"]
