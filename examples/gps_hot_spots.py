@@ -76,6 +76,7 @@ def main():
     parser.add_argument("--separator", default=",")
     parser.add_argument("--decimal", default=".")
     parser.add_argument("--encoding", default="utf-8")
+    parser.add_argument("--output", help="a map to save, which needs matplotlib")
     args = parser.parse_args()
     try:
         table = generated(args.rows) if args.path is None else read_points(args)
@@ -87,9 +88,10 @@ def main():
 
     options = {"metric": "haversine", "metric_params": IN_METRES}
     try:
-        labels = gpuclust.DBSCAN(args.metres, min_samples=args.points, **options).fit_predict(points)
+        model = gpuclust.DBSCAN(args.metres, min_samples=args.points, **options).fit(points)
     except ValueError as error:
         parser.error(str(error))
+    labels = model.labels_
     print(
         f"{labels.max() + 1} hot spots among {len(points):,} points; {len(table) - len(points):,} rows lack a position"
     )
@@ -99,6 +101,8 @@ def main():
             gpuclust.KMedoids(1, **options).fit(members[:: len(members) // 2000 + 1]).cluster_centers_[0]
         )
         print(f"{len(members):>9,} points around {latitude:.4f}, {longitude:.4f}")
+    if args.output:
+        gpuclust.plot.clusters(points, model, centers=False).figure.savefig(args.output)
 
 
 if __name__ == "__main__":

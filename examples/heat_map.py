@@ -4,12 +4,9 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from matplotlib import pyplot
-from scipy.cluster.hierarchy import leaves_list
 
 from gpuclust import hierarchy, plot
 
-MAX_NAMES = 100  # More names than this cannot be read along one side of the picture.
 MAX_ORDERED_ROWS = 10_000  # The optimal order of this many rows takes 1.6 GB.
 
 
@@ -56,47 +53,6 @@ def read_table(path, separator):
     return read_arrays(path) if path.suffix.lower() == ".npz" else read_csv(path, separator)
 
 
-def name_ticks(axis, names, order, **style):
-    if names is None or len(order) > MAX_NAMES:
-        axis.set_ticks([])
-    else:
-        axis.set_ticks(range(len(order)), names[order], fontsize="x-small", parse_math=False, **style)
-
-
-def draw(scores, row_tree, column_tree, clusters, row_names, column_names):
-    n_rows, n_columns = scores.shape
-    rows, columns = leaves_list(row_tree), leaves_list(column_tree)
-    figure, axes = pyplot.subplot_mosaic(
-        [["key", ".", "columns"], ["rows", "clusters", "values"]],
-        width_ratios=[7, 1, 24],
-        height_ratios=[1, 7],
-        figsize=(11, 10),
-        layout="constrained",
-    )
-    plot.dendrogram(row_tree, clusters=clusters, max_leaves=n_rows, orientation="left", ax=axes["rows"])
-    plot.dendrogram(column_tree, clusters=np.full(n_columns, -1), max_leaves=n_columns, ax=axes["columns"])
-    axes["rows"].set(ylim=(n_rows - 0.5, -0.5), yticks=[], ylabel="", xlabel="1 - correlation")
-    axes["columns"].set(xlim=(-0.5, n_columns - 0.5), xticks=[], xlabel="", ylabel="1 - correlation")
-    for name in "rows", "columns":
-        axes[name].spines[:].set_visible(False)
-
-    # The strip has the colours of the tree: matplotlib's ten and their light forms, without the greys.
-    pairs = np.delete(np.reshape(pyplot.get_cmap("tab20").colors, (10, 2, 3)), 7, axis=0)
-    palette = np.concatenate([pairs[:, 0], pairs[:, 1]])
-    strip = np.where(clusters[rows, None] < 0, 0.6, palette[clusters[rows] % len(palette)])
-    axes["clusters"].imshow(strip[:, None], aspect="auto", interpolation="nearest")
-    axes["clusters"].set(xticks=[], yticks=[], title="cut")
-
-    image = axes["values"].imshow(scores[np.ix_(rows, columns)], aspect="auto", cmap="RdBu_r", vmin=-2.5, vmax=2.5)
-    axes["values"].yaxis.tick_right()
-    name_ticks(axes["values"].yaxis, row_names, rows)
-    name_ticks(axes["values"].xaxis, column_names, columns, rotation=90)
-    axes["key"].set_axis_off()
-    key = axes["key"].inset_axes((0.05, 0.6, 0.8, 0.15))
-    figure.colorbar(image, key, orientation="horizontal", label="z-score within the row")
-    return figure
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -116,7 +72,7 @@ def main():
         values = values[usable]
         scores = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
 
-        print(f"Clustering {len(scores):,} rows and {scores.shape[1]:,} columns. The first run compiles for a while.")
+        print(f"Clustering {len(scores):,} rows and {scores.shape[1]:,} columns.")
         row_tree, column_tree = (
             hierarchy.linkage(side, "average", "correlation", optimal_ordering=len(side) <= MAX_ORDERED_ROWS)
             for side in (scores, scores.T)
@@ -128,9 +84,10 @@ def main():
         parser.error(str(error))
 
     sizes = np.bincount(clusters + 1)
-    print(f"{len(sizes) - 1} clusters, of sizes {sizes[1:].tolist()}; {sizes[0]:,} rows are in none")
+    print(f"{len(sizes) - 1} clusters, the largest of sizes {sizes[1:11].tolist()}; {sizes[0]:,} rows are in none")
     row_names = None if row_names is None else row_names[usable]
-    draw(scores, row_tree, column_tree, clusters, row_names, column_names).savefig(options.output, dpi=120)
+    ax = plot.heat_map(values, row_tree, column_tree, clusters=clusters, row_names=row_names, column_names=column_names)
+    ax.figure.savefig(options.output, dpi=120)
     print(f"saved {options.output}")
 
 

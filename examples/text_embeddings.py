@@ -1,4 +1,4 @@
-"""Find topics in text embeddings under the cosine distance.
+"""Find topics in text embeddings by k-means on their directions, and find near-duplicates.
 
 Without a file, it embeds the docstrings of scikit-learn and SciPy by TF-IDF and a truncated SVD, and downloads nothing.
 """
@@ -12,6 +12,7 @@ import scipy
 import sklearn
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
 
 import gpuclust
 
@@ -37,8 +38,13 @@ def read(parser, options):
         texts = docstring_summaries(options.rows or 3000)
         return embed(texts), texts
     X = np.load(options.embeddings)
-    if getattr(X, "ndim", None) != 2:
-        parser.error(f"{options.embeddings} must hold one 2-D array, with a row per text")
+    if not isinstance(X, np.ndarray):
+        with X as arrays:
+            if options.array not in arrays:
+                parser.error(f"{options.embeddings} holds {list(arrays)}; name the embeddings in --array")
+            X = arrays[options.array]
+    if X.ndim != 2:
+        parser.error(f"the embeddings in {options.embeddings} must be a 2-D array, with a row per text")
     texts = [f"row {row}" for row in range(len(X))]
     if options.texts:
         texts = options.texts.read_text(encoding="utf-8-sig").removesuffix("\n").split("\n")
@@ -49,12 +55,14 @@ def read(parser, options):
 
 def report(X, texts, n_topics):
     print(f"{len(X):,} texts with {X.shape[1]} features")
-    model = gpuclust.KMedoids(n_topics, metric="cosine").fit(X)
+    X = normalize(X.astype(np.float32))
+    model = gpuclust.KMeans(n_topics, n_init=5, random_state=0).fit(X)
+    _, central = gpuclust.distance.nearest_neighbors(model.cluster_centers_, X, n_neighbors=1)
     silhouettes = gpuclust.metrics.silhouette_samples(X, model.labels_, metric="cosine")
     print(f"{n_topics} topics, with a silhouette of {silhouettes.mean():.3f}\n\n texts  silhouette  most central text")
-    for topic, medoid in enumerate(model.medoid_indices_):
+    for topic in np.unique(model.labels_):
         members = model.labels_ == topic
-        print(f"{members.sum():6,}  {silhouettes[members].mean():10.3f}  {texts[medoid]}")
+        print(f"{members.sum():6,}  {silhouettes[members].mean():10.3f}  {texts[central[topic, 0]]}")
 
     distances, neighbors = gpuclust.distance.nearest_neighbors(X, n_neighbors=1, metric="cosine")
     closest = distances.argmin()
@@ -64,7 +72,8 @@ def report(X, texts, n_topics):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("embeddings", nargs="?", type=Path, help="a .npy file with a row per text")
+    parser.add_argument("embeddings", nargs="?", type=Path, help="a .npy or .npz file with a row per text")
+    parser.add_argument("--array", default="embeddings", help="their name in a .npz file; default: %(default)s")
     parser.add_argument("--texts", type=Path, help="a UTF-8 file with a line for each of those rows")
     parser.add_argument("--topics", type=int, default=12, help="default: %(default)s")
     parser.add_argument("--rows", type=int, help="use only this many; default: all of a file, or 3,000 docstrings")

@@ -1,9 +1,10 @@
-"""Pictures of clusterings. Each function takes ``ax=`` and returns the Axes; matplotlib loads on first use."""
+"""Pictures of clusterings. Each function returns the Axes that it drew on; matplotlib loads on first use."""
 
 from gpuclust.plot._clusters import clusters
 from gpuclust.plot._condensed_tree import condensed_tree
 from gpuclust.plot._decision_graph import decision_graph, ranked_gamma
 from gpuclust.plot._dendrogram import dendrogram
+from gpuclust.plot._heat_map import heat_map
 from gpuclust.plot._profile import profile
 from gpuclust.plot._reachability import reachability
 from gpuclust.plot._selection import selection
@@ -14,6 +15,7 @@ __all__ = [
     "condensed_tree",
     "decision_graph",
     "dendrogram",
+    "heat_map",
     "profile",
     "ranked_gamma",
     "reachability",

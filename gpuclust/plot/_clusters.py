@@ -13,6 +13,7 @@ from gpuclust._input.columns import column_names
 from gpuclust._input.devices import is_sparse
 from gpuclust.plot import _canvas as canvas
 from gpuclust.plot._limits import frame_the_bulk
+from gpuclust.plot._map import Map
 from gpuclust.plot._mixed import gower_options, principal_coordinates
 from gpuclust.plot._view import View
 
@@ -32,6 +33,7 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
     Rows of more than two features are projected on their first two principal components, so clusters that overlap in
     the picture may still lie apart. Of a large table, a fixed sample of the rows chooses those directions. A table
     with text, dates or gaps, or that of a model with ``metric="gower"``, is drawn by Gower's distance instead.
+    The rows of a model with ``metric="haversine"`` are drawn as a map, with north at the top.
 
     A few far outliers do not set the axes. They are marked on the edge, and counted in the legend. It also counts
     the rows that have no place: those with a gap in one of two features, and those that HDBSCAN could not read.
@@ -85,7 +87,16 @@ def clusters(X: Any, labels: Any, *, centers: Any = True, ax: Axes | None = None
         marks = _cluster_means(points, groups) if centers else points[:0]
         centre_name = "mean"
 
+    is_map = getattr(clusterer, "metric", None) == "haversine" and view.n_features == 2
+    if is_map:
+        place_map = Map(points, in_degrees=(clusterer.metric_params or {}).get("degrees", False))
+        points = place_map.project(points)
+        marks = _cluster_means(points, groups) if centre_name == "mean" and len(marks) else place_map.project(marks)
+        titles = ["longitude", "latitude"]
+
     ax = canvas.axes(ax, *(titles or view.titles))
+    if is_map:
+        ax.set_aspect(place_map.aspect)
     if points.shape[1] == 1:
         strips = range(len(groups.shades))[canvas.named_ticks(len(groups.shades))]
         ax.set_yticks(strips, map(groups.name, strips), parse_math=False)

@@ -96,7 +96,9 @@ def dendrogram(
     with arrays_holding() as host:
         children, heights = read_tree(host, Z)
     n = len(heights) + 1
-    row_names = _read_names(labels, names, n) or peaks
+    if labels is not None and names is not None:
+        raise ValueError("Give either labels or names, not both.")
+    row_names = read_names(labels, "labels", n) or read_names(names, "names", n) or peaks
     groups = canvas.read_groups(np.zeros(n, np.int64) if clusters is None else clusters, n)
     n_found = int(np.count_nonzero(groups.shades != canvas.NOISE))
     if max_leaves is None:
@@ -169,11 +171,8 @@ def _with_finite_heights(Z: Any) -> np.ndarray:
     return Z
 
 
-def _read_names(labels: Any, names: Any, n: int) -> list[Any] | None:
+def read_names(given: Any, parameter: str, n: int, side: str = "rows") -> list[Any] | None:
     """Each name stays the object that it is, since an array would take tuples apart and turn dates into numbers."""
-    if labels is not None and names is not None:
-        raise ValueError("Give either labels or names, not both.")
-    parameter, given = ("names", names) if labels is None else ("labels", labels)
     if given is None:
         return None
     given = on_host(gathered(given, parameter))
@@ -183,13 +182,13 @@ def _read_names(labels: Any, names: Any, n: int) -> list[Any] | None:
     row_names = list(given) if is_sequence else []
     if len(row_names) != n:
         found = f"{len(row_names):,} entries" if is_sequence else f"a {type(given).__name__}"
-        raise ValueError(f"{parameter} must be a sequence with one entry for each of the {n:,} rows; got {found}.")
+        raise ValueError(f"{parameter} must be a sequence with one entry for each of the {n:,} {side}; got {found}.")
     return row_names
 
 
-def _text_of(name: Any) -> str:
+def text_of(name: Any) -> str:
     if isinstance(name, tuple):
-        return ", ".join(map(_text_of, name))
+        return ", ".join(map(text_of, name))
     if isinstance(name, np.datetime64):
         return str(np.datetime_as_string(name, unit="auto"))
     return str(name).removesuffix(" 00:00:00") if isinstance(name, datetime.datetime) else str(name)
@@ -262,7 +261,7 @@ def _name_leaves(ax: Axes, orientation: str, layout: _Layout, row_names: list[An
         if leaf >= layout.n_rows:
             texts.append(f"({layout.sizes[leaf]:,})")
         else:
-            texts.append(str(leaf) if row_names is None else _text_of(row_names[leaf]))
+            texts.append(str(leaf) if row_names is None else text_of(row_names[leaf]))
     n_leaves = len(layout.leaves)
     size = "small" if n_leaves <= 20 else "x-small" if n_leaves <= canvas.MAX_NAMES else "xx-small"
     axis.set_ticks(places, texts, rotation=90 if is_upright else 0, fontsize=size, parse_math=False)

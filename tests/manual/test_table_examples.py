@@ -55,4 +55,5 @@ def test_gps_hot_spots(run, tmp_path):
     printed = run(example, "--rows", 1000, "--metres", 200)
     assert printed.startswith("5 hot spots") and re.search(r"around -16\.(79|80)\d+, -?(179\.99|180\.00)", printed)
     example["generated"](1000).to_csv(path, index=False)
-    assert run(example, path, "--metres", 200) == printed
+    assert run(example, path, "--metres", 200, "--output", tmp_path / "map.png") == printed
+    assert (tmp_path / "map.png").exists()

@@ -334,6 +334,7 @@ def large_plots():
         "condensed_tree": lambda: plot.condensed_tree(gpuclust.HDBSCAN().fit(rows[:3000])),
         "decision_graph": lambda: plot.decision_graph(peaks),
         "dendrogram": lambda: plot.dendrogram(chain(MANY), 5),
+        "heat_map": lambda: plot.heat_map(rows[:6000], chain(6000), clusters=labels[:6000]),
         "profile": lambda: plot.profile(rows, labels),
         "ranked_gamma": lambda: plot.ranked_gamma(peaks),
         "reachability": lambda: plot.reachability(order),
@@ -364,6 +365,33 @@ def test_a_mixed_table_is_drawn_by_the_principal_coordinates_of_gowers_distance(
 def test_every_row_of_a_mixed_table_has_a_place(ax, table):
     points = dots(plot.clusters(table, np.arange(len(table)) % 2, ax=ax))[0]
     assert points.shape == (len(table), 2) and np.isfinite(points).all()
+
+
+@pytest.mark.parametrize(("longitudes", "drawn"), [([-1, 1], [-1, 1]), ([179, -179], [179, 181]), ([359, 1], [-1, 1])])
+def test_places_are_drawn_as_a_map_that_splits_no_cluster(ax, longitudes, drawn):
+    places = np.column_stack([[59.0, 61.0], longitudes])
+    model = gpuclust.DBSCAN(1, min_samples=1, metric="haversine", metric_params={"degrees": True}).fit(places)
+    assert_dots(plot.clusters(places, model, ax=ax), np.column_stack([drawn, [59, 61]]), COLOURS[[0, 0]])
+    assert_allclose(line(ax, "mean"), [[np.mean(drawn), 60]])
+    assert (ax.get_xlabel(), ax.get_aspect()) == ("longitude", pytest.approx(2))
+
+
+def test_the_heat_map_has_its_cells_names_and_clusters_in_the_order_of_the_trees(backend):
+    table = pd.DataFrame(WIDE[:20], index=[f"gene {i}" for i in range(20)], columns=[*"abcde"])
+    trees = [scipy.cluster.hierarchy.linkage(side, "average") for side in (table, table.T)]
+    rows, columns = map(scipy.cluster.hierarchy.leaves_list, trees)
+    ordered = table.iloc[rows, columns]
+    ax = plot.heat_map(table, *trees, clusters=LABELS[:20])
+    assert_allclose(ax.images[0].get_array(), StandardScaler().fit_transform(ordered.T).T)
+    assert [name.get_text() for name in ax.get_yticklabels() + ax.get_xticklabels()] == [*ordered.index, *ordered]
+    (strip,) = (other.images[0].get_array() for other in ax.figure.axes if other.images and other is not ax)
+    assert [to_hex(colour) for colour in strip[:, 0]] == COLOURS[LABELS[rows]].tolist()
+    plain = plot.heat_map(backend.asarray(WIDE[:20]), backend.asarray(trees[0]), standardize=False)
+    assert_array_equal(plain.images[0].get_array(), WIDE[rows])
+
+
+def test_a_constant_row_of_a_heat_map_is_blank():
+    assert not plot.heat_map(np.full((2, 3), 0.1), chain(2)).images[0].get_array().any()
 
 
 def test_the_silhouette_of_a_model_is_under_its_metric():
@@ -446,6 +474,10 @@ def test_a_large_plot_opens_a_labelled_figure_that_makes_a_small_svg_file(name):
         (lambda: plot.dendrogram(chain(5), [2, 3]), ValueError, "n_clusters"),
         (lambda: plot.dendrogram(chain(5), names="abc"), ValueError, "names"),
         (lambda: plot.dendrogram(gpuclust.DivisiveClustering(compute_full_tree=False).fit(X)), ValueError, "full_tree"),
+        (lambda: plot.heat_map(X, chain(5)), ValueError, "row_tree is a tree of 5 leaves, but X has 90 rows"),
+        (lambda: plot.heat_map(X, chain(90), chain(90)), ValueError, "column_tree.* 2 columns"),
+        (lambda: plot.heat_map(X, chain(90), column_names=["a"]), ValueError, "each of the 2 columns"),
+        (lambda: plot.heat_map(X, chain(90), clusters=LABELS[1:]), ValueError, "89 entries"),
         (lambda: plot.silhouette(X, gpuclust.KMeans()), NotFittedError, "not fitted"),
         (lambda: plot.silhouette(X, LABELS, values=[0.5]), ValueError, "values"),
         (lambda: plot.silhouette(X, LABELS, values=np.full(90, np.nan)), ValueError, "from -1 to 1"),
@@ -461,4 +493,4 @@ def test_a_mistake_is_named_and_leaves_no_figure(call, error, message):
 def test_without_matplotlib_the_error_says_how_to_install_it(name, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ImportError, match=r'pip install "\.\[plot\]"'):
         patch.setitem(sys.modules, "matplotlib", None)
-        getattr(plot, name)(*[None] * (1 + (name in ("clusters", "silhouette"))))
+        getattr(plot, name)(*[None] * (1 + (name in ("clusters", "heat_map", "silhouette"))))

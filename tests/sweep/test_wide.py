@@ -350,6 +350,9 @@ def test_the_example_reads_embeddings_and_their_texts(monkeypatch, capsys, tmp_p
     run_example(monkeypatch, vectors, "--texts", texts, "--topics", 3)
     printed = capsys.readouterr().out
     assert all(f"about {label}" in printed for label in range(3))
+    np.savez(tmp_path / "both.npz", embeddings=X, labels=labels)
+    run_example(monkeypatch, tmp_path / "both.npz", "--texts", texts, "--topics", 3)
+    assert capsys.readouterr().out == printed
     texts.write_text("too\nfew\n")
     with pytest.raises(SystemExit):
         run_example(monkeypatch, vectors, "--texts", texts)
