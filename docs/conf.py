@@ -10,6 +10,7 @@ extensions = ["myst_parser", "sphinx.ext.autosummary", "sphinx.ext.napoleon", "d
 exclude_patterns = ["_build"]
 
 myst_heading_anchors = 3
+myst_enable_extensions = ["html_image"]  # Only an <img> tag gives a picture a width both here and in plain Markdown.
 autodoc_typehints = "none"
 autodoc_member_order = "groupwise"
 autosummary_generate = False

@@ -56,7 +56,7 @@ def add_contents(app, page, source):
 
     if page == "index":
         for section in source[0].split("\n## ")[1:]:
-            pages = re.findall(r"^\| \[.*?\]\(([\w-]+)\.md\)", section, re.MULTILINE)
+            pages = re.findall(r"^[|-] \[.*?\]\(([\w-]+)\.md\)", section, re.MULTILINE)
             source[0] += toctree([":hidden:", f":caption: {section.splitlines()[0]}"], pages)
     elif page == "reference":
         source[0] += toctree(

@@ -37,7 +37,7 @@ DIFFERENCES = {
         kmeans_verbose dbscan_metric_params warn_if_metric_bool_data_no_bool
         unsupported_uncondensed_distance_matrix_linkage_warning""",
 }
-"""Deliberate differences, and the tests that they fail in some or all cases. docs/migrating.md tells users of each."""
+"""Deliberate differences, and the tests that they fail in some or all cases. docs/migrating.md leads users to each."""
 
 
 def dbscan(X, eps=0.5, *, sample_weight=None, **settings):

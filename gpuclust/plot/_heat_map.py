@@ -84,6 +84,8 @@ def heat_map(
     panels = _new_panels()
     dendrogram(row_tree, clusters=clusters, max_leaves=n_rows, orientation="left", ax=panels["rows"])
     panels["rows"].set(ylim=(n_rows - 0.5, -0.5), yticks=[], ylabel="")
+    if (legend := panels["rows"].get_legend()) is not None:  # It would push the tree away from the cells.
+        legend.remove()
     if column_tree is not None:
         dendrogram(column_tree, clusters=np.full(n_columns, -1), max_leaves=n_columns, ax=panels["columns"])
         panels["columns"].set(xlim=(-0.5, n_columns - 0.5), xticks=[], xlabel="")

@@ -35,6 +35,15 @@ def blocks(page, language=None):
     return found if language is None else [text for kind, text in found if kind == language]
 
 
+def pictures(page):
+    return re.findall(r'(?:\]\(|src=")([\w/]+\.png)', page.read_text(encoding="utf-8"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def commands_left_to_the_tests():
     """Those of the shell blocks that need no GPU or cluster, and that CI does not run itself."""
     in_ci = [line.strip() for line in (ROOT / ".ci" / "run").read_text(encoding="utf-8").splitlines()]
@@ -102,6 +111,10 @@ def test_the_blocks_of_a_page_run_in_order_and_print_what_it_shows(page, capsys)
         flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
         assert not shown or doctest.OutputChecker().check_output(shown, printed, flags), printed
     assert names
+    for picture in pictures(page):
+        if f'savefig("{picture}"' in "".join(code for code, _ in steps):
+            with Image.open(picture) as made, Image.open(page.parent / picture) as in_manual:
+                assert made.size == in_manual.size
 
 
 @pytest.mark.parametrize("command", commands_left_to_the_tests())
@@ -114,10 +127,20 @@ def test_no_block_escapes_by_its_language(page):
     assert {language for language, _ in blocks(page)} <= {"python", "sh", "text"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_files_and_their_headings(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_every_picture_is_made_by_a_page_or_an_example():
+    code = "".join(text for page in PAGES for text in blocks(page, "python"))
+    code += "".join(path.read_text(encoding="utf-8") for path in (ROOT / "examples").glob("*.py"))
+    shown = {page.parent / picture for page in PAGES for picture in pictures(page)}
+    assert shown == set((ROOT / "docs").glob("*.png"))
+    assert [path.name for path in shown if f'"{path.name}"' not in code] == []
 
 
 def test_the_first_example_finds_the_planted_clusters(run):

@@ -1,6 +1,6 @@
 """A GPU in software, under the real CuPy and the real NVRTC.
 
-Every kernel, gpuclust's and CuPy's own, runs as the PTX that a card would get, one warp at a time. ``docs/gpu.md``
+Every kernel, gpuclust's and CuPy's own, runs as the PTX that a card would get, one warp at a time. ``docs/testing.md``
 says how to use it, what it shows and what only a card can show.
 
 ``loader.py`` puts the functions of ``device.cpp`` in the place of CUDA's. When CuPy loads a kernel, ``syntax.py`` reads
