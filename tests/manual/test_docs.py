@@ -17,7 +17,7 @@ from PIL import Image
 
 import gpuclust
 from docs.generate import public_names
-from tests.support.devices import has_gpu
+from tests.support.devices import has_card, has_gpu
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -60,6 +60,8 @@ def scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def run(monkeypatch, capsys):
     """Runs ``python SCRIPT ...`` or ``python -m MODULE ...`` in this process, to save importing everything again."""
+    if has_gpu() and not has_card():  # An example would give the simulator as many rows as a card.
+        monkeypatch.setattr("cupy.cuda.is_available", lambda: False)
 
     def run(command):
         program, target, *arguments = shlex.split(command)
@@ -127,12 +129,17 @@ def test_no_block_escapes_by_its_language(page):
     assert {language for language, _ in blocks(page)} <= {"python", "sh", "text"}
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
-def test_links_lead_to_files_and_their_headings(page):
-    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        target = page.parent / file if file else page
-        assert target.exists(), file
-        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["README.md", "CHANGELOG.md"])
+def test_links_into_the_manual_lead_to_headings(name):
+    """Sphinx checks those within the manual."""
+    links = re.findall(r"\]\((docs/[^)#]+)#([^)]+)\)", (ROOT / name).read_text(encoding="utf-8"))
+    assert links and [(file, anchor) for file, anchor in links if anchor not in anchors(ROOT / file)] == []
 
 
 def test_every_picture_is_made_by_a_page_or_an_example():
