@@ -21,7 +21,7 @@ INSTRUCTION_LIMIT = 10**9
 COLUMNS = ["job", "input", "launches", "waits", "copied MB", "warp instructions", "estimate, ms", "notes"]
 HEADER = [
     "These are counts on a simulated GPU, for the first rows of each input. They are not measured times.",
-    "The estimate is for an H100: the kernels, plus the launches, waits and copies. It is no speed; see docs/testing.md.",
+    "The estimate is for an H100: the kernels, plus the launches, waits and copies. It is no speed (docs/testing.md).",
 ]
 
 
