@@ -1,7 +1,7 @@
 """k-medoids. No peer runs on a GPU, so the peer is the `kmedoids` package on the host's cores for both devices."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from sklearn.metrics import pairwise_distances
@@ -11,6 +11,16 @@ from benchmarks import inputs
 from benchmarks.harness import Job, growth, memory_within, on_a_budget, small_call, speedup
 from benchmarks.jobs import with_metric
 from benchmarks.reference import distances_from, require, require_close, sample_rows, to_host, tolerance
+
+
+@cache
+def age_and_income(device, n):
+    """Unscaled, so that the rows lie almost on a line, along which the medoids creep in a hundred swaps."""
+
+    def make(rng):
+        return np.c_[rng.integers(18, 90, n), rng.lognormal(10.5, 0.6, n).round(2)], np.zeros(n, np.int64)
+
+    return inputs.Input(device, "age and income", n, 2, "float64", make)
 
 
 def fit(data, target=None, k=10, metric="manhattan", method="pam", **options):
@@ -62,7 +72,8 @@ def targets(device):
         yield fit(inputs.blobs(device, 10_000, 16), speedup(4))
         yield fit(inputs.blobs(device, 10_000, 16), speedup(1), k=100)
         yield alone(fit(inputs.blobs(device, 100_000, 16), memory_within(1000)))
-        yield alone(fit(inputs.blobs(device, 100_000, 2), metric="euclidean"))
+        for d in 2, 3:
+            yield alone(fit(inputs.blobs(device, 100_000, d), metric="euclidean"))
     yield alone(fit(inputs.blobs(device, 10_000_000, 2), memory_within(1000), method="clara"))
 
 
@@ -71,6 +82,8 @@ def untuned(device):
     for data, metric, options in inputs.untuned(device, n):
         yield fit(data, speedup(2), metric=metric, **options)
     yield fit(inputs.blobs(device, n, 2), speedup(2), metric="euclidean")
+    yield fit(age_and_income(device, 2 * n), speedup(2), metric="euclidean")
+    yield fit(inputs.blobs(device, n, 768, "float64"), speedup(2), k=100, metric="euclidean")
     yield fit(inputs.blobs(device, n, 16), speedup(2), k=1000)
     for k in 10, 100:
         yield fit(inputs.blobs(device, n, 16), speedup(2), k, method="fasterpam")

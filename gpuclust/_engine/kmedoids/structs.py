@@ -28,16 +28,28 @@ class Summed(NamedTuple):
 
 
 class SortedItems(NamedTuple):
-    """The items in k-d order and in float64, with their assignment."""
+    """The items in k-d order and in float64, with their assignment. Weightless copies fill the last leaf."""
 
-    rows: Doubles
+    rows: Doubles  # [feature][item]
     weights: Doubles
     slots: Int32s
     nearest: Doubles
     second: Doubles  # This is finite. Without `swap` it repeats `nearest`.
     leaf_boxes: Doubles  # [leaf][feature][low, high]
     leaf_reaches: Doubles  # A candidate that is this far from a leaf changes the cost of none of its items.
-    n_items: int
+    n_leaves: int
     n_features: int
     is_euclidean: int  # Otherwise the metric is Manhattan.
     swap: int
+
+
+class BoxSums(NamedTuple):
+    """At most one vector of boxes of candidates, with the sums that ``cpu/planes.py`` finds. Those start as zeros."""
+
+    centres: Doubles  # [feature][lane]
+    radii: Doubles  # [lane]
+    sums: Doubles  # [box][line][sum]
+    running: Doubles  # [box][joining, leaving][sum][lane]: what is not yet in `sums`.
+    slots: Int32s  # [box]: the slot that its running sums of leaving belong to.
+    count: int
+    n_lines: int
