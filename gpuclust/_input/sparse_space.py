@@ -133,7 +133,7 @@ class SparseSpace(Space):
 
     @property
     def _points(self) -> SparsePoints:
-        return self.items.remember("points", lambda: SparsePoints(self.items))
+        return SparsePoints(self.items)
 
     @property
     def coordinates(self) -> Coordinates:

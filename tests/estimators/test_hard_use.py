@@ -1,5 +1,6 @@
 """Every algorithm of ``cases.py`` under Ctrl-C, a memory limit, other threads and processes, and on a busy GPU."""
 
+import gc
 import multiprocessing
 import os
 import shutil
@@ -155,17 +156,16 @@ def test_ctrl_c_ends_a_single_long_step_of_k_means(init):
 @pytest.mark.parametrize("started", [False, True])
 @pytest.mark.parametrize("share", [CPU.map, lambda *args: steps_for(CPU).share(*args)], ids=["map", "sparse"])
 def test_ctrl_c_while_a_thread_starts_leaves_none_behind(monkeypatch, share, started):
-    threads, start, begun = set(threading.enumerate()), threading.Thread.start, threading.Event()
+    threads, start = set(threading.enumerate()), threading.Thread.start
 
     def interrupted_start(thread):
         if started:
             start(thread)
-            begun.wait(60)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(threading.Thread, "start", interrupted_start)
     with gpuclust.config_context(n_threads=2), pytest.raises(KeyboardInterrupt):
-        share(lambda _: begun.set() or time.sleep(0.2), [(0,), (1,)])
+        share(lambda _: time.sleep(0.2), [(0,), (1,)])
     assert set(threading.enumerate()) <= threads
 
 
@@ -198,6 +198,20 @@ def _(value):
 
 
 # Memory
+
+
+@each_case()
+def test_a_call_frees_its_arrays_without_the_cycle_collector(case):
+    case.run(SMALL)  # The compiler leaves cycles of its own.
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        case.run(SMALL)
+        gc.collect()
+        assert not [held for held in gc.get_referents(*gc.garbage) if isinstance(held, np.ndarray)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 @each_case("bulk")

@@ -143,7 +143,10 @@ def test_untidy_entries_are_read_as_toarray_does_and_left_alone(metric):
 def test_the_cost_does_not_follow_the_number_of_features():
     X = sp.csr_array(rows())
     wide = sp.csr_array((X.data, X.indices.astype(np.int64) << 33, X.indptr), (150, 2**40))
-    assert metrics.evaluate(wide, np.arange(150) % 3) == metrics.evaluate(X, np.arange(150) % 3)
+    labels = np.arange(150) % 3
+    # DBCV alone depends on the number of features, which is the dimension of its densities.
+    assert metrics.evaluate(wide, labels, dbcv=False) == metrics.evaluate(X, labels, dbcv=False)
+    assert metrics.dbcv_score(wide, labels, n_features=X.shape[1]) == metrics.dbcv_score(X, labels)
     assert_array_equal(HDBSCAN(metric="cosine").fit(wide).predict(wide), HDBSCAN(metric="cosine").fit(X).predict(X))
     with pytest.raises(MemoryError, match=r"x 1,099,511,627,776 table of dense centres.*TruncatedSVD"):
         KMeans(3).fit(wide)

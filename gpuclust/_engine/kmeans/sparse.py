@@ -12,7 +12,6 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._engine.device.backend import Backend
-from gpuclust._engine.device.caching import cached
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.lloyd import Means, Outcome, iterate, normalised
 from gpuclust._engine.kmeans.sparse_structs import ADD, REPLACE, REPLACE_IN_FLOAT32, Centres, SparseSteps
@@ -40,10 +39,11 @@ class SparsePoints:
         self.np = items.backend.np
         self.steps = _steps_for(items.backend)
 
-    @cached
+    @property
     def postings(self) -> Postings:
         """The rows' entries, sorted by feature."""
-        return sparse_items.steps_for(self.backend).postings(self.table, self.rows)
+        steps = sparse_items.steps_for(self.backend)
+        return self.items.remember("postings", lambda: steps.postings(self.table, self.rows))
 
     def mean_offsets(self, groups: Array, weights: Array, origins: Array) -> tuple[Array, Array]:
         """Returns each group's mean less its origin, and the group's total weight."""
