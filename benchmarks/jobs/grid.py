@@ -13,8 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.cluster.hierarchy
-import sklearn.metrics
-from scipy.spatial.distance import squareform
 from sklearn.neighbors import NearestNeighbors
 
 import gpuclust
@@ -61,18 +59,12 @@ class Call(NamedTuple):
 
 
 def _linkage(method, cell):
-    def on_products(data):
-        import fastcluster
-
-        matrix = sklearn.metrics.pairwise_distances(data.host_X, metric=cell.metric)
-        return fastcluster.linkage(squareform(matrix, checks=False), method)
-
     if method == "single":
         job = trees.single(cell.data, metric=cell.metric)
     else:
         job = linkage.tree(cell.data, method, metric=cell.metric)
     if cell.data.d > 16 or (cell.metric == "cosine" and cell.data.n <= MIDDLE):
-        return replace(job, peers={"fastcluster on sklearn's matrix": on_products})
+        return linkage.against_a_matrix(job, method, cell.metric)
     return job
 
 

@@ -1,10 +1,12 @@
 """Ward, centroid, median, average, complete and weighted linkage."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, squareform
+from sklearn.metrics import pairwise_distances
 
 import gpuclust
 from benchmarks import inputs
@@ -42,6 +44,18 @@ def tree(data, method, target=None, metric="euclidean", *, memory=None, once=Fal
     rivals = {} if once or options or data.device.is_gpu else {"fastcluster": fastcluster}
     check = partial(_check, method=method, metric=metric, **options)
     return Job(with_metric(f"{method} linkage", metric, options), data, ours, check, target, rivals, once=once)
+
+
+def against_a_matrix(job, method, metric="euclidean"):
+    """For wide rows, fastcluster is quickest on a matrix that scikit-learn has made by products."""
+
+    def peer(data):
+        import fastcluster
+
+        matrix = pairwise_distances(data.host_X, metric=metric)
+        return fastcluster.linkage(squareform(matrix, checks=False), method)
+
+    return replace(job, peers={"fastcluster on sklearn's matrix": peer})
 
 
 def within(seconds, text=None):

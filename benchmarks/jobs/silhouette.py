@@ -1,12 +1,13 @@
 """The exact silhouette."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 import gpuclust
 from benchmarks import inputs, peers
-from benchmarks.harness import Job, growth, memory_within, on_a_budget, small_call, speedup
+from benchmarks.harness import Job, Target, growth, memory_within, on_a_budget, small_call, speedup
 from benchmarks.jobs import with_metric
 from benchmarks.reference import distances_from, require_close, sample_rows, to_host, tolerance
 
@@ -28,6 +29,20 @@ def per_row(data, target=None, metric="euclidean"):
 
     check = partial(_check_samples, metric=metric)
     return Job(with_metric("silhouette per row", metric, {}), data, ours, check, target, once=True)
+
+
+def after_kmeans(data, target):
+    """Clusters the rows, and judges the labels that it found."""
+
+    def ours(data):
+        labels = gpuclust.KMeans(10, random_state=0).fit_predict(data.X)
+        return labels, gpuclust.metrics.silhouette_samples(data.X, labels)
+
+    def check(data, result):
+        labels, samples = map(to_host, result)
+        _check_samples(replace(data, make=lambda _: (data.host_X, labels)), samples)
+
+    return Job("k-means and silhouette", data, ours, check, target, once=True)
 
 
 def _check_score(data, result, metric, **options):
@@ -66,6 +81,7 @@ def _without_all_pairs(device):
     for metric in "manhattan", "sqeuclidean":
         yield per_row(inputs.blobs(device, 200_000, 16), metric=metric)
     yield per_row(inputs.blobs(device, 50_000, 384), metric="cosine")
+    yield after_kmeans(inputs.blobs(device, 10_000_000, 2), Target("120 s, 4 GB", lambda _: 120, max_bytes=4e9))
 
 
 def untuned(device):

@@ -45,7 +45,7 @@ def _against_the_cpu_peers(data):
     yield distance.matrix(data, target)
     yield distance.neighbors(data, target)
     yield dbscan.fit(data, None, target)
-    yield linkage.tree(data, "ward", target)
+    yield linkage.against_a_matrix(linkage.tree(data, "ward", target), "ward")
     yield kmedoids.fit(data, target, metric="euclidean")
 
 
