@@ -1,31 +1,22 @@
 """The examples give the CPU's labels on the CUDA path."""
 
-import runpy
-import sys
-from pathlib import Path
-
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 import gpuclust
 from tests.support import datasets
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def main_of(example, monkeypatch, *arguments):
-    monkeypatch.setattr(sys, "argv", [example, *map(str, arguments)])
-    return runpy.run_path(str(EXAMPLES / example))["main"]
+from tests.support.examples import load_example, run_example
 
 
-def test_the_first_example(gpu, monkeypatch):
-    main = main_of("first_clustering.py", monkeypatch, "--rows", 2000)
+def test_the_first_example(gpu):
+    example = load_example("first_clustering.py")
+    names = example["main"].__globals__
     models = []
-    main.__globals__["save_picture"] = lambda X, model, path: models.append(model)
-    main()
-    main.__globals__["gpu_module"] = lambda: None
-    main()
+    names["save_picture"] = lambda X, model, path: models.append(model)
+    run_example(example, "--rows", 2000)
+    names["gpu_module"] = lambda: None
+    run_example(example, "--rows", 2000)
     on_gpu, on_cpu = models
     assert on_gpu.n_clusters_ == 7
     assert_array_equal(on_gpu.labels_.get(), on_cpu.labels_)
@@ -44,7 +35,6 @@ def test_customer_segments(gpu, monkeypatch, tmp_path, source, n_rows):
             pytest.skip("the credit data is absent; set GPUCLUST_TEST_DATA to the folder that holds it")
         arguments = [tmp_path / "credit.csv"]
         pd.read_csv(path, nrows=n_rows).to_csv(arguments[0], index=False)
-    main = main_of("customer_segments.py", monkeypatch, *arguments)
 
     select = gpuclust.select_n_clusters
     selections = []
@@ -54,9 +44,9 @@ def test_customer_segments(gpu, monkeypatch, tmp_path, source, n_rows):
         return selections[-1]
 
     monkeypatch.setattr(gpuclust, "select_n_clusters", select_and_keep)
-    main()
+    run_example("customer_segments.py", *arguments)
     monkeypatch.delattr("gpuclust._engine.sweep.cpu.runner.CpuRunner")  # so that nothing can fall back to the CPU
     with gpuclust.config_context(device="cuda"):
-        main()
+        run_example("customer_segments.py", *arguments)
     on_cpu, on_gpu = selections
     assert_array_equal(on_gpu.estimator.labels_, on_cpu.estimator.labels_)

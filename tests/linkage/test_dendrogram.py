@@ -1,8 +1,6 @@
 """``plot.dendrogram``, and the heat map that is drawn with it."""
 
 import datetime
-import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +16,7 @@ import gpuclust
 from gpuclust import hierarchy, plot
 from gpuclust.plot._canvas import COLOURS, INK, NOISE
 from tests.support.datasets import blobs, column
+from tests.support.examples import run_example
 
 X = blobs(90, 3)[0]
 FIVE = scipy.cluster.hierarchy.linkage(column([0, 1, 3, 7, 15]))
@@ -163,13 +162,12 @@ def test_bad_options_are_refused(options, message):
 
 
 @pytest.fixture
-def heat_map(monkeypatch, tmp_path, capsys):
+def heat_map(monkeypatch, tmp_path):
     def run(*arguments):
         monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", ["heat_map.py", *arguments])
-        runpy.run_path(str(Path(__file__).parents[2] / "examples" / "heat_map.py"), run_name="__main__")
+        printed = run_example("heat_map.py", *arguments)
         assert Path("heat_map.png").exists()
-        return capsys.readouterr().out
+        return printed
 
     return run
 

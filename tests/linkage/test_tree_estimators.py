@@ -1,10 +1,7 @@
 """``AgglomerativeClustering`` beside scikit-learn's, and ``DivisiveClustering``."""
 
 import pickle
-import runpy
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +20,7 @@ from gpuclust.hierarchy import cut, diana
 from tests.support import dense
 from tests.support.datasets import blobs, column, on_a_line
 from tests.support.dense_trees import by_first_row
+from tests.support.examples import run_example
 
 X = blobs(150, 3, 1)[0]
 LINKAGES = ["ward", "complete", "average", "single"]
@@ -242,15 +240,14 @@ def test_ward_with_connectivity_needs_rows():
 
 
 @pytest.mark.parametrize("count", ["frequency", "once"])
-def test_the_photo_example_saves_a_picture_in_few_colours(monkeypatch, tmp_path, count):
+def test_the_photo_example_saves_a_picture_in_few_colours(tmp_path, count):
     from PIL import Image
 
     source, target = tmp_path / "in.png", tmp_path / "out.png"
     photo = np.random.default_rng(0).integers(0, 8, (20, 30, 3), np.uint8)
     photo[:, 10:, 0] += 200
     Image.fromarray(photo).save(source)
-    monkeypatch.setattr(sys, "argv", ["", str(source), "--colours", "2", "--count", count, "--output", str(target)])
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "segment_photo.py"), run_name="__main__")
+    run_example("segment_photo.py", source, "--colours", 2, "--count", count, "--output", target)
     saved = np.asarray(Image.open(target))
     assert len(np.unique(saved.reshape(-1, 3), axis=0)) == 2
     assert np.abs(saved - photo.astype(int)).max() < 8

@@ -1,31 +1,26 @@
 """The examples on GPS points and photos read files as people save them, or say what is wrong."""
 
-import runpy
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from tests.support.examples import load_example, run_example
+
 PLACES = [f"{48.85 + step / 1e5:.5f},{2.35 + step / 1e5:.5f},{step}" for step in range(25)]
 
 
 @pytest.fixture
-def hot_spots(tmp_path, monkeypatch, capsys):
+def hot_spots(tmp_path, capsys):
     """Runs the example on these lines, and returns what it printed, or its complaint."""
 
     def printed(lines, *options, encoding="utf-8"):
         path = tmp_path / "points.csv"
         path.write_text("\n".join(lines), encoding=encoding)
-        monkeypatch.setattr(sys, "argv", ["gps_hot_spots.py", str(path), *options])
         try:
-            runpy.run_path(str(EXAMPLES / "gps_hot_spots.py"), run_name="__main__")
+            return run_example("gps_hot_spots.py", path, *options)
         except SystemExit:
             return capsys.readouterr().err
-        return capsys.readouterr().out
 
     return printed
 
@@ -55,7 +50,7 @@ def test_a_file_that_cannot_be_read_gets_its_cause(hot_spots, lines, cause):
 
 @pytest.fixture
 def read_photo():
-    return runpy.run_path(str(EXAMPLES / "segment_photo.py"))["read_photo"]
+    return load_example("segment_photo.py")["read_photo"]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,7 @@
 """The product sweep gives the dense sweep's answers, on data chosen to make products cancel."""
 
-import runpy
-import sys
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -26,6 +23,7 @@ from gpuclust._engine.sweep.sweep import runner_for
 from gpuclust._input import Arrays, Source
 from tests.support import dense
 from tests.support.datasets import blobs, grid
+from tests.support.examples import run_example
 
 N, D = 523, 37  # enough for mirrored sums, and no multiple of any tile or word
 LABELS = np.arange(N) % 3
@@ -332,28 +330,20 @@ def test_the_thread_count_changes_no_bit():
     assert_equal(run(1), run(9))
 
 
-def run_example(monkeypatch, *arguments):
-    monkeypatch.setattr(sys, "argv", ["text_embeddings.py", *map(str, arguments)])
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "text_embeddings.py"), run_name="__main__")
+def test_the_example_embeds_text_at_hand():
+    assert "4 topics, with a silhouette of 0." in run_example("text_embeddings.py", "--rows", 300, "--topics", 4)
 
 
-def test_the_example_embeds_text_at_hand(monkeypatch, capsys):
-    run_example(monkeypatch, "--rows", 300, "--topics", 4)
-    assert "4 topics, with a silhouette of 0." in capsys.readouterr().out
-
-
-def test_the_example_reads_embeddings_and_their_texts(monkeypatch, capsys, tmp_path):
+def test_the_example_reads_embeddings_and_their_texts(capsys, tmp_path):
     X, labels = blobs(90, 64, dtype=np.float32)
     vectors, texts = tmp_path / "vectors.npy", tmp_path / "texts.txt"
     np.save(vectors, X)
     texts.write_text("".join(f"about {label}\n" for label in labels))
-    run_example(monkeypatch, vectors, "--texts", texts, "--topics", 3)
-    printed = capsys.readouterr().out
+    printed = run_example("text_embeddings.py", vectors, "--texts", texts, "--topics", 3)
     assert all(f"about {label}" in printed for label in range(3))
     np.savez(tmp_path / "both.npz", embeddings=X, labels=labels)
-    run_example(monkeypatch, tmp_path / "both.npz", "--texts", texts, "--topics", 3)
-    assert capsys.readouterr().out == printed
+    assert run_example("text_embeddings.py", tmp_path / "both.npz", "--texts", texts, "--topics", 3) == printed
     texts.write_text("too\nfew\n")
     with pytest.raises(SystemExit):
-        run_example(monkeypatch, vectors, "--texts", texts)
+        run_example("text_embeddings.py", vectors, "--texts", texts)
     assert "has 2 lines, but there are 90 embeddings" in capsys.readouterr().err
