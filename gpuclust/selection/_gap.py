@@ -108,6 +108,10 @@ def _sampler(source: Source, weights: np.ndarray | None) -> Sampler:
     weights = np.ones(len(rows)) if weights is None else weights
     if source.metric in _ANY_DIRECTION:
         return _in_principal_box(rows, weights)
+    if source.metric == "periodic":
+        return _on_circles(rows, weights, source.settled_options["period"])
+    if source.metric == "haversine":
+        return _on_circles(rows, weights, np.array([np.inf, 360 if source.settled_options["degrees"] else 2 * np.pi]))
     if source.metric == "gower":
         is_category = [kind != "numeric" for kind in source.settled_options["types"]]
     else:
@@ -124,6 +128,25 @@ def _in_principal_box(rows: np.ndarray, weights: np.ndarray) -> Sampler:
     low = components.min(axis=0)
     high = components.max(axis=0)
     return lambda random: (low + random.random((len(rows), len(low))) * (high - low)) @ directions + centre
+
+
+def _on_circles(rows: np.ndarray, weights: np.ndarray, periods: np.ndarray) -> Sampler:
+    """Draws each periodic column from the shortest arc that holds its values, so that the origin does not matter."""
+    circular = np.flatnonzero(np.isfinite(periods))
+    turns = periods[circular]
+    angles = np.sort(rows[weights > 0][:, circular] % turns, axis=0)
+    after_widest_gap = np.diff(angles, axis=0, prepend=angles[-1:] - turns).argmax(axis=0)
+    starts = angles[after_widest_gap, np.arange(len(circular))]
+    unrolled = rows.copy()
+    unrolled[:, circular] = (rows[:, circular] % turns - starts) % turns
+    along_arcs = _by_columns(unrolled, weights, [False] * rows.shape[1])
+
+    def sample(random: np.random.Generator) -> np.ndarray:
+        table = along_arcs(random)
+        table[:, circular] = (table[:, circular] + starts) % turns
+        return table
+
+    return sample
 
 
 def _by_columns(rows: np.ndarray, weights: np.ndarray, is_category: list[bool]) -> Sampler:

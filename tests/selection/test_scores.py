@@ -171,3 +171,17 @@ def test_reference_tables_are_clustered_under_the_same_minkowski_norm():
         )
     )
     assert found == expected
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"), [("periodic", {"period": [np.inf, 360]}), ("haversine", {"degrees": True})]
+)
+def test_the_gap_of_one_cloud_does_not_depend_on_where_a_circle_starts(metric, options):
+    cloud = np.random.default_rng(0).normal(size=(100, 2)) * 10
+    model = KMedoids(metric=metric, metric_params=options)
+    across_the_seam, within = (
+        select_n_clusters(model, rows, [1, 2, 3], score="gap", n_resamples=5, random_state=0)
+        for rows in (np.c_[cloud[:, 0], cloud[:, 1] % 360], cloud + np.array([0, 90]))
+    )
+    assert across_the_seam.n_clusters == 1
+    assert across_the_seam.scores == pytest.approx(within.scores)
