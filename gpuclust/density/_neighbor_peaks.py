@@ -147,7 +147,7 @@ def _tree_of_few_rows(space: Space, weights: Any) -> PeakTree | None:
     if n > FEW_ROWS or weights is None:
         return None
     counts = arrays.to_host(weights)
-    if counts.min() < max(MANY_COPIES, n / 2):
+    if counts.min() < max(MANY_COPIES, n / 2) or (counts % 1).any():  # Fractions have no unit, so they count nothing.
         return None
     order = xp.argsort(-weights, stable=True)
     distances, parents = space.nearest_denser(order)

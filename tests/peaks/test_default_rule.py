@@ -340,3 +340,10 @@ def test_thresholds_in_a_cut_serve_every_kind_of_row(kind):
     assert_array_equal(model.cut(min_delta=0.05, inplace=True), expected.labels_)
     assert_allclose(model.delta_, expected.delta_)
     assert_array_equal(model.predict(given), expected.labels_)
+
+
+def test_a_common_factor_on_fractional_weights_changes_no_label_of_few_rows():
+    rng = np.random.default_rng(0)
+    rows, weights = rng.normal(size=(20, 2)), rng.uniform(1, 3, 20)
+    labels = [DensityPeaks().fit(rows, sample_weight=factor * weights).labels_.tolist() for factor in (1e-3, 1, 1e3)]
+    assert labels[0] == labels[1] == labels[2]
