@@ -131,6 +131,8 @@ def reads_divergences(clusterer: Any) -> bool:
 
 def reads_affinities(clusterer: Any) -> bool:
     """Tells whether X is a square matrix that holds something other than distances."""
+    if isinstance(clusterer, Clusterer):
+        return False
     is_pairwise = hasattr(clusterer, "__sklearn_tags__") and get_tags(clusterer).input_tags.pairwise
     return is_pairwise and metric_of(clusterer)[0] != "precomputed"
 

@@ -69,14 +69,25 @@ class Trial:
 
     def _fitted(self, n_clusters: int | None) -> Any:
         changes = {"n_clusters": n_clusters, "random_state": self.seed}
-        model = clone(self.clusterer).set_params(
-            **{name: value for name, value in changes.items() if value is not None}
-        )
+        model = _changed(self.clusterer, {name: value for name, value in changes.items() if value is not None})
         fit = model.fit if self.weights is None else partial(model.fit, sample_weight=self.weights)
         fit(self.X)
         if not hasattr(model, "labels_"):
             raise ValueError(f"estimator must be a clusterer, but {type(model).__name__} has no labels_ after its fit.")
         return model
+
+
+def _changed(clusterer: Any, changes: dict[str, Any]) -> Any:
+    """Returns a copy of an unfitted clusterer with other parameters.
+
+    ``clone`` and ``set_params`` cost a tenth of a small fit of k-means. Our own fits change no parameter but a
+    random state, so a model that gets a new seed can share all others.
+    """
+    if not (type(clusterer).__module__.startswith("gpuclust.") and "random_state" in changes):
+        return clone(clusterer).set_params(**changes)
+    model = object.__new__(type(clusterer))
+    vars(model).update(vars(clusterer) | changes)
+    return model
 
 
 def can_cut(clusterer: Any) -> bool:

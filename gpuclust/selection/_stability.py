@@ -31,6 +31,7 @@ from gpuclust._input.bad_rows import UNCLUSTERED
 from gpuclust._input.devices import backend_of, is_sparse
 from gpuclust._report import Report, Table, data_frame
 from gpuclust.density import DBSCAN
+from gpuclust.partition import KMeans
 from gpuclust.selection._fits import Trial, generator_for, prepare, read_estimator, with_seeds
 
 DISSOLVED = 0.5
@@ -246,11 +247,16 @@ class Matches:
 def bootstrap(trial: Trial, clusterings: list[Any], n_resamples: int, random: np.random.Generator) -> list[Matches]:
     """Compares the labels of each of the trial's fits with those of the same fit on every resample."""
     all_matches = [Matches(labels, trial.weights) for labels in clusterings]
+    can_repeat = has_fit_parameter(trial.clusterer, "sample_weight") and not hasattr(
+        trial.clusterer, "min_cluster_size"
+    )
     for _ in _progress.each(range(n_resamples), "resamples"):
-        weights = _draw(trial, random)
-        drawn = np.flatnonzero(weights)
+        weights = _draw(trial, random, can_repeat=can_repeat)
+        drawn = np.flatnonzero(weights > 0)  # NumPy searches booleans several times as quickly.
         try:
-            for matches, labels in zip(all_matches, _labels_of_drawn(trial.reseeded(random), weights), strict=True):
+            for matches, labels in zip(
+                all_matches, _labels_of_drawn(trial.reseeded(random), weights, drawn), strict=True
+            ):
                 matches.add(drawn, weights[drawn], labels)
         except ValueError as error:
             error.add_note(f"This was in a resample, which held {len(drawn):,} of the {trial.n_rows:,} rows.")
@@ -258,11 +264,11 @@ def bootstrap(trial: Trial, clusterings: list[Any], n_resamples: int, random: np
     return all_matches
 
 
-def _draw(trial: Trial, random: np.random.Generator) -> np.ndarray:
+def _draw(trial: Trial, random: np.random.Generator, *, can_repeat: bool) -> np.ndarray:
     """Returns how often each row is in a resample."""
     copies = np.ones(trial.n_rows, np.int64) if trial.weights is None else trial.weights.astype(np.int64)
     total = int(copies.sum())
-    if hasattr(trial.clusterer, "min_cluster_size") or not has_fit_parameter(trial.clusterer, "sample_weight"):
+    if not can_repeat:
         chance_of_being_drawn = 1 - (1 - 1 / total) ** total
         return random.binomial(copies, chance_of_being_drawn)
     if trial.weights is None:
@@ -270,14 +276,13 @@ def _draw(trial: Trial, random: np.random.Generator) -> np.ndarray:
     return random.multinomial(total, copies / total)
 
 
-def _labels_of_drawn(trial: Trial, weights: np.ndarray) -> Iterator[np.ndarray]:
+def _labels_of_drawn(trial: Trial, weights: np.ndarray, drawn: np.ndarray) -> Iterator[np.ndarray]:
     """Yields, for each fit on a resample, the labels of the rows that were drawn.
 
     Our estimators leave out a row of weight 0. In DBSCAN and in other libraries such a row can still link others, so
-    those get only the drawn rows.
+    those get only the drawn rows. So does k-means, which would assign the others in every round.
     """
-    drawn = np.flatnonzero(weights)
-    if isinstance(trial.clusterer, Clusterer) and not isinstance(trial.clusterer, DBSCAN):
+    if isinstance(trial.clusterer, Clusterer) and not isinstance(trial.clusterer, DBSCAN | KMeans):
         for fit in dataclasses.replace(trial, weights=weights).fits():
             yield _models.with_plain_noise(fit.labels)[drawn]
         return
@@ -291,7 +296,7 @@ def _take_rows(trial: Trial, rows: np.ndarray) -> Any:
     X = trial.X
     is_square = _models.metric_of(trial.clusterer)[0] == "precomputed" or _models.reads_affinities(trial.clusterer)
     if not (is_square or is_sparse(X) or backend_of(X) is not None):
-        return _safe_indexing(X, rows)
+        return X.take(rows, axis=0) if isinstance(X, np.ndarray) else _safe_indexing(X, rows)
     with arrays_holding(X) as arrays:
         rows = arrays.asarray(rows)
         if is_sparse(X):

@@ -73,6 +73,7 @@ class CpuSteps:
         self.n_features = data.shape[1]
         self.totals_width = (self.n_features // LANES + 1) * LANES
         self._quantized: Coded | None = None
+        self._scratches: dict[tuple[int, int, int], ThreadScratch] = {}
 
     def empty(self, count: int) -> Array:
         return aligned(count, self.dtype, np.empty)
@@ -109,7 +110,7 @@ class CpuSteps:
     def batch(self, groups: Groups, state: Lloyd, count: int) -> Iterator[Callable[[int], bool]]:
         work = self._work(groups.n_rows, state.n_clusters)
         run_length = _run_length(groups.n_groups, work)
-        per_thread = [(self._scratch(state, copy, run_length),) for copy in range(state.n_copies)]
+        per_thread = [(self._kept_scratch(state, copy, run_length),) for copy in range(state.n_copies)]
         bounds = self._bounds(groups, state, are_kept=count > 2 and self.bounds_pay(state.n_clusters))
         compiled_groups = marshal(groups, self.dtype)
         compiled_state = marshal(state, self.dtype)
@@ -167,6 +168,13 @@ class CpuSteps:
             bounds = np.arange(0, len(self.data) + GROUP, GROUP, dtype=np.int32)
             self._quantized.codes = packed(self._quantized.codes, bounds, Tiling(GROUP, 0, 0))
         return self._quantized
+
+    def _kept_scratch(self, state: Lloyd, copy: int, run_length: int) -> ThreadScratch:
+        """The batches of all runs share their scratch. On 3,000 rows, making it anew took a tenth of their time."""
+        key = state.stride, copy, run_length
+        if key not in self._scratches:
+            self._scratches[key] = self._scratch(state, copy, run_length)
+        return self._scratches[key]
 
     def _scratch(self, state: Lloyd, copy: int = 0, run_length: int = 0) -> ThreadScratch:
         is_wide = self.n_features in WIDE
