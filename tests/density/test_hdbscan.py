@@ -39,14 +39,14 @@ def assert_same_clusters(ours, theirs, *, numbered_alike=True):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("pruned", [False, True])
-def test_the_tree_is_kruskals_on_every_back_end(backend, monkeypatch, routes, pruned):
+def test_the_tree_is_kruskals_on_every_back_end(backend, routes, pruned):
     routes.prune(pruned)
-    monkeypatch.setattr("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)
+    routes.probe_spanning_trees_densely()
     X = blobs(257, 2, 5)[0]
     assert_kruskals(backend, X, 6)
     assert_kruskals(backend, grid(200, 2, 16), 6, weights=np.arange(200) % 7 + 1)
     if pruned:
-        monkeypatch.setattr("gpuclust._engine.density.reachability.MAX_LISTED", 3)
+        routes.list_few_neighbors()
         assert_kruskals(backend, grid(150, 6, 3, dtype=np.float32), 6, 2.0)
     model = HDBSCAN(6).fit(backend.asarray(X))
     labels = backend.to_host(model.labels_)

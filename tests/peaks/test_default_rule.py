@@ -11,7 +11,6 @@ from scipy.cluster.hierarchy import is_valid_linkage
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust import DensityPeaks, config_context, hierarchy
-from gpuclust._engine.peaks import neighbor_graph
 from tests.peaks.plain_rule import plain_tree
 from tests.support import datasets, dense, simulated_gpu
 from tests.support.datasets import blobs
@@ -152,19 +151,19 @@ def test_the_budget_changes_no_bit_of_a_named_density(density):
 
 
 @pytest.mark.skipif(not simulated_gpu.is_active(), reason="only the simulated GPU counts launches")
-def test_a_pruned_fit_with_several_pieces_stays_within_its_launches_and_waits(gpu, monkeypatch):
+def test_a_pruned_fit_with_several_pieces_stays_within_its_launches_and_waits(gpu, routes):
     from tests.support.simulated_gpu.profile import profile
 
     # As on 100,000 rows, the search of all rows is pruned and that of a few peaks is not.
-    monkeypatch.setattr(type(gpu.engine), "ordering_pays", lambda _, n_rows, *__: n_rows > 1000)
+    routes.prune_above(1000)
     X = gpu.asarray(mixture(1100, np.float32))
     with profile() as report:
         DensityPeaks().fit(X)
     assert 0 < report.totals["launches"] <= 150 and report.totals["waits"] <= 15
 
 
-def test_a_full_table_of_saddles_grows(engine_backend, monkeypatch):
-    monkeypatch.setattr(neighbor_graph, "SLOTS_PER_BASIN", 1)
+def test_a_full_table_of_saddles_grows(engine_backend, routes):
+    routes.crowd_the_saddles()
     X = np.random.default_rng(0).uniform(size=(300, 2))
     assert_follows_definition(engine_backend, fit(engine_backend, X), dense.distances(X))
 

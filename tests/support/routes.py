@@ -21,6 +21,23 @@ class Routes:
         for backend in self._backends:
             self._set(backend, "ordering_pays", lambda *_: wanted)
 
+    def prune_above(self, n_rows):
+        """Only sweeps over more rows than this build a tree of boxes."""
+        for backend in self._backends:
+            self._set(backend, "ordering_pays", lambda _, count, *__: count > n_rows)
+
+    def probe_spanning_trees_densely(self):
+        """A round of a spanning tree probes every fourth row, so that few rows give it probes."""
+        self._set("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)
+
+    def list_few_neighbors(self):
+        """HDBSCAN lists fewer neighbours than a core distance needs, as it does for a large ``min_samples``."""
+        self._set("gpuclust._engine.density.reachability.MAX_LISTED", 3)
+
+    def crowd_the_saddles(self):
+        """The table of saddles starts too small, and has to grow."""
+        self._set("gpuclust._engine.peaks.neighbor_graph.SLOTS_PER_BASIN", 1)
+
     def plan_small_tables(self):
         """Linkage plans a table of some 60 clusters, so that few rows take the ways of many."""
         for name in "CPU_PACE", "GPU_PACE":
