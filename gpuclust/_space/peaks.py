@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuclust._engine.peaks import denser, gaussian, neighbor_graph, oas, quantile
+from gpuclust._engine.peaks import denser, gaussian, neighbor_graph, oas, quantile, ranking
 from gpuclust._engine.peaks.neighbor_graph import Basins
 from gpuclust._engine.reductions.distances import tabulated
 from gpuclust._space.base import BaseSpace
 
-__all__ = ["Basins", "NeighborGraph", "PeakSteps", "follow_to_roots"]
+__all__ = ["Basins", "NeighborGraph", "PeakSteps", "falling_order", "follow_to_roots"]
 
 
 def follow_to_roots(arrays: Any, parents: Any) -> Any:
     """Returns the root of every item in a forest whose roots point at themselves. It may change ``parents``."""
     backend = arrays.backend
     return backend.leave(neighbor_graph.follow_to_roots(backend, backend.enter(parents)))
+
+
+def falling_order(arrays: Any, values: Any, tie_breaks: Any = None, count: int | None = None) -> Any:
+    """Returns the indices of the highest ``count`` values. Ties go to the higher tie-break, then the lower index."""
+    backend = arrays.backend
+    values = backend.enter(values)
+    tie_breaks = None if tie_breaks is None else backend.enter(tie_breaks)
+    return backend.leave(ranking.falling_order(backend, values, tie_breaks, len(values) if count is None else count))
 
 
 class NeighborGraph:

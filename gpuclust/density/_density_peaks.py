@@ -16,7 +16,7 @@ import numpy as np
 from gpuclust._input import Arrays, Source
 from gpuclust._input.weighted_rows import DistinctRows, WeightedRows
 from gpuclust._space import Space
-from gpuclust._space.peaks import follow_to_roots
+from gpuclust._space.peaks import falling_order, follow_to_roots
 
 
 class DecisionGraph(NamedTuple):
@@ -49,13 +49,13 @@ def decision_graph(distinct: DistinctRows, rho: Any) -> DecisionGraph:
     arrays, xp = space.arrays, space.xp
     delta, parent = _nearest_denser(space, rho)
 
-    # Copies that only a matrix or a callable reveals had their sums rounded differently.
-    parent_rho = arrays.take(rho, parent)
-    rounding = 100 * float(np.finfo(space.dtype).eps)
-    is_copy = (delta == 0) & (parent >= 0) & (rho < parent_rho) & (rho > parent_rho * (1 - rounding))
-    if bool(xp.any(is_copy)):
-        rho = xp.where(is_copy, parent_rho, rho)
-        delta, parent = _nearest_denser(space, rho)
+    if float(xp.min(delta)) == 0:  # Copies that only a matrix or a callable reveals had their sums rounded differently.
+        parent_rho = arrays.take(rho, parent)
+        rounding = 100 * float(np.finfo(space.dtype).eps)
+        is_copy = (delta == 0) & (parent >= 0) & (rho < parent_rho) & (rho > parent_rho * (1 - rounding))
+        if bool(xp.any(is_copy)):
+            rho = xp.where(is_copy, parent_rho, rho)
+            delta, parent = _nearest_denser(space, rho)
     if not distinct.has_copies:
         return DecisionGraph(rho, delta, parent)
 
@@ -68,7 +68,7 @@ def decision_graph(distinct: DistinctRows, rho: Any) -> DecisionGraph:
 
 def _nearest_denser(space: Space, rho: Any) -> tuple[Any, Any]:
     xp = space.xp
-    order = xp.argsort(-rho, stable=True)
+    order = falling_order(space.arrays, rho)
     delta, parent = space.nearest_denser(order)
     return xp.where(parent < 0, _farthest_distance(space, order[:1]), delta), parent
 
@@ -127,16 +127,11 @@ def count_limit(n: int) -> int:
 
 
 def rank_by_gamma(arrays: Arrays, rho: Any, gamma: Any, candidates: Any, count: int) -> Any:
-    """Returns the top ``count`` candidate rows by falling gamma. Equal gamma goes to the denser row."""
-    xp = arrays.xp
-    gamma = arrays.take(gamma, candidates)
-    if count < gamma.shape[0] // 8:  # Sorting values alone is much quicker than ranking every row.
-        (top,) = xp.nonzero(gamma >= xp.sort(gamma, stable=False)[gamma.shape[0] - count])
-        candidates = arrays.take(candidates, top)
-        gamma = arrays.take(gamma, top)
-    by_density = xp.argsort(-arrays.take(rho, candidates), stable=True)
-    order = arrays.take(by_density, xp.argsort(-arrays.take(gamma, by_density), stable=True))
-    return arrays.take(candidates, order[: min(count, order.shape[0])])
+    """Returns the top ``count`` of the candidate rows, or of all, by falling gamma. Ties go to the denser row."""
+    if candidates is None:
+        return falling_order(arrays, gamma, rho, count)
+    order = falling_order(arrays, arrays.take(gamma, candidates), arrays.take(rho, candidates), count)
+    return arrays.take(candidates, order)
 
 
 def assign(arrays: Arrays, parent: Any, centers: Any) -> Any:
@@ -148,7 +143,7 @@ def assign(arrays: Arrays, parent: Any, centers: Any) -> Any:
 def border_densities(space: Space, rho: Any, labels: Any, n_clusters: int, cutoff: float) -> Any:
     """Returns for each cluster the largest mean rho of a member and an outsider within the cut-off, or 0."""
     arrays, xp = space.arrays, space.xp
-    order = xp.argsort(-rho, stable=True)
+    order = falling_order(arrays, rho)
     ranks = arrays.put(order, order, arrays.arange(0, len(space)))
     densest_outsider = space.lowest_within(ranks, cutoff, labels)
     means = xp.where(densest_outsider < 0, 0.0, (rho + arrays.take(rho, arrays.take(order, densest_outsider))) / 2)

@@ -399,12 +399,12 @@ class DensityPeaks(Clusterer):
         return arrays.xp.concat([self.peak_indices_, others])
 
     def _centers_by_gamma(self, arrays: Arrays, choice: _Choice) -> Any:
-        xp, rows = arrays.xp, self._kept_rows(arrays)
         if choice.n_clusters is not None:
-            return peaks.rank_by_gamma(arrays, self.rho_, self.gamma_, rows, choice.n_clusters)
+            return peaks.rank_by_gamma(arrays, self.rho_, self.gamma_, self._kept, choice.n_clusters)
         if not choice.has_thresholds:
-            ranked = peaks.rank_by_gamma(arrays, self.rho_, self.gamma_, rows, peaks.count_limit(self._total) + 1)
+            ranked = peaks.rank_by_gamma(arrays, self.rho_, self.gamma_, self._kept, peaks.count_limit(self._total) + 1)
             return ranked[: peaks.count_from_gamma(arrays.to_host(arrays.take(self.gamma_, ranked)), self._total)]
+        xp, rows = arrays.xp, self._kept_rows(arrays)
         for values, threshold in ((self.rho_, choice.min_rho), (self.delta_, choice.min_delta)):
             if threshold is not None:
                 rows = rows[xp.astype(arrays.take(values, rows), xp.float64) > threshold]

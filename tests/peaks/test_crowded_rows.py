@@ -18,9 +18,9 @@ def through_lattice(monkeypatch):
     masks = []
 
     def recorded(*args):
-        sums, is_sure = lattice.lattice_sums(*args)
-        masks.append(is_sure)
-        return sums, is_sure
+        sums, is_unsure = lattice.lattice_sums(*args)
+        masks.append(~is_unsure)
+        return sums, is_unsure
 
     monkeypatch.setattr(lattice, "_pays", lambda *_: True)
     monkeypatch.setattr(lattice, "CROWD_PER_NODE", 0.02)

@@ -1,4 +1,4 @@
-"""The kernel launches of density peaks. Each function has the contract of its namesake in ``cpu/``."""
+"""The kernel launches of density peaks. Each function has the contract of its namesake in ``cpu/`` or above."""
 
 from __future__ import annotations
 
@@ -12,6 +12,9 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.peaks.structs import Ascent, BasinTables, FullLists, ShortLists, Terms
 
 _GRAPH = "peaks/neighbor_graph.cu"
+FIRST_STRETCH = 256
+WAYS = 8
+"""The first launch of a ranking compares each item with a whole stretch, and each later one merges so many of them."""
 
 
 def summarize(block: FullLists, first: int, lists: ShortLists, terms: Terms, tallies: Array) -> None:
@@ -51,3 +54,16 @@ def closeness_and_boundary(backend: Backend, data: Array, neighbors: Array, work
             arguments = data, n_features, neighbors, k, first, count, work, closeness, boundary
             launch("peaks/oas.cu", "oas", count, *arguments, T=data.dtype, BLOCKS=4)
     return closeness, boundary
+
+
+def falling_order(backend: Backend, values: Array, tie_breaks: Array | None) -> Array:
+    n = len(values)
+    values = backend.np.ascontiguousarray(values, np.float64)
+    tie_breaks = None if tie_breaks is None else backend.np.ascontiguousarray(tie_breaks, np.float64)
+    items, size, merged_size = None, 1, FIRST_STRETCH
+    while items is None or size < n:
+        merged = backend.np.empty(n), backend.np.empty(n, np.int64)
+        launch("peaks/ranking.cu", "merge_ranked", n, values, items, tie_breaks, n, size, merged_size, *merged)
+        values, items = merged
+        size, merged_size = merged_size, WAYS * merged_size
+    return items

@@ -32,8 +32,10 @@ def gaussian_sums(items: Items, weights: Array | None, width: float) -> Array:
     term = _decay(items, width)
     limit = 1e30 if items.dtype == np.float32 else 1e280
     if can_mirror(items) and 1 / limit < term.parameter < limit:  # Otherwise the rate is out of range.
-        sums, is_sure = lattice_sums(items, column_weights, total, term) or _sums_of_pairs(items, weights, total, term)
-        unsure = native.flatnonzero(~is_sure)
+        sums, is_unsure = lattice_sums(items, column_weights, total, term) or _sums_of_pairs(
+            items, weights, total, term
+        )
+        unsure = native.flatnonzero(is_unsure)
     else:
         sums = native.zeros(len(items))
         unsure = native.arange(len(items))
@@ -45,7 +47,7 @@ def gaussian_sums(items: Items, weights: Array | None, width: float) -> Array:
 
 
 def _sums_of_pairs(items: Items, weights: Array | None, total: float, term: Term) -> tuple[Array, Array]:
-    """Returns the sums and whether each is sure. It drops the terms that cannot matter to a sum above a floor."""
+    """Returns the sums and a mask of the unsure. It drops the terms that cannot matter to a sum above a floor."""
     floor = max(FLOOR_SHARE * total * _typical_term(items, weights, term), LOWEST_FLOOR)
     halvings = math.log2(total / tolerance(items) / floor)
     reach = (halvings if items.root else math.sqrt(halvings)) / term.parameter
@@ -54,12 +56,14 @@ def _sums_of_pairs(items: Items, weights: Array | None, total: float, term: Term
     in_units = items.backend.np.full(len(items), unit) if weights is None else pairs.by_column(weights) * unit
     fixed_point, error = mirrored_sums(pairs, in_units, term, reach=reach)
     sums = pairs.restored(fixed_point[0]) / unit
-    return sums, sums >= max(floor, error[0] / unit / tolerance(items))
+    return sums, sums < max(floor, error[0] / unit / tolerance(items))
 
 
 def _typical_term(items: Items, weights: Array | None, term: Term) -> float:
-    scaled = sample_distances(items, weights, N_SAMPLED_PAIRS).astype(np.float64) * term.parameter
-    return float(items.backend.np.exp2(-(scaled if items.root else scaled * scaled)).sum()) / max(len(scaled), 1)
+    sample = items.backend.to_host(sample_distances(items, weights, N_SAMPLED_PAIRS))
+    with np.errstate(over="ignore", under="ignore"):
+        scaled = sample.astype(np.float64) * term.parameter
+        return float(np.exp2(-(scaled if items.root else scaled * scaled)).sum()) / max(len(scaled), 1)
 
 
 def _decay(items: Items, width: float) -> Term:

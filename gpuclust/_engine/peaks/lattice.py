@@ -58,7 +58,7 @@ class _Lattice(NamedTuple):
 
 
 def lattice_sums(items: Items, weights: Array, total: float, term: Term) -> tuple[Array, Array] | None:
-    """Returns each item's sum over the others and whether it is sure, or None if a lattice does not pay."""
+    """Returns each item's sum over the others and a mask of the unsure, or None if a lattice does not pay."""
     d = items.n_features
     # At most about a tenth of all pairs lie near each other under the usual cut-off.
     if not (
@@ -80,7 +80,7 @@ def lattice_sums(items: Items, weights: Array, total: float, term: Term) -> tupl
 
     at_nodes = gather(nodes, items, weights, total) * (2 / math.sqrt(math.pi) * lattice.spacing / width) ** d
     sums = gather(items, nodes, at_nodes, 2 ** (d / 2) * total) - weights
-    return sums, is_covered & (sums >= LEAST_RATIO * weights)
+    return sums, ~is_covered | (sums < LEAST_RATIO * weights)
 
 
 def _pays(items: Items, n_pairs_saved: int) -> bool:

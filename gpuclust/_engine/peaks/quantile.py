@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.peaks.reducers import Histogram
 from gpuclust._engine.sweep.items import Items, from_bits, to_bits
@@ -32,6 +33,9 @@ MAX_CAPACITY = 2**21
 """The limits on the pairs that a pass lists, and on its bins."""
 SPARE_BIN_BITS = 10
 """A pass that lists its pairs has only 2 ** 10 bins, as it needs them only if the list overflows."""
+BINS_PER_LINE = 2**10
+"""The host reads the total of each line of bins, and then one line."""
+FEW_VALUES = 2**12
 CACHED_BIN_BITS = 16
 """Bins that cannot tell all values apart are so few that they stay in the cache, which is twice as quick."""
 THINNING = 16
@@ -87,22 +91,39 @@ def _select(items: Items, counts: Array | None, rank: int, n_pairs: int) -> int:
         found = _histogram(items, counts, bracket)
         n_below, n_listed = backend.to_host(found.tallies).tolist()
         rank_inside = rank - n_below
-        up_to_bin = backend.np.cumsum(found.bins)
         if rank_inside <= 0:
             ceiling = bracket.low - 1
-        elif rank_inside > int(up_to_bin[-1]):
+            continue
+        place, n_in_bin = _bin_of_rank(backend, found.bins, rank_inside)
+        if n_in_bin == 0:
             floor = bracket.high + 1
         elif 0 < n_listed <= found.room:
-            order = found.listed[:n_listed].argsort()
-            place = (backend.np.cumsum(found.listed_weights[order]) < rank_inside).sum()
-            return to_bits(backend.to_host(found.listed[order[place]]), items.dtype)
+            listed, weights = (_near_at_hand(backend, each[:n_listed]) for each in (found.listed, found.listed_weights))
+            order = listed.argsort()
+            return to_bits(float(listed[order[(weights[order].cumsum() < rank_inside).sum()]]), items.dtype)
         else:
-            place = int((up_to_bin < rank_inside).sum())
             floor = bracket.low + (place << found.shift)
             ceiling = min(floor + (1 << found.shift) - 1, bracket.high)
-            expected_pairs = int(found.bins[place])
+            expected_pairs = n_in_bin
             guesses.clear()
     return floor
+
+
+def _bin_of_rank(backend: Backend, bins: Array, rank: int) -> tuple[int, int]:
+    """Returns the bin that holds the pair of this rank, and its count, which is 0 if the bins hold fewer pairs."""
+    lines = bins.reshape(-1, BINS_PER_LINE)
+    up_to_line = np.cumsum(backend.to_host(lines.sum(axis=1)))
+    line = int(np.searchsorted(up_to_line, rank))
+    if line == len(lines):
+        return 0, 0
+    counts = backend.to_host(lines[line])
+    place = int(np.searchsorted(np.cumsum(counts) - counts.sum() + up_to_line[line], rank))
+    return line * BINS_PER_LINE + place, int(counts[place])
+
+
+def _near_at_hand(backend: Backend, values: Array) -> Array:
+    """Returns a few values on the host, which sorts them sooner than a GPU starts to, and many as they are."""
+    return backend.to_host(values) if len(values) <= FEW_VALUES else values
 
 
 def _guesses(items: Items, counts: Array | None, share: float, largest: int, max_sample: int) -> list[_Bracket]:
@@ -112,12 +133,16 @@ def _guesses(items: Items, counts: Array | None, share: float, largest: int, max
         return [_Bracket(0, largest, n_pairs)]
     # Sampling costs its size, and the pairs inside the bracket fall with the root of it. This size balances the two.
     sample = sample_distances(items, counts, min(int((0.2 * n_pairs) ** (2 / 3)) + 2**9, max_sample))
+    sample = _near_at_hand(items.backend, sample)
     sample.sort()
     size = len(sample)
+    if counts is None:
+        share += (1 - share) / len(items)  # The sample also pairs items with themselves.
     margin = MARGIN * math.sqrt(size * share * (1 - share)) + 4
     first = math.floor(size * share - margin)
     last = math.ceil(size * share + margin)
-    window = items.backend.to_host(sample[max(first, 0) : last + 1])
+    window = sample[max(first, 0) : last + 1]
+    window = window if isinstance(window, np.ndarray) else items.backend.to_host(window)
     low = to_bits(window[0], items.dtype) if first >= 0 else 0
     high = to_bits(window[-1], items.dtype) if last < size else largest
     bracket = _Bracket(low, high, n_pairs * (len(window) + 1) / (size + 1))
@@ -180,7 +205,7 @@ def _histogram(items: Items, counts: Array | None, bracket: _Bracket) -> Histogr
     reducer = Histogram(
         weights=weights,
         cumulative=None if weights is None else native.cumsum(weights) - weights,
-        bins=native.zeros((width >> shift) + 1, np.int64),
+        bins=native.zeros(((width >> shift) // BINS_PER_LINE + 1) * BINS_PER_LINE, np.int64),
         tallies=native.zeros(2, np.int64),
         listed=native.empty(room, items.dtype),
         listed_weights=native.empty(room, np.int64),

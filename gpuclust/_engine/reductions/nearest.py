@@ -148,10 +148,11 @@ def search(
     padded_keys, key_ranges = for_columns(keys, np.int32)
     padded_tags, tag_ranges = for_columns(column_tags, np.int32)
     padded_cores, core_ranges = for_columns(column_cores, sweep.dtype)
+    tags_are_keys = row_tags is keys and pairs.row_order is pairs.column_order
     largest = float(np.finfo(sweep.dtype).max)
     reducer = Nearest(
         keys=padded_keys,
-        row_tags=for_rows(row_tags, np.int32),
+        row_tags=padded_keys if tags_are_keys else for_rows(row_tags, np.int32),
         column_tags=padded_tags,
         key_ranges=key_ranges,
         tag_ranges=tag_ranges,

@@ -60,7 +60,8 @@ def row_sums(
     sums = sweep.np.empty((sweep.n_slices, sweep.stride))
     sweep.run(RowSums(padded, cumulative, sums, min(slack, 1e300), term.parameter, term.kind, least))
     if len(runs) > len(bounds) - 1:  # Some run was cut into several slices.
-        sums = sweep.backend.group_totals(sums, sweep.np.asarray(runs), len(bounds) - 1)
+        first_slices = np.searchsorted(runs, np.arange(len(bounds)))
+        sums = sweep.backend.group_totals(sums, sweep.np.asarray(runs), len(bounds) - 1, bounds=first_slices)
     return sums[:, : sweep.n_rows]
 
 

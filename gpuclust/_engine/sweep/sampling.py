@@ -15,12 +15,16 @@ MOST_CALLS = 2**12
 
 
 def sample_distances(items: Items, weights: Array | None, count: int) -> Array:
-    """Returns the raw distances of at most ``count`` pairs of different items, drawn by their whole weights."""
+    """Returns the raw distances of at most ``count`` pairs, drawn by their whole weights.
+
+    Without weights, one pair in n is of an item with itself. With them that could be most, so those are left out.
+    """
     if items.is_callable:
         count = min(count, MOST_CALLS)
     draws = draw_items(items, weights, 2 * count)
     first, second = draws[:count], draws[count:]
-    return items.paired(first, second)[first != second]
+    raws = items.paired(first, second)
+    return raws if weights is None else raws[first != second]
 
 
 def draw_items(items: Items, weights: Array | None, count: int, *, evenly: bool = False) -> Array:
