@@ -15,7 +15,7 @@ struct SparseProduct {
   int64 first_row, n_rows;
   const T* table;
   int n_slots;
-  int64 n_columns;
+  int64 stride, n_columns;
   T* out;
 };
 
@@ -44,7 +44,7 @@ KERNEL sparse_product(SparseRows rows, SparseRows lists, SparseProduct job) {
   _Pragma("unroll 4") for (int64 entry = begin; entry < end; ++entry) {
     const int key = rows.keys[entry];
     if (!lists.bounds || key < job.n_slots)
-      EACH (c, C) total[c] = fma(job.table[key * m + column + c * WARP], rows.values[entry], total[c]);
+      EACH (c, C) total[c] = fma(job.table[key * job.stride + column + c * WARP], rows.values[entry], total[c]);
   }
   for (int64 entry = begin; lists.bounds && entry < end; ++entry) {
     const int list = rows.keys[entry] - job.n_slots;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuclust import _progress
 from gpuclust._engine.device.base import Backend
@@ -13,6 +14,7 @@ from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.uncertain.structs import (
     NODE_RUN,
+    TABLE_SLACK,
     Estimates,
     GridDensity,
     LogDensity,
@@ -53,6 +55,10 @@ def log_density(
 def grid_density(backend: Backend, columns: Estimates, job: GridDensity) -> None:
     n_tiles = job.n_lines // NODE_RUN * ceil_div(job.n_nodes, NODE_RUN)
     launch("uncertain/grid_density.cu", "grid_density", job.n_columns * n_tiles, columns, job, BLOCKS=3)
+
+
+def blank_table(backend: Backend, size: int, dtype: DTypeLike) -> Array:
+    return backend.np.zeros(size + TABLE_SLACK, dtype)
 
 
 def sparse_product(backend: Backend, rows: SparseRows, lists: SparseRows, job: SparseProduct) -> None:

@@ -21,10 +21,11 @@ from gpuclust._engine.device.base import Backend
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.uncertain.compiled import compiled_for
 from gpuclust._engine.uncertain.samples import Samples, owners_of, totals
-from gpuclust._engine.uncertain.structs import TABLE_SLACK, SparseProduct, SparseRows
+from gpuclust._engine.uncertain.structs import SparseProduct, SparseRows
 
 COMMON = 8
 """A value gets a dense row if one in this many columns has it, so the table is at most this many times the entries."""
+DOUBLES_PER_CACHE_LINE = 8
 ROUNDING = 2.0**-46
 """A divergence below this share of the terms that cancel is 0, so that equal objects lie at exactly 0."""
 
@@ -46,6 +47,7 @@ class _ByValue(NamedTuple):
     keys: Array  # For each code its row, counting those of the table first; or -1 if no column has it.
     table: Array
     n_slots: int
+    stride: int
     lists: SparseRows
 
 
@@ -109,7 +111,7 @@ def fill_divergences(
     def fill(first: int) -> None:
         block = slice(first, min(first + step, n))
         cross = out[block] if out.dtype == np.float64 else native.empty((block.stop - first, m))
-        product = SparseProduct(first, len(cross), right.table, right.n_slots, m, cross)
+        product = SparseProduct(first, len(cross), right.table, right.n_slots, right.stride, m, cross)
         compiled_for(backend).sparse_product(backend, left, right.lists, product)
         if reverse:
             whole = columns.own + columns.floors
@@ -135,13 +137,14 @@ def _by_value(backend: Backend, columns: Frequencies, values: Array, n_codes: in
     rare_keys = native.where(is_rare, native.cumsum(is_rare) + (n_slots - 1), -1)
     keys = native.where(is_common, native.cumsum(is_common) - 1, rare_keys)
 
-    places = keys.take(columns.codes) * m + columns.owners
-    dense = native.flatnonzero(places < n_slots * m)
-    table = native.zeros(n_slots * m + TABLE_SLACK)
+    stride = m + -m % DOUBLES_PER_CACHE_LINE
+    places = keys.take(columns.codes) * stride + columns.owners
+    dense = native.flatnonzero(places < n_slots * stride)
+    table = compiled_for(backend).blank_table(backend, n_slots * stride, np.float64)
     table[places.take(dense)] = values.take(dense)
 
-    listed = native.flatnonzero(places >= n_slots * m)
+    listed = native.flatnonzero(places >= n_slots * stride)
     listed = listed.take(native.argsort(places.take(listed)))
     bounds = native.concatenate([native.zeros(1, np.int64), n_holders[is_rare].astype(np.int64)]).cumsum()
     lists = SparseRows(bounds, columns.owners.take(listed).astype(np.int32), values.take(listed))
-    return _ByValue(keys.astype(np.int32), table, n_slots, lists)
+    return _ByValue(keys.astype(np.int32), table, n_slots, stride, lists)

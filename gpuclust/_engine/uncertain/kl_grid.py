@@ -23,7 +23,7 @@ from gpuclust._engine.uncertain.error_control import correct_entries
 from gpuclust._engine.uncertain.grid import WIDEST_CELL, Grid, bin_samples, marginals_of, place_nodes
 from gpuclust._engine.uncertain.kde import LN2, Densities, Pieces, own_log_densities, some_samples
 from gpuclust._engine.uncertain.samples import Samples, owners_of, totals
-from gpuclust._engine.uncertain.structs import LINE_GROUP, TABLE_SLACK, SparseProduct, SparseRows
+from gpuclust._engine.uncertain.structs import LINE_GROUP, SparseProduct, SparseRows
 
 NODES = {1: (256, 1024), 2: (128, 256, 512), 3: (32, 40, 56, 80), 4: (18, 24, 32, 40)}
 """By the number of features: the grids to choose from, as their nodes for each feature."""
@@ -182,12 +182,11 @@ def _fill_cross_terms(backend: Backend, plan: GridPlan, rows: Objects, columns: 
 def _interpolate(backend: Backend, grid: Grid, densities: Densities, columns: range, n_rows: int) -> Array:
     """Returns B L' for these columns."""
     compiled = compiled_for(backend)
-    table = backend.np.empty(grid.n_slots * len(columns) + TABLE_SLACK, np.float32)
-    table[-TABLE_SLACK:] = 0
+    table = compiled.blank_table(backend, grid.n_slots * len(columns), np.float32)
     job = grid.job._replace(first_column=columns.start, n_columns=len(columns), table=table)
     compiled.grid_density(backend, densities.estimates, job)
     cross = backend.np.empty((n_rows, len(columns)), np.float32)
-    product = SparseProduct(0, n_rows, table, grid.n_slots, len(columns), cross)
+    product = SparseProduct(0, n_rows, table, grid.n_slots, len(columns), len(columns), cross)
     compiled.sparse_product(backend, grid.shares, _NO_LISTS, product)
     return cross
 

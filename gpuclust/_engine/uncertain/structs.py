@@ -117,8 +117,9 @@ class SparseProduct(NamedTuple):
 
     first_row: int
     n_rows: int
-    table: Reals  # [slot][n_columns], and TABLE_SLACK more.
+    table: Reals  # [slot][stride], and TABLE_SLACK more.
     n_slots: int
+    stride: int
     n_columns: int
     out: Reals  # [row][n_columns]
 

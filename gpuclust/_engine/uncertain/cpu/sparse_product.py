@@ -8,11 +8,17 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuclust._engine.device.base import Backend
 from gpuclust._engine.device.cpu.jit import inline, kernel, marshal
 from gpuclust._engine.device.cpu.lanes import LANES, fma, load, scalar_fma, splat, store
-from gpuclust._engine.uncertain.structs import SparseProduct, SparseRows
+from gpuclust._engine.device.cpu.memory import aligned
+from gpuclust._engine.device.structs import Array
+from gpuclust._engine.uncertain.structs import TABLE_SLACK, SparseProduct, SparseRows
+
+STRIP = min(4 * LANES, 64)
+"""The columns that are summed together. In float64 they fill eight registers, which hides the latency of the sums."""
 
 
 @inline
@@ -30,20 +36,24 @@ def _put(job: Any, i: int, column: int, totals: Any, spare: Any) -> None:
 
 @kernel
 def _table_product(rows: Any, job: Any, spare: Any) -> None:
-    """Two vectors of columns at a time hide the latency of the sums."""
     m = job.n_columns
-    for column in range(0, m, 2 * LANES):
+    for column in range(0, m, STRIP):
         has_second = column + LANES < m
         for i in range(job.n_rows):
-            first = second = splat(job.table, 0)
+            first = second = third = fourth = splat(job.table, 0)
             for entry in range(rows.bounds[job.first_row + i], rows.bounds[job.first_row + i + 1]):
                 key, value = rows.keys[entry], rows.values[entry]
                 if key < job.n_slots:
-                    first = fma(load(job.table, key * m + column), value, first)
+                    at = key * job.stride + column
+                    first = fma(load(job.table, at), value, first)
                     if has_second:
-                        second = fma(load(job.table, key * m + column + LANES), value, second)
-            _put(job, i, column, first, spare)
-            _put(job, i, column + LANES, second, spare)
+                        second = fma(load(job.table, at + LANES), value, second)
+                    if has_second and STRIP > 2 * LANES:
+                        third = fma(load(job.table, at + 2 * LANES), value, third)
+                        fourth = fma(load(job.table, at + 3 * LANES), value, fourth)
+            totals = first, second, third, fourth
+            for vector in range(STRIP // LANES):
+                _put(job, i, column + vector * LANES, totals[vector], spare)
 
 
 @kernel
@@ -56,6 +66,11 @@ def _add_list_product(rows: Any, lists: Any, job: Any) -> None:
                 for other in range(lists.bounds[listed], lists.bounds[listed + 1]):
                     at = i * job.n_columns + lists.keys[other]
                     job.out[at] = scalar_fma(lists.values[other], value, job.out[at])
+
+
+def blank_table(backend: Backend, size: int, dtype: DTypeLike) -> Array:
+    """Returns zeros that start on a cache line. Loads across two lines make a product up to two thirds slower."""
+    return aligned(size + TABLE_SLACK, np.dtype(dtype))
 
 
 def sparse_product(backend: Backend, rows: SparseRows, lists: SparseRows, job: SparseProduct) -> None:
