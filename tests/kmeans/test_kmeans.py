@@ -11,8 +11,6 @@ from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from gpuclust import KMeans, config_context, select_n_clusters
-from gpuclust._engine.kmeans.cpu import steps as cpu_steps
-from gpuclust._engine.kmeans.cuda import steps as cuda_steps
 from tests.support.datasets import blobs, column, grid
 
 # Each width and precision is compiled anew for CUDA: rows in registers, four or two to a thread, and rows in memory.
@@ -42,17 +40,11 @@ def assert_same(a, b):
     assert (a.inertia_, a.n_iter_) == (b.inertia_, b.n_iter_)
 
 
-def prune(monkeypatch, always):
-    monkeypatch.setattr("gpuclust._engine.kmeans.dense.GROUPS_PER_CELL", 1)
-    for steps in (cpu_steps.CpuSteps, cuda_steps.CudaSteps):
-        monkeypatch.setattr(steps, "pruning_pays", lambda *_: always)
-
-
 @pytest.mark.parametrize(("d", "dtype"), SHAPES)
 @pytest.mark.parametrize(("n", "k"), [(1, 1), (33, 33), (63, 2), (128, 1), (129, 5), (700, 32), (2100, 70)])
 @pytest.mark.parametrize("pruned", [False, True])
-def test_runs_equal_a_dense_lloyd(backend, monkeypatch, pruned, n, k, d, dtype):
-    prune(monkeypatch, pruned)
+def test_runs_equal_a_dense_lloyd(backend, routes, pruned, n, k, d, dtype):
+    routes.prune_centres(pruned)
     X = blobs(n, d, 5, dtype=dtype)[0]
     model, (centres, labels, count) = fit(backend, X, k, init=X[:k], tol=0), dense_lloyd(X, X[:k])
     assert_array_equal(model.labels_, labels.astype(np.int32), strict=True)
@@ -99,12 +91,12 @@ def test_transform_and_score_equal_those_of_scikit_learn(backend):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_ties_and_duplicates_give_the_same_bits_on_every_path(engine_backend, monkeypatch, seed):
+def test_ties_and_duplicates_give_the_same_bits_on_every_path(engine_backend, routes, monkeypatch, seed):
     X, weights = grid(3000, 2, 12, dtype=np.float32, seed=seed), np.random.default_rng(seed).random(3000)
     start = grid(40, 2, 12, dtype=np.float32, seed=9)  # with copies, so that clusters start empty
     models = []
     for pruned in (False, True):
-        prune(monkeypatch, pruned)
+        routes.prune_centres(pruned)
         models.append(fit(engine_backend, X, 40, weights if seed % 2 else None, init=start, tol=0))
     assert_same(*models)
     assert_array_equal(models[0].labels_, models[0].predict(X))
@@ -116,7 +108,7 @@ def test_ties_and_duplicates_give_the_same_bits_on_every_path(engine_backend, mo
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("seed", range(60))
-def test_skipping_rows_and_centres_changes_no_bit(monkeypatch, seed):
+def test_skipping_rows_and_centres_changes_no_bit(routes, seed):
     """On ties, offsets, squares that underflow, starts whose squares overflow, and clusters that fall empty."""
     rng, dtype = np.random.default_rng(seed), (np.float32, np.float64)[seed % 2]
     n, d, k = rng.integers(100, 3000), rng.choice([1, 2, 3, 20]), rng.choice([2, 3, 9, 33, 70])
@@ -125,8 +117,8 @@ def test_skipping_rows_and_centres_changes_no_bit(monkeypatch, seed):
     start = X[:k] * rng.choice([1] * 5 + [1.5, 1e20], (k, 1))
     models = []
     for skip in (False, True):
-        prune(monkeypatch, skip and seed % 4 < 2)
-        monkeypatch.setattr(cpu_steps.CpuSteps, "bounds_pay", lambda *_, skip=skip: skip)
+        routes.prune_centres(skip and seed % 4 < 2)
+        routes.skip_settled_rows(skip)
         models.append(KMeans(k, init=start, tol=0).fit(X))
     assert_same(*models)
 
@@ -142,12 +134,10 @@ def test_threads_and_budget_change_no_bit(fast_backend):
     assert_same(models[0], models[2])
 
 
-def test_a_round_in_several_launches_gives_the_same_bits(engine_backend, monkeypatch):
+def test_a_round_in_several_launches_gives_the_same_bits(engine_backend, routes):
     X = blobs(1000, 2, dtype=np.float32)[0]
     whole = fit(engine_backend, X, 5, random_state=0)
-    monkeypatch.setattr(cuda_steps, "QUEUED_WORK", 1)
-    in_threes = lambda _, __, n, ___: ((first, min(first + 3, n)) for first in range(0, n, 3))  # noqa: E731
-    monkeypatch.setattr(cuda_steps, "paced_launches", in_threes)
+    routes.cut_rounds_into_launches()
     assert_same(fit(engine_backend, X, 5, random_state=0), whole)
 
 

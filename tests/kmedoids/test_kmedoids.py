@@ -13,21 +13,20 @@ from sklearn.exceptions import ConvergenceWarning
 
 import gpuclust
 from gpuclust import KMedoids
-from gpuclust._engine.kmedoids import boxes
-from gpuclust._engine.kmedoids import medoids as engine
 from gpuclust._engine.kmedoids.prices import Prices
 from gpuclust._input import Arrays, Source
 from gpuclust.distance import pairwise_distances
 from gpuclust.partition._kmedoids import INITS, METHODS, Settings, find_medoids
 from tests.support import dense, dense_medoids
 from tests.support.datasets import blobs, column, grid, on_a_line
+from tests.support.routes import Routes
 from tests.support.strategies import tables
 
 
 @pytest.fixture
-def tables_always(monkeypatch):
+def tables_always(routes):
     """Small inputs take the path of large ones."""
-    monkeypatch.setattr(engine, "TABLE_FROM", 0)
+    routes.price_by_table()
 
 
 def fit(backend, X, k, weights=None, **parameters):
@@ -184,10 +183,10 @@ def test_weights_that_total_one_work_with_estimated_variances():
     assert weighted.inertia_ == pytest.approx(KMedoids(3, metric="seuclidean").fit(X).inertia_ / 50)
 
 
-@pytest.mark.parametrize("table_from", [0, 1000])
+@pytest.mark.parametrize("by_table", [True, False])
 @pytest.mark.parametrize("method", ["fasterpam", "randomized"])
-def test_eager_methods_equal_visiting_the_rows_one_by_one(backend, monkeypatch, method, table_from):
-    monkeypatch.setattr(engine, "TABLE_FROM", table_from)
+def test_eager_methods_equal_visiting_the_rows_one_by_one(backend, routes, method, by_table):
+    routes.price_by_table(by_table)
     X, start = blobs(170, 2, dtype=np.float32)[0], np.arange(5)
     space = Source(Arrays(backend.engine), backend.asarray(X)).space()
     with gpuclust.config_context(memory=2**16):  # several blocks of candidates
@@ -316,11 +315,11 @@ def test_bad_parameters_are_named(parameters, message):
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
-@given(tables(), st.integers(1, 6), st.sampled_from([0, 1000]))
-def test_pam_keeps_the_tie_rules_on_any_small_table(X, k, table_from):
+@given(tables(), st.integers(1, 6), st.booleans())
+def test_pam_keeps_the_tie_rules_on_any_small_table(X, k, by_table):
     k = min(k, len(np.unique(X, axis=0)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "TABLE_FROM", table_from)
+        Routes(patch, on_gpu=False).price_by_table(by_table)
         model = KMedoids(k, metric="manhattan").fit(X.astype(np.float64))
     assert_array_equal(model.medoid_indices_, dense_medoids.pam(dense.distances(X, metric="manhattan"), k))
 
@@ -354,25 +353,20 @@ def _awkward_rows(kind, n, d):
         (3, np.float64, "manhattan", False),
     ],
 )
-def test_ruling_out_boxes_of_candidates_changes_no_medoid(
-    engine_backend, monkeypatch, kind, d, dtype, metric, weighted
-):
+def test_ruling_out_boxes_of_candidates_changes_no_medoid(engine_backend, routes, kind, d, dtype, metric, weighted):
     n = 600 if engine_backend.name == "cupy" else 3000
     X = _awkward_rows(kind, n, d).astype(dtype)
     weights = np.random.default_rng(1).lognormal(sigma=4, size=n) if weighted else None
     expected = KMedoids(4, metric=metric).fit(X, sample_weight=weights)
 
-    lists = []
-    survivors = boxes.CandidateBoxes.survivors
-
-    def at_any_cost(self, most_boxes):
-        lists.append(survivors(self, np.inf))
-        return lists[-1]
-
-    monkeypatch.setattr(boxes, "FEWEST_ITEMS", 0)
-    monkeypatch.setattr(boxes, "ITEMS_PER_MEDOID", 0)
-    monkeypatch.setattr(boxes.CandidateBoxes, "survivors", at_any_cost)
+    lists = routes.rule_out_boxes()
     found = KMedoids(4, metric=metric).fit(engine_backend.asarray(X), sample_weight=weights)
     assert_array_equal(engine_backend.to_host(found.medoid_indices_), expected.medoid_indices_)
     assert found.n_iter_ == expected.n_iter_
     assert min(map(len, lists)) < n / 2
+
+
+def test_boxes_leave_few_candidates_in_every_step_on_blobs_of_three_features(routes):
+    lists = routes.rule_out_boxes()
+    KMedoids(10).fit(blobs(20_000, 3, 10, dtype=np.float32)[0])
+    assert max(map(len, lists)) < 20_000 / 4

@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust import KMedoids, select_n_clusters
-from gpuclust._engine.kmedoids import medoids as engine
 from tests.support import datasets, dense
 from tests.support.datasets import blobs, column
 
@@ -43,8 +42,8 @@ def test_pam_equals_r(backend, case):
 
 
 @pytest.mark.parametrize("case", datasets.reference_cases("pam"))
-def test_pam_equals_r_through_the_table_in_float32(fast_backend, monkeypatch, case):
-    monkeypatch.setattr(engine, "TABLE_FROM", 0)
+def test_pam_equals_r_through_the_table_in_float32(fast_backend, routes, case):
+    routes.price_by_table()
     check_against_r(fast_backend, case, np.float32)
 
 

@@ -24,7 +24,6 @@ from gpuclust import (
     hierarchy,
     metrics,
 )
-from gpuclust._engine.sparse.cpu import steps as sparse_steps
 from gpuclust._input import Arrays, Source
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests.support import dense
@@ -66,18 +65,17 @@ def test_cancellation_spares_near_duplicates(engine_backend, metric, dtype):
     assert_array_equal(engine_backend.to_host(space.paired(*pairs)), found.ravel())
 
 
-def test_work_cut_into_the_smallest_pieces_gives_the_same_bits(monkeypatch):
+def test_work_cut_into_the_smallest_pieces_gives_the_same_bits(routes):
     X = sp.csr_array(rows(1100, 12) + np.eye(12)[3] * 1e6)  # so that every pair gets a second look
     expected = pairwise_distances(X[:90], X, n_jobs=1)
-    for name in ("SHORTEST_PIECE", "LONGEST_PIECE", "COLUMNS_PER_PANEL", "TALLEST_PANEL"):
-        monkeypatch.setattr(sparse_steps, name, 64)
+    routes.cut_sparse_work_small()
     assert_array_equal(pairwise_distances(X[:90], X, n_jobs=3), expected)
     assert_allclose(expected, dense.distances(X[:90].toarray(), X.toarray()), 1e-12)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("metric", NUMERIC)
-def test_neighbours_through_lists_are_those_of_the_sweep(monkeypatch, metric, dtype):
+def test_neighbours_through_lists_are_those_of_the_sweep(routes, metric, dtype):
     """With ties, rows that share nothing with k others, and sizes that differ only before rounding."""
     rng = np.random.default_rng(0)
     X = (rng.random((200, 60)) < 0.3 / np.arange(1, 61) ** 0.6) * rng.choice([1, -1, 2, 1e-5], (200, 60))
@@ -90,9 +88,7 @@ def test_neighbours_through_lists_are_those_of_the_sweep(monkeypatch, metric, dt
         return [cores, *(part for pair in found for part in pair)]
 
     expected = search()
-    monkeypatch.setattr(sparse_steps, "LISTED_COST", 0)
-    monkeypatch.setattr(sparse_steps, "FEWEST_LISTED", 0)
-    monkeypatch.setattr(sparse_steps, "LONGEST_PIECE", 2**10)
+    routes.search_sparse_lists()
     for found, wanted in zip(search(), expected, strict=True):
         assert_array_equal(found, wanted, strict=True)
 

@@ -1,9 +1,17 @@
 """Makes the engine take a route that it would choose by itself only for larger or other input."""
 
+import numpy as np
+
 from gpuclust._engine.device.cpu.backend import CpuBackend
+from gpuclust._engine.kmeans import dense as dense_kmeans
+from gpuclust._engine.kmeans.cpu.steps import CpuSteps
+from gpuclust._engine.kmeans.cuda import steps as cuda_kmeans
+from gpuclust._engine.kmedoids import boxes, medoids
 from gpuclust._engine.linkage import pace
+from gpuclust._engine.sparse.cpu import steps as sparse_steps
 from gpuclust._engine.sweep.cpu.quantize import CpuCoder
 from gpuclust._engine.sweep.cuda.quantize import CudaCoder
+from gpuclust._engine.uncertain import kl_grid, lattice
 from tests.support.devices import has_gpu
 
 
@@ -47,6 +55,60 @@ class Routes:
         """Wide rows get dot-product bounds, however few they are."""
         for coder in CpuCoder, CudaCoder:
             self._set(coder, "fewest", (0, 0))
+
+    def prune_centres(self, wanted=True):
+        """Whether k-means sorts the rows into groups of neighbours, which skip far centres."""
+        self._set(dense_kmeans, "GROUPS_PER_CELL", 1)
+        for steps in CpuSteps, cuda_kmeans.CudaSteps:
+            self._set(steps, "pruning_pays", lambda *_: wanted)
+
+    def skip_settled_rows(self, wanted=True):
+        """Whether k-means keeps Hamerly's bounds on the CPU."""
+        self._set(CpuSteps, "bounds_pay", lambda *_: wanted)
+
+    def cut_rounds_into_launches(self):
+        """A round of k-means on a GPU is launched three tasks at a time."""
+        self._set(cuda_kmeans, "QUEUED_WORK", 1)
+        self._set(cuda_kmeans, "paced_launches", lambda _, __, n, ___: ((i, min(i + 3, n)) for i in range(0, n, 3)))
+
+    def price_by_table(self, wanted=True):
+        """Whether k-medoids shortlists its candidates with a table, or prices them all exactly."""
+        self._set(medoids, "TABLE_FROM", 0 if wanted else np.inf)
+
+    def rule_out_boxes(self):
+        """PAM bounds boxes of candidates at any cost. The result is a list that gains the survivors of each step."""
+        lists = []
+        survivors = boxes.CandidateBoxes.survivors
+
+        def at_any_cost(self, most_boxes):
+            lists.append(survivors(self, np.inf))
+            return lists[-1]
+
+        self._set(boxes, "FEWEST_ITEMS", 0)
+        self._set(boxes, "ITEMS_PER_MEDOID", 0)
+        self._set(boxes.CandidateBoxes, "survivors", at_any_cost)
+        return lists
+
+    def cut_sparse_work_small(self):
+        for name in "SHORTEST_PIECE", "LONGEST_PIECE", "COLUMNS_PER_PANEL", "TALLEST_PANEL":
+            self._set(sparse_steps, name, 64)
+
+    def search_sparse_lists(self):
+        """Sparse neighbours are found through the lists of the features, in several pieces."""
+        self._set(sparse_steps, "LISTED_COST", 0)
+        self._set(sparse_steps, "FEWEST_LISTED", 0)
+        self._set(sparse_steps, "LONGEST_PIECE", 2**10)
+
+    def take_a_grid(self, n_nodes=None):
+        """An approximate divergence uses a grid even where the exact route is quicker, perhaps of a given size."""
+        self._set(kl_grid, "GREATEST_COST", np.finfo(np.float32).max.item())
+        if n_nodes is not None:
+            self._set(kl_grid, "NODES", dict.fromkeys(kl_grid.NODES, (n_nodes,)))
+
+    def take_a_lattice(self, wanted=True):
+        """Whether an exact divergence uses a lattice where the samples lie on one, however few they are."""
+        self._set(lattice, "LEAST_PAIRS", 0 if wanted else np.inf)
+        self._set(lattice, "PRODUCTS_PER_PAIR", np.inf)
 
 
 def _cuda_backend():

@@ -199,13 +199,12 @@ def test_objects_beyond_the_range_of_float32_squares_stay_apart():
 
 
 @pytest.fixture
-def lattices(monkeypatch):
+def lattices(routes, monkeypatch):
     """Lets small inputs take the route through a lattice, and lists those that did."""
     built = []
     build = lattice._build
     monkeypatch.setattr(lattice, "_build", lambda *args: built.append(build(*args)) or built[-1])
-    monkeypatch.setattr(lattice, "LEAST_PAIRS", 0)
-    monkeypatch.setattr(lattice, "PRODUCTS_PER_PAIR", np.inf)
+    routes.take_a_lattice()
     return built
 
 
@@ -228,13 +227,13 @@ def test_rounded_samples_without_a_tail_keep_their_logarithms(lattices):
     assert not lattices
 
 
-def test_the_australian_stations_lie_on_a_lattice(lattices, monkeypatch):
+def test_the_australian_stations_lie_on_a_lattice(lattices, routes):
     days = station_days("australia_2020").dropna()
     stations = UncertainObjects.from_table(days[["tmax_c", "tmin_c", "prcp_mm"]].astype(np.float32), days["station"])
     stations = stations.take(slice(None, None, 25))
     found = kl_divergence(stations, n_jobs=2)
     assert_array_equal(kl_divergence(stations, n_jobs=1), found)
-    monkeypatch.setattr(lattice, "MAX_VALUES", 0)
+    routes.take_a_lattice(False)
     assert_matches(found, kl_divergence(stations))
     assert len(lattices) == 2
 

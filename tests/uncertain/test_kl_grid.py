@@ -23,8 +23,8 @@ def uncorrected(always_a_grid, monkeypatch):
 
 
 @pytest.mark.parametrize(("d", "count", "limit"), [(1, 256, 0.001), (2, 128, 0.002), (3, 32, 0.01), (4, 18, 0.02)])
-def test_the_grid_is_close(backend, uncorrected, monkeypatch, d, count, limit):
-    monkeypatch.setitem(kl_grid.NODES, d, [count])
+def test_the_grid_is_close(backend, uncorrected, routes, d, count, limit):
+    routes.take_a_grid(count)
     objects = [x[: 50 + i] for i, x in enumerate(gaussian_objects(5, 60, d))]
     weights = [np.linspace(1, 3, len(x)) for x in objects]
     found = backend.to_host(kl_divergence(on_device(backend, objects, weights), approximate=True))
@@ -37,6 +37,15 @@ def test_the_grid_is_exact_where_the_samples_are_its_nodes(engine_backend, uncor
     X = np.random.default_rng(0).integers(2, size=(35, 9, 3)).astype(np.float32)
     found = kl_divergence(engine_backend.asarray(X), approximate=True, leave_one_out=leave_one_out)
     assert_allclose(engine_backend.to_host(found), kl_divergence(X, leave_one_out=leave_one_out), rtol=1e-5, atol=1e-5)
+
+
+def test_the_nodes_leave_few_gaussian_samples_in_wide_cells():
+    values = np.random.default_rng(0).normal(size=(50_000, 1))
+    with arrays_for() as arrays:
+        (marginal,) = grid.marginals_of(arrays.backend, values, np.full_like(values, 0.3))
+    nodes = grid.place_nodes(marginal, 32)
+    cell_widths = np.diff(nodes)[np.searchsorted(nodes[1:-1], values)]
+    assert np.mean(cell_widths > grid.WIDEST_CELL * 0.3) < 0.005
 
 
 def test_the_shares_of_a_sample_reproduce_a_parabola():
