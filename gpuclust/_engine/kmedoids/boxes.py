@@ -162,7 +162,7 @@ class CandidateBoxes:
                 sums=sums[first:],
                 running=aligned(step * 2 * (2 + d) * LANES, FLOAT64),
                 slots=np.zeros(step, np.int32),
-                count=min(step, n_boxes - first),
+                n_boxes=min(step, n_boxes - first),
                 n_lines=1 + len(losses),
             )
             sum_planes(items, marshal(boxes, FLOAT64))

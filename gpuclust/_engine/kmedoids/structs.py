@@ -51,5 +51,5 @@ class BoxSums(NamedTuple):
     sums: Doubles  # [box][line][sum]
     running: Doubles  # [box][joining, leaving][sum][lane]: what is not yet in `sums`.
     slots: Int32s  # [box]: the slot that its running sums of leaving belong to.
-    count: int
+    n_boxes: int
     n_lines: int

@@ -40,13 +40,13 @@ def sum_planes(items: SortedItems, boxes: BoxSums) -> None:
     """Adds to line 0 of a box's sums those of joining, and to line 1 + slot what changes if that medoid also leaves."""
     for leaf in range(items.n_leaves):
         gaps = _distance_to_leaf(items, leaf, boxes.centres) - load(boxes.radii, 0)
-        within_reach = bits(gaps < items.leaf_reaches[leaf]) & ((1 << boxes.count) - 1)
+        within_reach = bits(gaps < items.leaf_reaches[leaf]) & ((1 << boxes.n_boxes) - 1)
         while within_reach:
             box = lowest_bit(within_reach)
             for first in range(leaf * TREE_LEAF, (leaf + 1) * TREE_LEAF, LANES):
                 _add_items(items, first, boxes, box)
             within_reach &= within_reach - 1
-    for box in range(boxes.count):
+    for box in range(boxes.n_boxes):
         _deposit(items, boxes, box, JOINING, 0)
         _deposit(items, boxes, box, LEAVING, 1 + boxes.slots[box])
 
