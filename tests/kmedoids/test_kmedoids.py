@@ -354,7 +354,7 @@ def _awkward_rows(kind, n, d):
     ],
 )
 def test_ruling_out_boxes_of_candidates_changes_no_medoid(engine_backend, routes, kind, d, dtype, metric, weighted):
-    n = 600 if engine_backend.name == "cupy" else 3000
+    n = 1000 if engine_backend.name == "cupy" else 3000
     X = _awkward_rows(kind, n, d).astype(dtype)
     weights = np.random.default_rng(1).lognormal(sigma=4, size=n) if weighted else None
     expected = KMedoids(4, metric=metric).fit(X, sample_weight=weights)

@@ -97,11 +97,6 @@ class CandidateBoxes:
             nodes = (2 * nodes[left, None] + np.arange(2)).ravel()
             n_on_level *= 2
 
-        # Under heavy tails a centre may be far from every item, so the lowest plane gets a try as well.
-        lowest = heights.min(axis=1).argmin()
-        if lowest != cheapest:
-            sure_change = min(sure_change, self._change_near(centres[lowest], starts[lowest], node_size))
-
         # The planes of the last boxes also bound each of their items.
         places = np.minimum(starts[left, None] + np.arange(node_size), n - 1)
         offsets = self._rows[places] - centres[left, None]
