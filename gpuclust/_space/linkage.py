@@ -46,30 +46,26 @@ class LinkageSteps(BaseSpace):
         """Converts a number or a host array from the unit of ``unscaled`` back to true distances."""
         return self.items.rescale(heights)
 
-    def sums_and_maxima(self, rows: Any, weights: Any) -> tuple[Any, Any]:
+    def sums_and_maxima(self, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the weighted sum and the largest of the distances from each of ``rows`` to the other items.
 
-        The space must be unscaled.
+        The space must be unscaled. Here and in the next two methods, all vectors are on the host.
         """
-        sums, maxima = ordered.sums_and_maxima(self.items, self._in(rows), self._in(weights))
-        return self._out(sums), self._out(maxima)
+        return ordered.sums_and_maxima(self.items, rows, weights)
 
-    def add_distances(self, sums: Any, columns: Any, weights: Any, race: Race | None = None) -> tuple[Any, Any, int]:
+    def add_distances(
+        self, sums: np.ndarray, columns: np.ndarray, weights: np.ndarray, race: Race | None = None
+    ) -> tuple[np.ndarray, np.ndarray, int]:
         """Adds the weighted distances to the items ``columns``, in order, to every item's sum.
 
         It stops at the first column that an item overtakes in the ``race``. The results are the new sums, the largest
         distance that each item met, and the number of columns that were added. The space must be unscaled.
         """
-        if race is not None:
-            race = race._replace(totals=self._in(race.totals))
-        sums, maxima, count = ordered.add_distances(
-            self.items, self._in(sums), self._in(columns), self._in(weights), race
-        )
-        return self._out(sums), self._out(maxima), count
+        return ordered.add_distances(self.items, sums, columns, weights, race)
 
-    def farthest_bounds(self) -> Any:
+    def farthest_bounds(self) -> np.ndarray:
         """Returns, for each item and in linear time, a distance that no other item is beyond."""
-        return self._out(ordered.farthest_bounds(self.items).astype(self.dtype, copy=False))
+        return ordered.farthest_bounds(self.items)
 
     def cophenetic_moments(self, ranks: np.ndarray, heights: np.ndarray) -> tuple[float, float]:
         """Returns the variance of the pair distances, and their covariance with the heights at which the pairs join.

@@ -5,7 +5,8 @@ the best candidates alone, on their small matrix. One pass over the cluster then
 any other item would have come first. The moves before that point are exactly the algorithm's own.
 
 A split of m items into s and m - s costs O(m s), since the parts inherit their sums and bounds on their diameters.
-Memory is O(n).
+Memory is O(n). The device measures all distances. The few vectors of a cluster stay on the host, where the moves are
+chosen, since keeping them on a card would take ten launches for each one that measures.
 """
 
 from __future__ import annotations
@@ -36,17 +37,18 @@ All three figures are guesses, and change no result but by rounding.
 
 
 class _Cluster(NamedTuple):
-    """A cluster that is still to be split. Each vector has an entry per member."""
+    """A cluster that is still to be split. Each vector is on the host, and has an entry per member."""
 
     space: Space
-    members: Any  # These are in rising order.
-    weights: Any
-    totals: Any  # This is the weighted distance to the other members.
-    fresh_totals: Any  # This is what the total was before any subtraction.
-    reach: Any  # No other member is farther away than this.
+    members: np.ndarray  # These are in rising order.
+    weights: np.ndarray
+    totals: np.ndarray  # This is the weighted distance to the other members.
+    fresh_totals: np.ndarray  # This is what the total was before any subtraction.
+    reach: np.ndarray  # No other member is farther away than this.
 
-    def take(self, indices: Any) -> _Cluster:
-        return _Cluster(self.space.take(indices), *(self.space.arrays.take(vector, indices) for vector in self[1:]))
+    def take(self, indices: np.ndarray) -> _Cluster:
+        part = self.space.take(self.space.arrays.asarray(indices))
+        return _Cluster(part, *(vector[indices] for vector in self[1:]))
 
 
 class _Tree:
@@ -64,12 +66,10 @@ class _Tree:
 
     def add_subtree(self, begin: int, cluster: _Cluster) -> None:
         """Splits a small cluster down to its single items."""
-        arrays = cluster.space.arrays
-        members = arrays.to_host(cluster.members)
+        members = cluster.members
         end = begin + len(members)
         if len(members) > 1:
-            matrix = arrays.to_host(cluster.space.distances())
-            order, heights, spans = split_completely(matrix, arrays.to_host(cluster.weights))
+            order, heights, spans = split_completely(_matrix(cluster.space), cluster.weights)
             members = members[order]
             self.heights[begin : end - 1] = heights
             self.spans[begin : end - 1] = begin + spans
@@ -78,7 +78,7 @@ class _Tree:
     def add_unsplit(self, begin: int, cluster: _Cluster, height: float) -> None:
         """Enters a cluster that stays whole, as a chain of splits of one height."""
         end = begin + len(cluster.space)
-        self.leaves[begin:end] = cluster.space.arrays.to_host(cluster.members)
+        self.leaves[begin:end] = cluster.members
         self.heights[begin : end - 1] = height
         self.spans[begin : end - 1, 0] = np.arange(begin, end - 1)
         self.spans[begin : end - 1, 1] = end
@@ -102,8 +102,7 @@ def divide_all(space: Space, weights: Any, n_clusters: float = math.inf, thresho
         if len(cluster.space) <= MATRIX_SIDE:
             tree.add_subtree(begin, cluster)
         else:
-            cluster, diameter = _with_diameter(cluster)
-            heapq.heappush(widest_first, (-diameter, begin, cluster))
+            heapq.heappush(widest_first, (-_diameter(cluster), begin, cluster))
 
     add(0, _whole_cluster(space.unscaled(), weights))
     n_parts = 1
@@ -127,17 +126,20 @@ def divide_all(space: Space, weights: Any, n_clusters: float = math.inf, thresho
 
 
 def _whole_cluster(space: Space, weights: Any) -> _Cluster:
-    """Nothing is measured yet. A total of 0 beside a fresh total of inf makes ``_with_diameter`` compute it."""
-    arrays = space.arrays
+    """Nothing is measured yet. A total of 0 beside a fresh total of inf makes ``_diameter`` compute it."""
     n = len(space)
     return _Cluster(
         space,
-        members=arrays.arange(0, n),
-        weights=arrays.full(n, 1.0) if weights is None else weights,
-        totals=arrays.full(n, 0.0),
-        fresh_totals=arrays.full(n, math.inf),
-        reach=arrays.full(n, math.inf),
+        members=np.arange(n),
+        weights=np.ones(n) if weights is None else space.arrays.to_host(weights),
+        totals=np.zeros(n),
+        fresh_totals=np.full(n, math.inf),
+        reach=np.full(n, math.inf),
     )
+
+
+def _matrix(space: Space) -> np.ndarray:
+    return space.arrays.to_host(space.distances())
 
 
 def _split(cluster: _Cluster) -> tuple[_Cluster, _Cluster]:
@@ -145,86 +147,83 @@ def _split(cluster: _Cluster) -> tuple[_Cluster, _Cluster]:
 
     The scores are those that ``_engine/linkage/host/diana.py`` defines.
     """
-    space = cluster.space
-    arrays, xp = space.arrays, space.xp
+    space, weights = cluster.space, cluster.weights
     size = len(space)
-    total_weight = float(xp.sum(cluster.weights))
-    totals = cluster.totals  # This becomes -inf for the members that have moved.
-    sums = arrays.full(size, 0.0)  # These are the weighted distances to the splinter group.
-    reach = arrays.full(size, 0.0)
+    total_weight = float(weights.sum())
+    totals = cluster.totals.copy()  # This becomes -inf for the members that have moved.
+    sums = np.zeros(size)  # These are the weighted distances to the splinter group.
+    reach = np.zeros(size)
     moved_weight = 0.0
     n_moved = 0
-    moves = xp.reshape(xp.argmax(totals), (1,))
+    moves = totals.argmax(keepdims=True)
     race = None
     most_moves = MATRIX_SIDE // 8
     while True:
-        sums, maxima, n_valid = space.add_distances(sums, moves, cluster.weights, race)
-        most_moves = min(most_moves + most_moves // 4 + 1, MATRIX_SIDE) if n_valid == moves.shape[0] else n_valid
+        sums, maxima, n_valid = space.add_distances(sums, moves, weights, race)
+        most_moves = min(most_moves + most_moves // 4 + 1, MATRIX_SIDE) if n_valid == len(moves) else n_valid
         moves = moves[:n_valid]
-        reach = xp.maximum(reach, xp.astype(maxima, xp.float64))
-        totals = arrays.put(totals, moves, arrays.full(n_valid, -math.inf))
-        moved_weight += float(xp.sum(arrays.take(cluster.weights, moves)))
+        np.maximum(reach, maxima, out=reach)
+        totals[moves] = -math.inf
+        moved_weight += float(weights[moves].sum())
         n_moved += n_valid
         scores = totals * moved_weight - sums * (total_weight - 1)
-        if n_moved == size - 1 or float(xp.max(scores)) <= 0:
+        if n_moved == size - 1 or scores.max() <= 0:
             break
 
         # With too few candidates another member overtakes at once, which would keep the number of moves low.
-        candidates = xp.sort(_highest(space, scores, min(2 * most_moves + MATRIX_SIDE // 4, MATRIX_SIDE)))
-        weights = arrays.to_host(arrays.take(cluster.weights, candidates))
+        candidates = _highest(scores, min(2 * most_moves + MATRIX_SIDE // 4, MATRIX_SIDE))
         picks, scores_at_move = next_splinter_moves(
-            arrays.to_host(space.take(candidates).distances()),
-            weights,
-            arrays.to_host(arrays.take(totals, candidates)),
-            arrays.to_host(arrays.take(sums, candidates)),
+            _matrix(space.take(space.arrays.asarray(candidates))),
+            weights[candidates],
+            totals[candidates],
+            sums[candidates],
             moved_weight=moved_weight,
             total_weight=total_weight,
             limit=min(most_moves, size - 1 - n_moved),
         )
-        moves = arrays.take(candidates, arrays.asarray(picks))
+        moves = candidates[picks]
         race = Race(
-            totals=arrays.put(totals, candidates, arrays.full(candidates.shape[0], -math.inf)),
-            gains=moved_weight + np.cumsum(weights[picks]) - weights[picks],
+            totals=totals.copy(),
+            gains=moved_weight + np.cumsum(weights[moves]) - weights[moves],
             bars=scores_at_move,
             loss=total_weight - 1,
         )
+        race.totals[candidates] = -math.inf
 
     moved = totals == -math.inf
-    splinter = cluster._replace(totals=sums, fresh_totals=sums, reach=reach).take(xp.nonzero(moved)[0])
-    rest = cluster._replace(totals=cluster.totals - sums).take(xp.nonzero(~moved)[0])
-    return (splinter, rest) if bool(moved[0]) else (rest, splinter)
+    splinter = cluster._replace(totals=sums, fresh_totals=sums, reach=reach).take(np.flatnonzero(moved))
+    rest = cluster._replace(totals=cluster.totals - sums).take(np.flatnonzero(~moved))
+    return (splinter, rest) if moved[0] else (rest, splinter)
 
 
-def _highest(space: Space, values: Any, count: int) -> Any:
-    """Returns where the ``count`` highest values are. Ties go to the lower index."""
-    xp = space.xp
-    count = min(count, values.shape[0])
-    lowest_taken = xp.sort(values, stable=False)[values.shape[0] - count]
-    (top,) = xp.nonzero(values >= lowest_taken)
-    return space.arrays.take(top, xp.argsort(-space.arrays.take(values, top), stable=True)[:count])
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    """Returns, in rising order, where the ``count`` highest values are. Ties go to the lower index."""
+    rank = max(len(values) - count, 0)
+    lowest_taken = np.partition(values, rank)[rank]
+    is_taken = values > lowest_taken
+    is_taken[np.flatnonzero(values == lowest_taken)[: count - np.count_nonzero(is_taken)]] = True
+    return np.flatnonzero(is_taken)
 
 
-def _with_diameter(cluster: _Cluster) -> tuple[_Cluster, float]:
-    """Measures the members whose sums have lost accuracy, and then those that may still be an end of the diameter."""
-    space = cluster.space
-    arrays, xp = space.arrays, space.xp
+def _diameter(cluster: _Cluster) -> float:
+    """Measures the members whose sums have lost accuracy, and then those that may still be an end of the diameter.
+
+    What it learns is written into the cluster's vectors.
+    """
+    space, reach = cluster.space, cluster.reach
     diameter = 0.0
     batch = FIRST_BATCH
-    (rows,) = xp.nonzero(cluster.totals < cluster.fresh_totals * CANCELLATION)
+    rows = np.flatnonzero(cluster.totals < cluster.fresh_totals * CANCELLATION)
     while True:
-        if rows.shape[0]:
-            sums, maxima = space.sums_and_maxima(rows, cluster.weights)
-            cluster = cluster._replace(
-                totals=arrays.put(cluster.totals, rows, sums),
-                fresh_totals=arrays.put(cluster.fresh_totals, rows, sums),
-                reach=arrays.put(cluster.reach, rows, xp.astype(maxima, xp.float64)),
-            )
-            diameter = max(diameter, float(xp.max(maxima)))
-        n_doubtful = int(xp.count_nonzero(cluster.reach > diameter))
+        if len(rows):
+            sums, reach[rows] = space.sums_and_maxima(rows, cluster.weights)
+            cluster.totals[rows] = cluster.fresh_totals[rows] = sums
+            diameter = max(diameter, float(reach[rows].max()))
+        n_doubtful = int(np.count_nonzero(reach > diameter))
         if diameter > 0 and batch <= MANY_DOUBTS < n_doubtful:  # With few features, this clears nearly all of them.
-            cluster = cluster._replace(reach=xp.minimum(cluster.reach, xp.astype(space.farthest_bounds(), xp.float64)))
-            n_doubtful = int(xp.count_nonzero(cluster.reach > diameter))
+            np.minimum(reach, space.farthest_bounds(), out=reach)
+            n_doubtful = int(np.count_nonzero(reach > diameter))
         if n_doubtful == 0:
-            return cluster, diameter
-        rows = _highest(space, cluster.reach, min(batch, n_doubtful))
+            return diameter
+        rows = _highest(reach, min(batch, n_doubtful))
         batch *= BATCH_GROWTH

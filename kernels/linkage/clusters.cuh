@@ -37,6 +37,7 @@ struct Clusters {
   double* scales;
   int* next_members;
   int* owners;
+  int* places;
   double* shares;
   const double* origin;
   int n_features;
@@ -117,11 +118,12 @@ struct Clusters {
     return {T(slope), T(slope * inverses[slot] + margin_of(slot))};
   }
 
-  // Scales the shares along a list, gives its items to an owner, and returns the last of them.
-  INLINE int rescale_members(int item, double factor, int owner) const {
+  // Scales the shares along a list, gives its items to an owner after `shift` others, and returns the last.
+  INLINE int rescale_members(int item, double factor, int owner, int shift) const {
     for (;; item = next_members[item]) {
       shares[item] *= factor;
       owners[item] = owner;
+      places[item] += shift;
       if (next_members[item] < 0) return item;
     }
   }
@@ -129,10 +131,10 @@ struct Clusters {
   INLINE void join_members(int name, int other, double kept_share, double gone_share) const {
     double scale = scales[name] * kept_share;
     if (scale < SMALLEST_SCALE) {
-      rescale_members(name, scale, name);
+      rescale_members(name, scale, name, 0);
       scale = 1;
     }
-    const int last = rescale_members(other, scales[other] * gone_share / scale, name);
+    const int last = rescale_members(other, scales[other] * gone_share / scale, name, sizes[name]);
     next_members[last] = next_members[name];
     next_members[name] = other;
     scales[name] = scale;
@@ -151,7 +153,6 @@ struct Clusters {
     heights[name] = heights[other] = merge.cost;
     ranks[name] = ranks[other] = merge.key;
     parents[other] = name;
-    sizes[name] += sizes[other];
     weights[name] += weights[other];
     inverses[gone] = -infinity();
     if (method == WARD) inverses[kept] = T(0.5 / weights[name]);
@@ -170,5 +171,6 @@ struct Clusters {
       inverses[kept] = T(-variances[name]);
     }
     if (lists_members) join_members(name, other, kept_share, gone_share);
+    sizes[name] += sizes[other];
   }
 };

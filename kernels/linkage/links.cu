@@ -1,4 +1,5 @@
-// Folds a Links result over the rows of each cluster. A thread owns one entry of the table.
+// Folds a Links result over the rows of each cluster, where a thread owns one entry of the table, and searches that
+// table, where a warp owns one line.
 #include "common/base.cuh"
 
 struct LinkTotals {
@@ -30,4 +31,25 @@ KERNEL total_links(const LinkTotals self) {
   }
   self.table[line * self.width + cluster] = T(total);
   if (end == self.end) self.unfinished[line] = total;
+}
+
+// Finds the lowest entry of each line but its own. Ties go to the lower cluster.
+KERNEL lowest_links(const T* table, int64 n_lines, int64 width, const int64* own, double* costs, int64* nearest) {
+  const int64 line = thread_index() / WARP;
+  if (line >= n_lines) return;
+  const int omitted = own[line];
+  T least = infinity();
+  int found = NO_KEY;
+  const auto take = [&](T link, int cluster) {
+    if (link < least || (link == least && cluster < found)) {
+      least = link;
+      found = cluster;
+    }
+  };
+  for (int cluster = threadIdx.x % WARP; cluster < width; cluster += WARP)
+    if (cluster != omitted) take(table[line * width + cluster], cluster);
+  for (int gap = 1; gap < WARP; gap *= 2) take(__shfl_xor_sync(~0u, least, gap), __shfl_xor_sync(~0u, found, gap));
+  if (threadIdx.x % WARP) return;
+  costs[line] = least;
+  nearest[line] = found;
 }

@@ -10,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from gpuclust._engine.linkage import driver, rounds
 from gpuclust._engine.linkage.clusters import METHODS
 from gpuclust._engine.linkage.forest import Forest
+from gpuclust._engine.linkage.steps import steps_for
 from gpuclust._input import Arrays, Source
 from gpuclust.hierarchy import cut, linkage
 from tests.support.closest_pairs import assert_every_merge_is_closest
@@ -243,9 +244,21 @@ def test_a_ring_of_partners_is_broken(engine_backend):
     forest = Forest(Source(Arrays(engine_backend.engine), move(np.eye(3))).space().items, "average", None)
     forest.partners = move(np.array([1, 2, 0]))
     forest.costs = move(np.full(3, 2**0.5))
-    assert rounds.merge_mutual(forest) == 0 and len(rounds.stale_slots(forest)) == 0
+    assert rounds.merge_mutual(forest) == 0 and forest.n_stale == 0
     rounds.break_rings(forest)
     assert rounds.merge_mutual(forest) == 1
+
+
+@pytest.mark.kernels
+def test_slots_are_listed_in_order_across_many_warps(engine_backend):
+    rng = np.random.default_rng(0)
+    slots = np.arange(34 * 1024 + 5)
+    is_occupied, is_stale = rng.random((2, len(slots))) < 0.6
+    move, steps = engine_backend.engine.np.asarray, steps_for(engine_backend.engine)
+    inverses = move(np.where(is_occupied, -1.0, -np.inf))
+    for partners, expected in (None, is_occupied), (move(slots * is_stale), is_occupied & (is_stale | (slots == 0))):
+        listed = steps.list_slots(inverses, partners, int(expected.sum()))
+        assert_array_equal(engine_backend.engine.to_host(listed), slots[expected])
 
 
 @pytest.mark.needs_card("5,000 rows")

@@ -39,7 +39,7 @@ def merge_by_table(forest: Forest, goal: int) -> None:
     forest.move_to(device)
     forest.arrange(forest.occupied())
     n_lines = _affordable_lines(forest)
-    members = forest.members()
+    members = forest.members(forest.census())
     if goal == 1:
         forest.drop_centres_and_members()
     forest.move_to(host_backend())
@@ -52,8 +52,11 @@ def merge_by_table(forest: Forest, goal: int) -> None:
     queue = new_queue(forest, forest.slots.copy(), np.where(forest.costs > 0, forest.costs * BOUND_SLACK, -np.inf))
     clusters = forest.clusters._replace(root=0)  # The table holds the roots already.
     run_queue(forest, clusters, queue, table, goal, lambda: _load_next_lines(table, queue, members, forest.link))
+    if goal == 1:
+        return
     has_merged = queue.ages[: queue.n_slots] != forest.slots
     forest.partners = np.where(has_merged | has_merged[forest.partners], forest.slots, forest.partners)
+    forest.n_stale = int(forest.census().is_stale.sum())
 
 
 def _affordable_lines(forest: Forest) -> int:

@@ -73,6 +73,7 @@ class Clusters(NamedTuple):
     # These are indexed by item, and kept up only if `lists_members`.
     next_members: Int32s  # a list starts at the name, and ends in -1
     owners: Int32s  # the name of its cluster
+    places: Int32s  # its number among the members of that cluster
     shares: Doubles  # its part in the cluster's means, once multiplied by the scale
     origin: Doubles
     n_features: int  # 0 where there are no centres

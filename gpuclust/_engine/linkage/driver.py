@@ -145,22 +145,23 @@ def _merge_in_rounds(forest: Forest) -> None:
             rounds.order_for_centres(forest)
         else:
             rounds.order_for_links(forest)
-        stale = rounds.stale_slots(forest)
-        if not len(stale):
+        n_searches = forest.n_stale
+        if not n_searches:
             rounds.break_rings(forest)
         elif use_centres:
-            stale = rounds.most_urgent(forest, stale)
-            rounds.search_centres(forest, stale)
+            urgent = rounds.most_urgent(forest)
+            n_searches = len(urgent)
+            rounds.search_centres(forest, urgent)
         else:
-            n_searched = rounds.search_links(forest, stale)
+            n_searched = rounds.search_links(forest)
         n_merged = rounds.merge_mutual(forest)
 
-        _weigh_variances(forest, len(stale) / max(n_merged, 1) * forest.pace.pair / 2)
+        _weigh_variances(forest, n_searches / max(n_merged, 1) * forest.pace.pair / 2)
         if _table_is_small(forest):
             continue
         if _can_take_turns(forest):
             n_poor_rounds = n_poor_rounds + 1 if n_merged * SECONDS_PER_TURN < overhead else 0
-        elif n_merged * POOR_YIELD <= max(planned_lines(forest) // 2, len(stale)):
+        elif n_merged * POOR_YIELD <= max(planned_lines(forest) // 2, n_searches):
             merge_by_table(forest, _goal_of_chain(forest))
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,11 +14,12 @@ from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.device.vectors import sort_by_group
 from gpuclust._engine.linkage.clusters import AVERAGE, CENTROID, COMPLETE, METHODS, WARD, WEIGHTED, Clusters, Merges
 from gpuclust._engine.linkage.links import Members
 from gpuclust._engine.linkage.pace import pace_of
 from gpuclust._engine.linkage.reducers import LINK_LARGEST, LINK_RAW, LINK_ROOT, LINK_SQUARE
+from gpuclust._engine.linkage.steps import steps_for
+from gpuclust._engine.linkage.transfer import to_host_together
 from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.contract import WIDEST_VECTOR
 from gpuclust._engine.sweep.items import Items, tree_size_for
@@ -31,6 +33,15 @@ LOOKUP_WORK = 400
 """Reading a matrix out of order costs about as much as this many features of a norm. The figure is a guess."""
 FLOAT32_WEIGHT_SPAN, MAX_WEIGHT_SPAN = 2.0**40, 2.0**100
 """Ward multiplies squared distances by weights. Beyond these totals, that can overflow float32 and float64."""
+
+
+class Census(NamedTuple):
+    """Host vectors with an entry for each cluster, in the order of the slots."""
+
+    slots: np.ndarray
+    names: np.ndarray
+    sizes: np.ndarray
+    is_stale: np.ndarray
 
 
 class Forest:
@@ -62,6 +73,7 @@ class Forest:
         """The caller's number for each item."""
         self.axes: Array | None = None
         """The axes of the box tree, for as long as the slots are in its order."""
+        self.is_in_tag_order = False
         if can_prune(self.count // 2, items):  # In k-d order, neighbours share cache lines.
             self._numbers, self.axes = box_tree.spatial_order(self.backend, items.data, tree_size_for(self.count))
             items = items.take(self._numbers)
@@ -99,6 +111,7 @@ class Forest:
             scales=native.ones(n),
             next_members=native.full(n, -1, np.int32),
             owners=native.arange(n, dtype=np.int32),
+            places=native.zeros(n, np.int32),
             shares=native.ones(n),
             origin=origin,
             n_features=points.shape[1],
@@ -112,6 +125,10 @@ class Forest:
     @property
     def np(self) -> Any:
         return self.backend.np
+
+    @property
+    def steps(self) -> ModuleType:
+        return steps_for(self.backend)
 
     @property
     def by_centres(self) -> bool:
@@ -151,16 +168,16 @@ class Forest:
         """Says whether a task's worth of the largest clusters, each against the next, stay within ``max_pairs``."""
         if self.by_centres or WIDEST_VECTOR * self.largest_size() ** 2 <= self.max_pairs:
             return True
-        sizes = self.clusters.sizes[self.clusters.names[self.is_occupied()]]
+        sizes = self.clusters.sizes[self.clusters.names[self.occupied()]]
         rank = max(len(sizes) - WIDEST_VECTOR - 1, 0)
         largest = np.sort(self.backend.to_host(self.np.partition(sizes, rank)[rank:])).astype(np.int64)
         return int(largest[1:] @ largest[:-1]) <= self.max_pairs
 
-    def is_occupied(self) -> Array:
-        return self.clusters.inverses[: len(self.slots)] > -np.inf
-
     def occupied(self) -> Array:
-        return self.np.flatnonzero(self.is_occupied())
+        return self.steps.list_slots(self.clusters.inverses[: len(self.slots)], None, self.count)
+
+    def stale(self) -> Array:
+        return self.steps.list_slots(self.clusters.inverses[: len(self.slots)], self.partners, self.n_stale)
 
     def centres(self) -> Items:
         return dataclasses.replace(self.items, backend=self.backend, data=self.clusters.centres)
@@ -169,14 +186,20 @@ class Forest:
         n_slots = len(self.slots)
         return box_tree.ranges(self.backend, self.clusters.inverses[:n_slots, None], tree_size_for(n_slots))
 
-    def members(self) -> Members:
-        """Every slot must be occupied, and the forest on the items' device."""
+    def census(self) -> Census:
         clusters = self.clusters
-        slot_of_name = self.np.empty(len(self.items), np.int64)
-        slot_of_name[clusters.names] = self.slots
-        order, bounds = sort_by_group(self.backend, slot_of_name[clusters.owners], self.count)
-        shares = clusters.shares * clusters.scales[clusters.owners]
-        return Members(self.items.take(order), shares[order].astype(self.items.dtype), bounds)
+        wanted = clusters.inverses, clusters.names, clusters.sizes, self.partners
+        inverses, names, sizes, partners = to_host_together(self.backend, wanted)
+        slots = np.flatnonzero(inverses > -np.inf)
+        return Census(slots, names[slots], sizes[names[slots]], partners[slots] == slots)
+
+    def members(self, census: Census) -> Members:
+        """Returns the items of the clusters, in the order of the census. The forest must be on the items' device."""
+        bounds = np.append(0, np.cumsum(census.sizes, dtype=np.int64))
+        starts = np.zeros(len(self.items), np.int64)
+        starts[census.names] = bounds[:-1]
+        order, shares = self.steps.sort_members(self.clusters, self.np.asarray(starts))
+        return Members(self.items.take(order), shares, bounds)
 
     def padded(self, values: Array, fill: float, dtype: DTypeLike) -> Array:
         """Adds empty slots after the last, so that the widest load stays within the array."""
@@ -187,6 +210,8 @@ class Forest:
     def forget_partners(self) -> None:
         self.partners = self.slots.copy()
         self.costs = self.np.zeros(len(self.slots))
+        self.n_stale = self.count
+        """How many clusters were stale after the last merge. A search leaves it as it is."""
 
     def drop_variances(self) -> None:
         """From now on, links are measured between members, as under any other metric."""
@@ -205,14 +230,12 @@ class Forest:
         if backend is self.backend:
             return
 
-        def moved(value: Any) -> Any:
-            return value if isinstance(value, int | None) else backend.np.asarray(self.backend.to_host(value))
-
-        self.clusters = Clusters(*map(moved, self.clusters))
-        self.partners = moved(self.partners)
-        self.costs = moved(self.costs)
-        self.axes = moved(self.axes)
-        self._numbers = moved(self._numbers)
+        state = [*self.clusters, self.partners, self.costs, self.axes, self._numbers]
+        places = [place for place, value in enumerate(state) if not isinstance(value, int | None)]
+        for place, array in zip(places, to_host_together(self.backend, [state[i] for i in places]), strict=True):
+            state[place] = backend.np.asarray(array)
+        *fields, self.partners, self.costs, self.axes, self._numbers = state
+        self.clusters = Clusters(*fields)
         self.slots = backend.np.arange(len(self.slots))
         self.backend = backend
 
@@ -223,6 +246,7 @@ class Forest:
         self.slots = self.slots[: len(order)]
         new_slots[order] = self.slots
         self.axes = None
+        self.is_in_tag_order = False
         self.partners = new_slots[self.partners[order]]
         self.costs = self.costs[order]
         self.clusters = clusters._replace(

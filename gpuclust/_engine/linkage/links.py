@@ -113,14 +113,11 @@ def nearest_by_links(members: Members, clusters: np.ndarray, link: int) -> tuple
         batch = clusters[begin:end]
         block = native.empty((len(batch), members.n_clusters), items.dtype)
         _fill(block, members.of(batch), members, link)
-        lines = native.arange(len(batch))
-        block[lines, native.asarray(batch)] = np.inf
-        nearest[:] = block.argmin(axis=1)
-        costs[:] = block[lines, nearest]
+        steps_for(items.backend).lowest_links(block, native.asarray(batch), costs, nearest)
 
     affordable_lines = max(items.backend.budget() // 4, LEAST_WORK_BYTES) // (members.n_clusters * items.dtype.itemsize)
     step = min(_batch_length(items), max(affordable_lines, 1))
-    costs = native.empty(len(clusters), items.dtype)
+    costs = native.empty(len(clusters))
     nearest = native.empty(len(clusters), np.int64)
     seconds = items.seconds_for(int(np.diff(members.bounds)[clusters].sum()) * len(items))
     fill_lines(items.backend, fill, even_bounds(len(clusters), step), costs, nearest, seconds=seconds, what="links")
@@ -170,7 +167,8 @@ def _fill(out: Array, sources: Members, targets: Members, link: int) -> None:
     n_lines = sources.n_clusters
     padding = 2 * tiling_for(Links, items).group_size
     marks = native.asarray(_marks(sources.bounds, link, padding))
-    shares = native.append(sources.shares, native.zeros(padding, items.dtype))
+    shares = native.zeros(len(marks), items.dtype)
+    shares[:-padding] = sources.shares
     target_bounds = native.asarray(targets.bounds)
     begun, unfinished = native.empty((2, n_lines))
     step = max(_work_entries(items) // n_lines // WIDEST_VECTOR, 1) * WIDEST_VECTOR

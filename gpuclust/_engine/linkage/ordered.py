@@ -1,21 +1,22 @@
 """The reductions that meet the columns strictly in order, carrying a state from each to the next.
 
 Their float64 sums therefore have the same bits on every device. Distances are in the items' own unit, before
-``rescale``.
+``rescale``. Vectors go in and come out on the host.
 """
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.linkage.reducers import CopheneticSums, OrderedSums
+from gpuclust._engine.linkage.transfer import to_host_together
 from gpuclust._engine.sweep.contract import NO_KEY, OMIT_LOWER, OMIT_OWN
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.pairs import Pairs, chosen
+from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.sampling import sample_distances
 from gpuclust._engine.sweep.sweep import Sweep
 
@@ -29,71 +30,81 @@ class Race(NamedTuple):
     An item overtakes with a higher score, or with the same score and a lower index. A total of -inf keeps it out.
     """
 
-    totals: Any
+    totals: np.ndarray
     gains: np.ndarray
     bars: np.ndarray
     loss: float
 
 
-def sums_and_maxima(items: Items, rows: Array, weights: Array) -> tuple[Array, Array]:
+def sums_and_maxima(items: Items, rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the weighted sum and the largest of the distances from each of ``rows`` to the other items."""
-    sweep, reducer = _ordered_sums(chosen(items, rows, prune=False), items.backend.np.zeros(len(rows)), weights)
+    own_columns = items.backend.np.asarray(rows.astype(np.int32))
+    pairs = Pairs(items.take(own_columns), items, OMIT_OWN, own_columns)
+    sweep, reducer = _ordered_sums(pairs, np.zeros(len(rows)), weights)
     sweep.run(reducer)
-    return reducer.sums[: len(rows)], reducer.maxima[: len(rows)]
+    sums, maxima = to_host_together(items.backend, (reducer.sums[: len(rows)], reducer.maxima[: len(rows)]))
+    return sums, maxima
 
 
 def add_distances(
-    items: Items, sums: Array, columns: Array, weights: Array, race: Race | None
-) -> tuple[Array, Array, int]:
+    items: Items, sums: np.ndarray, columns: np.ndarray, weights: np.ndarray, race: Race | None
+) -> tuple[np.ndarray, np.ndarray, int]:
     """Returns each item's sum plus its weighted distances to the first columns, the largest of those, and their count.
 
     The count is the number of columns before an item overtakes, and at least one. ``weights`` has an entry per item.
     """
     native = items.backend.np
     n = len(items)
-    own_columns = native.full(n, -1, np.int32)
-    own_columns[columns] = native.arange(len(columns), dtype=np.int32)
-    pairs = Pairs(items, items.take(columns), OMIT_OWN, own_columns)
-    sweep, reducer = _ordered_sums(pairs, sums, weights.take(columns))
+    own_columns = np.full(n, -1, np.int32)
+    own_columns[columns] = np.arange(len(columns))
+    pairs = Pairs(items, items.take(native.asarray(columns)), OMIT_OWN, native.asarray(own_columns))
+    sweep, reducer = _ordered_sums(pairs, sums, weights[columns])
+    results = [reducer.sums[:n], reducer.maxima[:n]]
     if race is not None:
         reducer = reducer._replace(
             racing=1,
-            totals=sweep.padded(race.totals, np.float64),
-            gains=sweep.padded(native.asarray(race.gains), np.float64),
-            bars=sweep.padded(native.asarray(race.bars), np.float64),
-            bar_rows=sweep.padded(columns, np.int32),
+            totals=_uploaded(sweep, race.totals),
+            gains=_uploaded(sweep, race.gains),
+            bars=_uploaded(sweep, race.bars),
+            bar_rows=_uploaded(sweep, columns.astype(np.int32)),
             stops=sweep.per_slice(NO_KEY, np.int32)[0],
             loss=race.loss,
         )
+        results.append(reducer.stops[:n])
     sweep.run(reducer)
-    count = len(columns) if race is None else max(int(reducer.stops[:n].min()), 1)
+    new_sums, maxima, *stops = to_host_together(items.backend, results)
+    count = max(int(stops[0].min()), 1) if stops else len(columns)
     if count < len(columns):
         return add_distances(items, sums, columns[:count], weights, None)
-    return reducer.sums[:n], reducer.maxima[:n], len(columns)
+    return new_sums, maxima, len(columns)
 
 
-def _ordered_sums(pairs: Pairs, sums: Array, weights: Array) -> tuple[Sweep, OrderedSums]:
+def _ordered_sums(pairs: Pairs, sums: np.ndarray, weights: np.ndarray) -> tuple[Sweep, OrderedSums]:
     sweep = Sweep(OrderedSums, pairs, max_slices=1)
     return sweep, OrderedSums(
-        weights=sweep.padded(weights, np.float64),
-        sums=sweep.padded(sums, np.float64),
-        maxima=sweep.per_slice(0, sweep.dtype)[0],
+        weights=_uploaded(sweep, weights),
+        sums=_uploaded(sweep, sums),
+        maxima=sweep.np.zeros(sweep.stride, sweep.dtype),
         root=int(pairs.rows.root),
     )
 
 
-def farthest_bounds(items: Items) -> Array:
+def _uploaded(sweep: Sweep, values: np.ndarray) -> Array:
+    """Returns what ``sweep.padded`` would, for a vector on the host."""
+    return sweep.np.asarray(np.concatenate([values, values[-1:].repeat(2 * sweep.padding)]))
+
+
+def farthest_bounds(items: Items) -> np.ndarray:
     """Returns the distance from each item to the far corner of the box around them all, or inf without a norm."""
     native = items.backend.np
     n = len(items)
     if not items.is_norm:
-        return native.full(n, np.inf, items.dtype)
-    extent = items.backend.extent(items.data)
-    low = native.asarray(extent.low.astype(items.dtype))
-    high = native.asarray(extent.high.astype(items.dtype))
+        return np.full(n, np.inf, items.dtype)
+    low, high = items.data.min(axis=0), items.data.max(axis=0)
     corners = native.where(items.data - low > high - items.data, low, high)
     both = dataclasses.replace(items, data=native.concatenate([items.data, corners]))
-    return items.finish(both.paired(native.arange(n), native.arange(n, 2 * n)))
+    numbers = native.arange(2 * n)
+    return items.finish(items.backend.to_host(both.paired(numbers[:n], numbers[n:])))
 
 
 def cophenetic_moments(items: Items, ranks: np.ndarray, heights: np.ndarray) -> tuple[float, float]:

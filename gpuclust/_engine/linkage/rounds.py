@@ -12,7 +12,6 @@ from gpuclust._engine.linkage.clusters import NO_PAIR
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.linkage.links import nearest_by_links
 from gpuclust._engine.linkage.reducers import Partners
-from gpuclust._engine.linkage.steps import steps_for
 from gpuclust._engine.reductions.nearest import k_nearest
 from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
@@ -38,22 +37,22 @@ def order_for_centres(forest: Forest) -> None:
 
 
 def order_for_links(forest: Forest) -> None:
-    """Drops the empty slots and sorts the rest by tag, so that ties go to the lower slot."""
+    """Sorts the slots by tag, so that ties go to the lower slot. A union keeps its slot's tag, and so this order."""
+    if forest.is_in_tag_order:
+        return
     occupied = forest.occupied()
     tags = forest.clusters.tags[forest.clusters.names[occupied]]
     forest.arrange(occupied[tags.argsort()])
+    forest.is_in_tag_order = True
 
 
-def stale_slots(forest: Forest) -> Array:
-    return forest.np.flatnonzero((forest.partners == forest.slots) & forest.is_occupied())
-
-
-def most_urgent(forest: Forest, stale: Array) -> Array:
+def most_urgent(forest: Forest) -> Array:
     """Returns the stale slots that should search now: among wide rows, the half with the lowest bounds.
 
     There, many clusters have the same few partners, and would lose them again before their turn to merge has come.
     On 20,000 x 384 under cosine, this saves a fifth of the time on blobs, and an eighth on one Gaussian.
     """
+    stale = forest.stale()
     if not is_wide(forest.items) or len(stale) <= forest.pace.few_clusters // 4:
         return stale
     bounds = forest.costs[stale]
@@ -71,26 +70,27 @@ def search_centres(forest: Forest, slots: Array) -> None:
     best = sweep.per_slice(np.inf, np.float64)
     found = sweep.per_slice(NO_PAIR, np.int64)
     sweep.run(Partners(forest.clusters, slots, forest.inverse_ranges() if tree else None, best, found))
-    costs, labels = best[0], found[0]
-    if sweep.n_slices > 1:
-        costs = best.min(axis=0)
-        labels = forest.np.where(best == costs, found, NO_PAIR).min(axis=0)
-    forest.costs[slots] = costs[: len(slots)]
-    forest.partners[slots] = labels[: len(slots)] & NO_KEY
+    forest.steps.take_partners(best, found, slots, forest.costs, forest.partners)
 
 
-def search_links(forest: Forest, slots: Array) -> int:
-    """Finds them by a sweep over the members, and returns how many members searched. It needs ``order_for_links``."""
-    if len(slots) == len(forest.items):  # Between single items, a link is a distance.
+def search_links(forest: Forest) -> int:
+    """Finds those of all stale slots by a sweep over the members, and returns how many members searched.
+
+    It needs ``order_for_links``.
+    """
+    if forest.n_stale == len(forest.items):  # Between single items, a link is a distance.
         items = dataclasses.replace(forest.items, root=bool(forest.clusters.root), factors=(1.0, 1.0))
         distances, nearest = k_nearest(items.take(forest.clusters.names), None, 1)
         forest.costs[:] = distances[:, 0]
         forest.partners[:] = nearest[:, 0]
-        return len(slots)
-    members = forest.members()
-    searching = forest.backend.to_host(slots)
-    forest.costs[slots], forest.partners[slots] = nearest_by_links(members, searching, forest.link)
-    return int(np.diff(members.bounds)[searching].sum())
+        return len(items)
+    census = forest.census()
+    searching = np.flatnonzero(census.is_stale)
+    costs, nearest = nearest_by_links(forest.members(census), searching, forest.link)
+    partners = forest.np.asarray(census.slots)[nearest]
+    slots = forest.np.asarray(census.slots[searching])
+    forest.steps.take_partners(costs[None], partners[None], slots, forest.costs, forest.partners)
+    return int(census.sizes[searching].sum())
 
 
 def break_rings(forest: Forest) -> None:
@@ -111,10 +111,6 @@ def break_rings(forest: Forest) -> None:
 
 def merge_mutual(forest: Forest) -> int:
     """Merges all clusters that are each other's partners, and returns the number of pairs."""
-    slots, partners = forest.slots, forest.partners
-    is_mutual = (partners[partners] == slots) & (partners != slots)
-    firsts = forest.np.flatnonzero(is_mutual & (slots < partners))
-    steps_for(forest.backend).merge_pairs(forest.clusters, firsts, partners, forest.costs)
-    forest.partners = forest.np.where(is_mutual[partners], slots, partners)
-    forest.count -= len(firsts)
-    return len(firsts)
+    forest.partners, n_pairs, forest.n_stale = forest.steps.merge_mutual(forest.clusters, forest.partners, forest.costs)
+    forest.count -= n_pairs
+    return n_pairs

@@ -1,4 +1,4 @@
-"""Picks the module that has ``merge_pairs`` and ``total_links`` for a device."""
+"""Picks the module with the steps of merging for a device."""
 
 from __future__ import annotations
 

@@ -140,11 +140,12 @@ def limit_for(clusters: Clusters, slot: int, cost: float, margin: float) -> tupl
 
 
 @inline
-def _rescale_members(clusters: Clusters, item: int, factor: float, owner: int) -> int:
-    """Scales the shares along a list, gives its items to an owner, and returns the last of them."""
+def _rescale_members(clusters: Clusters, item: int, factor: float, owner: int, shift: int) -> int:
+    """Scales the shares along a list, gives its items to an owner after ``shift`` others, and returns the last."""
     while True:
         clusters.shares[item] *= factor
         clusters.owners[item] = owner
+        clusters.places[item] += shift
         if clusters.next_members[item] < 0:
             return item
         item = clusters.next_members[item]
@@ -154,9 +155,9 @@ def _rescale_members(clusters: Clusters, item: int, factor: float, owner: int) -
 def _join_members(clusters: Clusters, name: int, other: int, kept_share: float, gone_share: float) -> None:
     scale = clusters.scales[name] * kept_share
     if scale < SMALLEST_SCALE:
-        _rescale_members(clusters, name, scale, name)
+        _rescale_members(clusters, name, scale, name, 0)
         scale = 1.0
-    last = _rescale_members(clusters, other, clusters.scales[other] * gone_share / scale, name)
+    last = _rescale_members(clusters, other, clusters.scales[other] * gone_share / scale, name, clusters.sizes[name])
     clusters.next_members[last] = clusters.next_members[name]
     clusters.next_members[name] = other
     clusters.scales[name] = scale
@@ -174,7 +175,6 @@ def unite(clusters: Clusters, kept: int, gone: int, cost: float, rank: int) -> N
     clusters.heights[name] = clusters.heights[other] = cost
     clusters.ranks[name] = clusters.ranks[other] = rank
     clusters.parents[other] = name
-    clusters.sizes[name] += clusters.sizes[other]
     clusters.weights[name] += clusters.weights[other]
     clusters.inverses[gone] = -np.inf
     if clusters.method == WARD:
@@ -193,6 +193,7 @@ def unite(clusters: Clusters, kept: int, gone: int, cost: float, rank: int) -> N
         clusters.inverses[kept] = -clusters.variances[name]
     if clusters.lists_members:
         _join_members(clusters, name, other, kept_share, gone_share)
+    clusters.sizes[name] += clusters.sizes[other]
 
 
 @kernel
