@@ -14,7 +14,7 @@ from gpuclust._engine.device.cpu.jit import marshal
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.linkage.host.queue import Queue
 from gpuclust._engine.linkage.host.replay import Replay, list_steps, replay_steps
-from gpuclust._engine.linkage.host.table import History, Table
+from gpuclust._engine.linkage.host.table import History, Table, mirror
 from gpuclust._engine.linkage.in_turn import new_queue, run_queue
 from gpuclust._engine.linkage.links import LEAST_WORK_BYTES, Members, lower_triangle, whole_lines
 from gpuclust._engine.sweep.contract import NO_KEY
@@ -45,6 +45,7 @@ def merge_by_table(forest: Forest, goal: int) -> None:
     forest.move_to(host_backend())
     if n_lines == forest.count:
         values = device.to_host(lower_triangle(members, forest.link, forest.line_length))
+        mirror(values)
     else:
         values = np.zeros((n_lines, forest.line_length), forest.items.dtype)
     table = _new_table(values, forest.count, forest.clusters.method)

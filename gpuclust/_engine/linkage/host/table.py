@@ -1,7 +1,7 @@
 """The queue's store that finds partners in a table of links, which the formula of Lance and Williams keeps up to date.
 
-If every slot has a line, a line is up to date only for the older clusters. If some have none, the lines that there are
-must be complete, since no other line may hold what they lack.
+If every slot has a line, a line is up to date only for the older clusters and for those that the table began with. If
+some have none, the lines that there are must be complete, since no other line may hold what they lack.
 """
 
 from __future__ import annotations
@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._engine.device.cpu.jit import inline
+from gpuclust._engine.device.cpu.jit import inline, kernel
 from gpuclust._engine.device.cpu.lanes import LANES, bits, fma, load, lowest_bit, maximum, narrow, select, store, widen
+from gpuclust._engine.device.cpu.threads import in_ranges
 from gpuclust._engine.device.structs import Doubles, Int32s, Reals
 from gpuclust._engine.linkage.clusters import COMPLETE, WARD, Clusters
 from gpuclust._engine.linkage.cpu.clusters import cost_from_raw, margin_of, shares_in_union
 from gpuclust._engine.linkage.host.queue import Best, Queue, before_union, improved, is_ready, no_partner, search
 from gpuclust._engine.sweep.contract import NO_KEY
+
+MIRRORED_LINES = 32
+"""A triangle is mirrored in bands of this many lines, so that each write fills whole lines of the cache."""
 
 
 class History(NamedTuple):
@@ -43,6 +47,24 @@ class Table(NamedTuple):
     n_lines: int
     n_slots: int
     method: int
+
+
+def mirror(values: np.ndarray) -> None:
+    """Copies the lower triangle of a whole table to the upper one.
+
+    That halves the entries which merges fetch from a column, at a cache miss each, and all threads can share in it.
+    """
+    n_lines, stride = values.shape
+    in_ranges(lambda begin, end: _mirror_lines(values, stride, begin, end), n_lines, stride)
+
+
+@kernel
+def _mirror_lines(values: Any, stride: int, begin: int, end: int) -> None:
+    for first in range(begin, end, MIRRORED_LINES):
+        stop = min(first + MIRRORED_LINES, end)
+        for column in range(stop):
+            for line in range(max(first, column + 1), stop):
+                values[column * stride + line] = values[line * stride + column]
 
 
 @inline
@@ -134,8 +156,8 @@ def _record(history: History, clusters: Clusters, queue: Queue, kept: int, gone:
 
 @inline
 def _complete_line(table: Table, queue: Queue, slot: int) -> None:
-    """Copies in the values that younger clusters hold. Listing those first lets many cache misses overlap."""
-    age = queue.ages[slot]
+    """Copies in the values that younger unions hold. Listing those first lets many cache misses overlap."""
+    age = max(queue.ages[slot], queue.n_slots - 1)
     count = 0
     for first in range(0, queue.n_slots, LANES):
         ages = load(queue.ages, first)
