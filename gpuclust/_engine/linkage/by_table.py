@@ -101,13 +101,18 @@ def _new_table(values: np.ndarray, n_slots: int, method: int) -> Table:
 
 
 def _load_next_lines(table: Table, queue: Queue, members: Members, link: int) -> None:
-    """Gives half of the lines to the clusters that are next. The smallest, which are cheapest to load, make room."""
-    wanted = _next_slots(queue, table.n_lines // 2)
+    """Gives a quarter of the lines to the clusters that are next. Those that are small and not due soon make room.
+
+    On 20,000 x 16 with a quarter of the table, giving half of the lines and going by size alone measures 43% more.
+    """
+    (alive,) = np.nonzero(queue.ages[: queue.n_slots] != NO_KEY)
+    wanted = _next_slots(queue, alive, table.n_lines // 4)
     missing = wanted[table.line_of_slot[wanted] < 0]
     occupants = table.slot_of_line
-    worth = np.zeros(table.n_lines, np.int64)
-    worth[occupants >= 0] = table.history.n_leaves[queue.ages[occupants[occupants >= 0]]]
-    worth[np.isin(occupants, wanted)] = table.n_slots + 1
+    held = occupants[occupants >= 0]
+    worth = np.zeros(table.n_lines)
+    worth[occupants >= 0] = table.history.n_leaves[queue.ages[held]] / _turns(queue, alive, held)
+    worth[np.isin(occupants, wanted)] = np.inf
     lines = np.argsort(worth, kind="stable")[: len(missing)]
     evicted = occupants[lines]
     table.line_of_slot[evicted[evicted >= 0]] = -1
@@ -116,10 +121,19 @@ def _load_next_lines(table: Table, queue: Queue, members: Members, link: int) ->
     _fill_lines(table, queue, members, link, missing)
 
 
-def _next_slots(queue: Queue, count: int) -> np.ndarray:
+def _turns(queue: Queue, alive: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """Returns each slot's place, from 1 on, in the order in which the queue needs lines, its own or as a partner."""
+    due = queue.costs.copy()
+    np.minimum.at(due, queue.partners[alive], queue.costs[alive])
+    return np.searchsorted(np.sort(due[alive]), due[slots]) + 1
+
+
+def _next_slots(queue: Queue, alive: np.ndarray, count: int) -> np.ndarray:
     """Returns the cheapest slots and their partners, beginning with the pair for which the queue waits."""
-    (alive,) = np.nonzero(queue.ages[: queue.n_slots] != NO_KEY)
-    cheapest = np.append(queue.winners[1], alive[np.lexsort((queue.keys[alive], queue.costs[alive]))[:count]])
+    costs = queue.costs[alive]
+    rank = min(count, len(alive)) - 1
+    near = alive[costs <= np.partition(costs, rank)[rank]]
+    cheapest = np.append(queue.winners[1], near[np.lexsort((queue.keys[near], queue.costs[near]))[:count]])
     slots = np.column_stack([cheapest, queue.partners[cheapest]]).ravel()
     slots = slots[queue.ages[slots] != NO_KEY]
     _, first_places = np.unique(slots, return_index=True)

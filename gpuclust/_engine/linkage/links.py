@@ -98,7 +98,7 @@ def whole_lines(members: Members, clusters: np.ndarray, link: int, width: int) -
         native.copyto(lines[:, lowest:n_clusters], from_later.T, where=is_later)
 
     table = native.zeros((len(clusters), width), items.dtype)
-    step = min(_batch_length(items), max(2 * WIDEST_VECTOR, len(clusters) // N_BANDS))
+    step = min(_batch_length(items), max(WIDEST_VECTOR, len(clusters) // N_BANDS))
     seconds = items.seconds_for(int(np.diff(members.bounds)[clusters].sum()) * len(items))
     fill_lines(items.backend, fill, even_bounds(len(table), step), table, seconds=seconds, what="links")
     return table.take(native.asarray(np.argsort(order)), axis=0)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._engine.device.cpu.jit import kernel
+from gpuclust._engine.device.cpu.jit import inline, kernel
 from gpuclust._engine.device.cpu.lanes import LANES, fma, load, maximum, narrow, splat, sqrt, store, widen
 from gpuclust._engine.linkage.reducers import (
     END_OF_RUN,
@@ -55,18 +55,28 @@ def take_links(self: Links, plan: Any, task: Task, scratch: Scratch, row: int, b
     store(scratch.row_totals, 0, earlier_runs)
 
 
+@inline
+def _folded(self: LinkTotals, total: float, line: int, row: int) -> float:
+    link = np.float64(self.links[line * self.stride + row - self.begin])
+    return max(total, link) if self.takes_largest else total + self.shares[row] * link
+
+
 @kernel
 def total_lines(self: LinkTotals, first_line: int, end_line: int) -> None:
-    for line in range(first_line, end_line):
-        first_link = line * self.stride - self.begin
-        row = self.begin
-        total = 0.0
+    """Four lines share the end of each cluster, which the processor cannot foresee. Past the last line, it repeats."""
+    last = end_line - 1
+    for line0 in range(first_line, end_line, 4):
+        line1, line2, line3 = min(line0 + 1, last), min(line0 + 2, last), min(line0 + 3, last)
+        total0 = total1 = total2 = total3 = 0.0
         for cluster in range(self.first_cluster, self.first_cluster + self.n_clusters):
-            total = self.begun[line] if self.bounds[cluster] < self.begin else 0.0
-            end = min(self.bounds[cluster + 1], self.end)
-            while row < end:
-                link = np.float64(self.links[first_link + row])
-                total = max(total, link) if self.takes_largest else total + self.shares[row] * link
-                row += 1
-            self.table[line * self.width + cluster] = total
-        self.unfinished[line] = total
+            total0 = total1 = total2 = total3 = 0.0
+            if self.bounds[cluster] < self.begin:
+                total0, total1 = self.begun[line0], self.begun[line1]
+                total2, total3 = self.begun[line2], self.begun[line3]
+            for row in range(max(self.bounds[cluster], self.begin), min(self.bounds[cluster + 1], self.end)):
+                total0, total1 = _folded(self, total0, line0, row), _folded(self, total1, line1, row)
+                total2, total3 = _folded(self, total2, line2, row), _folded(self, total3, line3, row)
+            self.table[line0 * self.width + cluster], self.table[line1 * self.width + cluster] = total0, total1
+            self.table[line2 * self.width + cluster], self.table[line3 * self.width + cluster] = total2, total3
+        self.unfinished[line0], self.unfinished[line1] = total0, total1
+        self.unfinished[line2], self.unfinished[line3] = total2, total3
