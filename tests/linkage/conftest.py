@@ -25,16 +25,14 @@ def route(request):
 
 
 @pytest.fixture
-def along(engine_backend, routes, monkeypatch):
+def along(engine_backend, routes):
     """``along(route, X, method, ...)`` gives the linkage matrix on the host. ``changes`` alters the route's pace."""
-    monkeypatch.setattr("gpuclust._engine.linkage.by_table.LEAST_TABLE_BYTES", 0)
-    monkeypatch.setattr("gpuclust._engine.linkage.links.LEAST_WORK_BYTES", 2**17)
+    routes.hold_linkage_to_its_budget()
 
     def run(route, X, *args, memory=None, changes=None, **options):
         route_pace, pruned = ROUTES[route]
         route_pace = route_pace._replace(**changes or {})
-        for name in "CPU_PACE", "GPU_PACE":
-            monkeypatch.setattr(pace, name, route_pace._replace(dear_table_bytes=route_pace.table_bytes))
+        routes.pace_linkage(route_pace._replace(dear_table_bytes=route_pace.table_bytes))
         routes.prune(pruned)
         with gpuclust.config_context(memory=memory):
             return engine_backend.to_host(linkage(engine_backend.asarray(X), *args, **options))
@@ -43,9 +41,8 @@ def along(engine_backend, routes, monkeypatch):
 
 
 @pytest.fixture
-def small_matrices(monkeypatch):
-    """DIANA's matrices have 64 rows."""
-    monkeypatch.setattr("gpuclust.hierarchy._diana.MATRIX_SIDE", 64)
+def small_matrices(routes):
+    routes.split_on_small_matrices()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 import gpuclust
 from gpuclust._engine.linkage import by_table, links
+from gpuclust._engine.linkage.pace import CPU_PACE
 from gpuclust._engine.linkage.reducers import LINK_ROOT
 from gpuclust._input import Arrays, Source, arrays_holding
 from gpuclust.hierarchy import diana, linkage
@@ -29,7 +30,7 @@ def test_a_table_with_missing_lines_gives_the_bits_of_the_whole_one(along, watch
 
 
 @pytest.mark.kernels
-def test_a_link_has_the_cpus_bits_in_any_batch(engine_backend, monkeypatch):
+def test_a_link_has_the_cpus_bits_in_any_batch(engine_backend, routes):
     X = np.random.default_rng(0).normal(size=(330, 3)).astype(np.float32)
     bounds = np.cumsum([0, 1, 70, 3, 129, 64, 2, 61])
     shares = np.repeat(1 / np.diff(bounds), np.diff(bounds)).astype(np.float32)
@@ -39,7 +40,7 @@ def test_a_link_has_the_cpus_bits_in_any_batch(engine_backend, monkeypatch):
 
     with arrays_holding() as host:
         triangle = np.tril(links.lower_triangle(members(host.backend, np.asarray), LINK_ROOT, 7), -1)
-    monkeypatch.setattr(links, "_work_entries", lambda items: 256)
+    routes.cut_links_short()
     chosen = np.array([5, 1, 3, 0])
     lines = links.whole_lines(members(engine_backend.engine, engine_backend.asarray), chosen, LINK_ROOT, 7)
     others = np.arange(7) != chosen[:, None]
@@ -56,8 +57,8 @@ def test_the_tree_of_a_grid_does_not_follow_the_budget(method, dtype):
 
 
 @pytest.mark.parametrize("kind", ["cosine", "hamming", "matrix", "sparse", "callable"])
-def test_no_kind_of_input_follows_the_budget(monkeypatch, kind):
-    monkeypatch.setattr(by_table, "LEAST_TABLE_BYTES", 0)
+def test_no_kind_of_input_follows_the_budget(routes, kind):
+    routes.hold_linkage_to_its_budget()
     X = grid(110, 5, 3) + np.eye(5)[0]
     given, metric = {
         "matrix": (cdist(X, X), "precomputed"),
@@ -76,9 +77,9 @@ def test_diana_does_not_follow_the_budget():
     assert_array_equal(found, diana(X))
 
 
-def test_a_table_that_does_not_fit_advises_a_lower_budget(monkeypatch):
+def test_a_table_that_does_not_fit_advises_a_lower_budget(monkeypatch, routes):
     monkeypatch.setattr("gpuclust._engine.device.cpu.memory.HostMemory.has_room", lambda *_: False)
-    monkeypatch.setattr("gpuclust._engine.linkage.driver._table_is_due", lambda forest: True)
+    routes.pace_linkage(CPU_PACE._replace(few_clusters=3000))
     with pytest.raises(MemoryError, match="lower memory") as caught:
         linkage(np.random.default_rng(0).normal(size=(3000, 3)), "average")
     assert "average" not in str(caught.value)

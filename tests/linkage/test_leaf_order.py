@@ -60,8 +60,8 @@ def test_the_order_equals_brute_force(method):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("method", ["single", "ward"])
-def test_clusters_of_many_vectors_and_tasks_have_the_shortest_path(monkeypatch, method, dtype):
-    monkeypatch.setattr("gpuclust._engine.linkage.host.leaf_order.TASK_WORK", 2**12)
+def test_clusters_of_many_vectors_and_tasks_have_the_shortest_path(routes, method, dtype):
+    routes.order_leaves_in_small_tasks()
     X = blobs(150, 3, dtype=dtype)[0]
     Z, D = scipy_hierarchy.linkage(X, method), cdist(X, X)
     ordered = optimal_leaf_ordering(Z, X, n_jobs=2)

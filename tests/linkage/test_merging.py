@@ -136,8 +136,8 @@ def test_means_of_squares_need_no_table(along, watch, metric, route, method):
 
 
 @pytest.mark.parametrize("route", ["rounds", "in turn"])
-def test_a_chain_of_wide_rows_gives_up_its_variances_for_a_table(along, watch, monkeypatch, route):
-    monkeypatch.setattr(driver, "SECONDS_PER_TURN_WORK", 1)
+def test_a_chain_of_wide_rows_gives_up_its_variances_for_a_table(along, watch, routes, route):
+    routes.make_wide_turns_dear()
     counts = watch(Forest, "drop_variances", lambda forest: forest.count)
     X = np.random.default_rng(0).normal(size=(60, 33)) * 1.1 ** np.arange(60)[:, None]
     Z = along(route, X, "average", "sqeuclidean", changes={"round": 1})
@@ -167,8 +167,8 @@ def test_chains_in_many_features_advance_on_tables_of_some_lines(along, watch, r
 
 
 @pytest.mark.parametrize("route", ["pruned rounds", "in turn"])
-def test_clusters_that_outgrow_their_centres_are_swept(along, monkeypatch, route):
-    monkeypatch.setattr(driver, "LARGE_CLUSTER", 2)
+def test_clusters_that_outgrow_their_centres_are_swept(along, routes, route):
+    routes.outgrow_centres_early()
     X = blobs(333, 3)[0]
     assert_allclose(along(route, X, "weighted", changes=SMALL_TABLE), hierarchy.linkage(X, "weighted"), rtol=1e-11)
 

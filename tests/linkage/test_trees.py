@@ -36,12 +36,10 @@ SHAPES = {
 
 @pytest.mark.parametrize("pruned", [False, True], ids=["dense", "pruned"])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_spanning_tree_is_kruskals_with_ties_to_the_lower_ends(backend, routes, monkeypatch, shape, pruned):
+def test_the_spanning_tree_is_kruskals_with_ties_to_the_lower_ends(backend, routes, shape, pruned):
     routes.prune(pruned)
-    monkeypatch.setattr("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)
-    monkeypatch.setattr(
-        "gpuclust._engine.reductions.spanning._list_length", lambda n, cheap_search: 2 if cheap_search else 4
-    )
+    routes.probe_spanning_trees_densely()
+    routes.list_few_edges()
     X = SHAPES[shape]
     edges, lengths = map(backend.to_host, minimum_spanning_tree(backend.asarray(X)))
     D = dense.distances(X)

@@ -46,6 +46,40 @@ class Routes:
         """The table of saddles starts too small, and has to grow."""
         self._set("gpuclust._engine.peaks.neighbor_graph.SLOTS_PER_BASIN", 1)
 
+    def list_few_edges(self):
+        """A spanning tree starts from so few neighbours that its rows have to search again."""
+        self._set("gpuclust._engine.reductions.spanning._list_length", lambda n, cheap_search: 2 if cheap_search else 4)
+
+    def pace_linkage(self, given):
+        """Linkage chooses among its ways of merging by this ``Pace``."""
+        for name in "CPU_PACE", "GPU_PACE":
+            self._set(pace, name, given)
+
+    def hold_linkage_to_its_budget(self):
+        """Linkage takes no table beyond the budget, and little work space."""
+        self._set("gpuclust._engine.linkage.by_table.LEAST_TABLE_BYTES", 0)
+        self._set("gpuclust._engine.linkage.links.LEAST_WORK_BYTES", 2**17)
+
+    def cut_links_short(self):
+        """Links are measured for so few rows at a time that clusters straddle the cuts."""
+        self._set("gpuclust._engine.linkage.links._work_entries", lambda items: 256)
+
+    def outgrow_centres_early(self):
+        """Clusters of three members count as too large to be found through their centres."""
+        self._set("gpuclust._engine.linkage.driver.LARGE_CLUSTER", 2)
+
+    def make_wide_turns_dear(self):
+        """Merging wide rows in turn counts as slower than any table."""
+        self._set("gpuclust._engine.linkage.driver.SECONDS_PER_TURN_WORK", 1)
+
+    def split_on_small_matrices(self):
+        """DIANA's matrices have 64 rows."""
+        self._set("gpuclust.hierarchy._diana.MATRIX_SIDE", 64)
+
+    def order_leaves_in_small_tasks(self):
+        """Even clusters of a few dozen leaves are shared among the threads."""
+        self._set("gpuclust._engine.linkage.host.leaf_order.TASK_WORK", 2**12)
+
     def plan_small_tables(self):
         """Linkage plans a table of some 60 clusters, so that few rows take the ways of many."""
         for name in "CPU_PACE", "GPU_PACE":
