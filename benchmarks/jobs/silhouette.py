@@ -78,6 +78,9 @@ def _without_all_pairs(device):
     """The peers visit every pair, which takes them too long at these sizes, so these are timed alone."""
     yield per_row(inputs.blobs(device, 1_000_000, 2, "float64"))
     yield per_row(inputs.blobs(device, 1_000_000, 3))
+    for k in 8, 10_000:
+        yield per_row(inputs.blobs(device, 100_000, 16, k=k))
+    yield per_row(inputs.blobs(device, 1_000_000, 2, k=1_000))
     for metric in "manhattan", "sqeuclidean":
         yield per_row(inputs.blobs(device, 200_000, 16), metric=metric)
     yield per_row(inputs.blobs(device, 50_000, 384), metric="cosine")

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust._engine.kmeans.dense import assign
-from gpuclust._engine.reductions import density, groups, nearest, spanning
+from gpuclust._engine.reductions import density, groups, nearest, nearest_means, spanning
 from gpuclust._engine.reductions.distances import distances, tabulated
 from gpuclust._engine.reductions.grouping import Route
 from gpuclust._engine.sweep.metrics import SquaredEuclidean
@@ -60,6 +60,15 @@ class Reductions(BaseSpace):
         route = self._route_to_sums(n_groups)
         for first, sums in groups.group_sums(self.items, self._in(labels), n_groups, self._in(weights), route):
             yield first, self._out(sums)
+
+    def nearest_means(self, labels: Any, n_groups: int, weights: Any) -> tuple[Any, Any] | None:
+        """Each item's mean distance to its own group, itself included, and the least to another group.
+
+        Weights are positive. The result is None if ``group_sums`` is the quicker way to these.
+        """
+        route = self._route_to_sums(n_groups)
+        found = nearest_means.nearest_means(self.items, self._in(labels), n_groups, self._in(weights), route)
+        return None if found is None else (self._out(found[0]), self._out(found[1]))
 
     def _route_to_sums(self, n_groups: int) -> Route | None:
         """A kind of space may know a route that the reductions do not."""

@@ -1,6 +1,7 @@
 """The indices made of mean distances between rows and clusters: the silhouette (Rousseeuw 1987) and the average Dunn.
 
-One pass over the pairs serves both, a batch of clusters at a time.
+One pass over the pairs serves both, a batch of clusters at a time. With many clusters, the engine finds only the two
+means that a silhouette needs, and those leave few clusters that can be the closest two.
 """
 
 from __future__ import annotations
@@ -8,7 +9,12 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpuclust.metrics._partition import Partition
+
+FIRST_COMPARED = 8
+"""The search for the closest two clusters starts among this many, and widens until no other can be closer."""
 
 
 class MeanDistances(NamedTuple):
@@ -18,6 +24,30 @@ class MeanDistances(NamedTuple):
 
 
 def mean_distances(partition: Partition, *, separation: bool = False) -> MeanDistances:
+    found = partition.space.nearest_means(partition.labels, partition.n_clusters, partition.weights)
+    if found is None:
+        return _from_all_sums(partition, separation)
+    own, other = found
+    sizes = partition.own_sizes()
+    own = own * (sizes / partition.space.xp.maximum(sizes - 1, 1.0))
+    return MeanDistances(own, other, _separation(partition, other) if separation else math.inf)
+
+
+def _separation(partition: Partition, other: Any) -> float:
+    """No cluster is closer to another than its rows are, on average, to their nearest. That is its *floor*."""
+    arrays = partition.space.arrays
+    floors = arrays.to_host(partition.cluster_means(other[:, None])[:, 0])
+    order = np.argsort(floors, kind="stable")
+    count = FIRST_COMPARED
+    while True:
+        closest = _from_all_sums(partition.of_clusters(order[:count]), separation=True).separation
+        n_candidates = int(np.count_nonzero(floors < closest))
+        if n_candidates <= count:
+            return closest
+        count = min(n_candidates, 4 * count)
+
+
+def _from_all_sums(partition: Partition, separation: bool) -> MeanDistances:
     space = partition.space
     arrays = space.arrays
     xp = space.xp

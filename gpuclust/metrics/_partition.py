@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 from gpuclust._input import Arrays, Source, check_choice, check_integer, read_labels, read_weights, warn
@@ -32,6 +33,19 @@ class Partition(NamedTuple):
     def own_sizes(self) -> Any:
         """Returns the size of each row's cluster."""
         return self.space.arrays.take(self.sizes, self.labels)
+
+    def of_clusters(self, clusters: np.ndarray) -> Partition:
+        """Returns the partition of some clusters alone, which are given on the host and numbered in that order."""
+        arrays, xp = self.space.arrays, self.space.xp
+        numbers = np.full(self.n_clusters, -1)
+        numbers[clusters] = np.arange(len(clusters))
+        labels = arrays.take(arrays.asarray(numbers), self.labels)
+        (kept,) = xp.nonzero(labels >= 0)
+        weights = None if self.weights is None else arrays.take(self.weights, kept)
+        sizes = arrays.take(self.sizes, arrays.asarray(clusters))
+        rows = kept if self.rows is None else arrays.take(self.rows, kept)
+        space, labels = self.space.take(kept), arrays.take(labels, kept)
+        return Partition(space, labels, len(clusters), weights, sizes, float(xp.sum(sizes)), rows)
 
 
 def read_partition(

@@ -333,3 +333,12 @@ def test_a_worker_whose_processor_has_narrower_vectors_may_join(remotely, client
         found = nearest_denser()
     assert len(traffic.workers) == 3
     assert_same(found, nearest_denser())
+
+
+@pytest.mark.parametrize("list_length", [None, 4])
+def test_workers_give_the_same_nearest_means(remotely, routes, list_length):
+    routes.keep_only_nearest_means(list_length)
+    expected = CALLS["many small clusters"](np.asarray)
+    with remotely(from_seconds=2e-5) as traffic:
+        assert_same(CALLS["many small clusters"](np.asarray), expected)
+    assert len(traffic.workers) == 2

@@ -8,12 +8,12 @@ from scipy.spatial.distance import cdist, pdist
 import gpuclust
 from gpuclust._engine.peaks import gaussian, lattice, quantile
 from gpuclust._input import Arrays, Source
-from tests.reductions.test_group_sums import HARD_CASES, hard_case
 from tests.support import dense
+from tests.support.hard_cases import HARD_CASES, hard_case
 
 
 @pytest.fixture
-def through_lattice(monkeypatch):
+def through_lattice(routes, monkeypatch):
     """Takes the lattice at any size. It gives the masks of the sums that the lattice was sure of."""
     masks = []
 
@@ -22,8 +22,7 @@ def through_lattice(monkeypatch):
         masks.append(~is_unsure)
         return sums, is_unsure
 
-    monkeypatch.setattr(lattice, "_pays", lambda *_: True)
-    monkeypatch.setattr(lattice, "CROWD_PER_NODE", 0.02)
+    routes.take_the_lattice()
     monkeypatch.setattr(gaussian, "lattice_sums", recorded)
     return masks
 
@@ -69,9 +68,8 @@ def test_a_crowd_too_far_out_for_exact_nodes_is_summed_directly(engine_backend, 
 
 @pytest.mark.parametrize("margin", [4.0, 0.01])
 @pytest.mark.parametrize("name", ["normal", "duplicates", "unequal weights"])
-def test_thinning_finds_the_exact_distance_even_if_it_misses(engine_backend, monkeypatch, name, margin):
-    monkeypatch.setattr(quantile, "THINNING_SECONDS", 0)
-    monkeypatch.setattr(quantile, "MARGIN", margin)
+def test_thinning_finds_the_exact_distance_even_if_it_misses(engine_backend, routes, name, margin):
+    routes.thin_for_the_cutoff(margin)
     X, _, weights = hard_case(name, 400, 2, np.float32)
     X = np.round(X * 256)  # The squares are exact in float32.
     weights = np.ceil(weights**0.25 + 0.5)

@@ -8,45 +8,15 @@ from scipy.sparse import csr_matrix
 from scipy.spatial.distance import cdist
 
 import gpuclust
-from gpuclust._engine.reductions import groups
 from gpuclust._engine.reductions.expansions import series_for
 from gpuclust._input import Arrays, Source
 from tests.support import dense
-
-HARD_CASES = ["normal", "outliers", "nested", "line", "heavy tails", "offset", "duplicates", "unequal weights", "tiny"]
-
-
-def hard_case(name, n, d, dtype):
-    """Rows, labels and weights. One cluster is large, one is small and one is a single row."""
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n, d))
-    labels = np.minimum(np.arange(n) % 5 // 4, 1)
-    labels[7] = 2
-    weights = rng.integers(1, 4, n).astype(float)
-    if name == "outliers":
-        X[:3] *= np.array([[30], [1e4], [1e9]])
-    elif name == "nested":
-        X *= 1e-3 ** (np.arange(n) % 3 + 2 * labels)[:, None]
-    elif name == "line":
-        X = X[:, :1] * np.arange(1, d + 1)
-    elif name == "heavy tails":
-        X = rng.standard_cauchy((n, d))
-    elif name == "offset":
-        X += 0.01 / np.finfo(dtype).eps
-    elif name == "duplicates":
-        X = np.where(labels[:, None] == 1, 0.1, np.round(X))
-    elif name == "unequal weights":
-        weights = np.where(np.arange(n) % 11 == 0, 0, 10 ** rng.uniform(-8, 8, n))
-    elif name == "tiny":
-        X *= np.finfo(dtype).tiny ** 0.4
-    return X.astype(dtype), labels, weights
+from tests.support.hard_cases import HARD_CASES, hard_case
 
 
 @pytest.fixture
-def without_sweeps(monkeypatch):
-    """Takes a route at any size. A test fails if its input has none."""
-    monkeypatch.setattr(groups, "_beats_the_sweep", lambda *_: True)
-    monkeypatch.delattr(groups, "_swept_sums")
+def without_sweeps(routes):
+    routes.sum_groups_without_sweeps()
 
 
 def sums_of(device, X, metric, labels, weights, options=None):
@@ -134,8 +104,8 @@ def test_prefix_sums_serve_a_weighted_table_of_many_clusters(engine_backend, wit
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock"])
-def test_large_silhouettes_take_a_route_whose_bits_no_setting_changes(metric, monkeypatch):
-    monkeypatch.delattr(groups, "_swept_sums")
+def test_large_silhouettes_take_a_route_whose_bits_no_setting_changes(metric, routes):
+    routes.forbid_swept_group_sums()
     X, labels, _ = hard_case("normal", 40_000, 2, np.float32)
     found = gpuclust.metrics.silhouette_samples(X, labels, metric=metric)
     with gpuclust.config_context(n_threads=1, memory=2**20):

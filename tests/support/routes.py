@@ -80,6 +80,34 @@ class Routes:
         """Even clusters of a few dozen leaves are shared among the threads."""
         self._set("gpuclust._engine.linkage.host.leaf_order.TASK_WORK", 2**12)
 
+    def take_the_lattice(self):
+        """Gaussian sums go through a lattice wherever a few rows share a cell."""
+        self._set("gpuclust._engine.peaks.lattice._pays", lambda *_: True)
+        self._set("gpuclust._engine.peaks.lattice.CROWD_PER_NODE", 0.02)
+
+    def thin_for_the_cutoff(self, margin):
+        """A thinned set brackets the cut-off, however few the rows, within this many standard errors."""
+        self._set("gpuclust._engine.peaks.quantile.THINNING_SECONDS", 0)
+        self._set("gpuclust._engine.peaks.quantile.MARGIN", margin)
+
+    def rank_by_merging_up_to(self, n_items):
+        """A GPU leaves the ranking of more items than this to CuPy's sort."""
+        self._set("gpuclust._engine.peaks.ranking.MOST_MERGED", n_items)
+
+    def forbid_swept_group_sums(self):
+        """A test fails if its table of sums per group comes from a sweep over all pairs."""
+        self._set("gpuclust._engine.reductions.groups._swept_sums", None)
+
+    def sum_groups_without_sweeps(self):
+        """Sums per group take their metric's own route at any size. A test fails if its input has none."""
+        self._set("gpuclust._engine.reductions.groups._beats_the_sweep", lambda *_: True)
+        self.forbid_swept_group_sums()
+
+    def keep_only_nearest_means(self, list_length=None):
+        """Silhouettes make no table of sums. Under a norm they list so many centroids, or with None visit all pairs."""
+        self._set("gpuclust._engine.reductions.nearest_means.table_seconds", lambda *_: 1e9)
+        self._set("gpuclust._engine.reductions.nearest_means._Means.list_length", lambda *_: list_length)
+
     def plan_small_tables(self):
         """Linkage plans a table of some 60 clusters, so that few rows take the ways of many."""
         for name in "CPU_PACE", "GPU_PACE":

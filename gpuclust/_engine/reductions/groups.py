@@ -22,6 +22,9 @@ from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.pairs import Pairs, chosen, inverse
 from gpuclust._engine.sweep.sweep import Sweep, affordable_slices, tiling_for
 
+ENTRY_COST = 150
+"""The ``pair_work`` of passing one sum through the array steps: 3 ns, as measured on 40,000 rows in 10,000 groups."""
+
 
 def group_sums(
     items: Items, groups: Array, n_groups: int, weights: Array | None, route: Route | None = None
@@ -42,6 +45,17 @@ def group_sums(
             sums *= grouping.units[first : first + len(sums), None]
             yield first, items.rescale(sums)
             first += len(sums)
+
+
+def table_seconds(items: Items, n_groups: int, route: Route | None) -> float:
+    """Estimates ``group_sums``, and a caller's few array steps on what it yields."""
+    n = len(items)
+    route = route or _route_for(items, n_groups)
+    if route is not None and _beats_the_sweep(items, route):
+        seconds = route.seconds
+    else:
+        seconds = items.seconds_for(n * n // 2 if _mirroring_pays(items, n_groups) else n * n)
+    return seconds + n * n_groups * ENTRY_COST * items.backend.seconds_per_work
 
 
 def _route_for(items: Items, n_groups: int) -> Route | None:

@@ -94,7 +94,7 @@ TERM_RAW, TERM_ROOT, TERM_COUNT, TERM_DECAY, TERM_SQUARED_DECAY = range(5)
 """The terms of a sum. With p the parameter they are raw, sqrt(raw), raw <= p, 2^-(p raw) and 2^-((p raw)^2)."""
 
 
-def _use_of_term(sums: RowSums | MirroredSums) -> ProductUse:
+def _use_of_term(sums: RowSums | MirroredSums | GroupMeans) -> ProductUse:
     return {TERM_COUNT: ProductUse.COMPARES, TERM_ROOT: ProductUse.SUMS_ROOTS}.get(sums.term, ProductUse.NONE)
 
 
@@ -147,6 +147,27 @@ class MirroredSums(NamedTuple):
     sums: Annotated[Int64s, Added()]
     reach: Real
     parameter: Real
+    term: Flag
+
+
+@reducer(
+    header="reductions/group_means.cuh",
+    cpu_module="gpuclust._engine.reductions.cpu.group_means",
+    subject="sums",
+    products=_use_of_term,
+)
+class GroupMeans(NamedTuple):
+    """Each row's float64 mean term over one group of columns, its target, and the least mean over any other group.
+
+    A group is a run of columns, known by where it ends, and its ``shares`` total 1. No slice or window may part a
+    group, and the sweep is not pruned. The term is raw or its root.
+    """
+
+    shares: Reals
+    ends: Int32s  # of each column's group
+    target_ends: Int32s
+    to_target: Annotated[Doubles, OwnRows()]  # 0 in the other slices
+    to_others: Annotated[Doubles, Continued()]
     term: Flag
 
 
