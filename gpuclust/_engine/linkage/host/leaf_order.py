@@ -19,12 +19,14 @@ import numpy as np
 from gpuclust import _progress
 from gpuclust._engine.device.cpu.jit import inline, kernel, marshal
 from gpuclust._engine.device.cpu.lanes import LANES, load, minimum, splat, store
-from gpuclust._engine.device.cpu.threads import mapped
+from gpuclust._engine.device.cpu.threads import Team, mapped
 from gpuclust._engine.device.structs import Doubles, Int64s, Reals
 from gpuclust._engine.linkage.host.dendrogram import leaf_layout
 
 TASK_WORK = 2**23
 """The additions in one task. They take a millisecond or two, which repays a thread and lets Ctrl-C be heard."""
+STORE_WORK = 32
+"""Storing a length in both halves of the matrix takes about as long as this many additions."""
 
 
 class _Tree(NamedTuple):
@@ -42,7 +44,7 @@ def optimal_children(children: np.ndarray, distances: np.ndarray) -> np.ndarray:
     n = len(distances)
     begins, sizes = leaf_layout(children)
     middles = np.concatenate([begins[:n] + 1, begins[children[:, 1]]])
-    lengths = np.zeros((n, n))
+    lengths = np.zeros(n * n + LANES)[: n * n].reshape(n, n)  # A vector may be loaded from the last entry.
     tree = marshal(_Tree(np.ascontiguousarray(distances), lengths, begins, middles, begins + sizes, n), distances.dtype)
     _fill_all_lengths(tree, children, begins, sizes)
     swapped = np.zeros(n - 1, np.int64)
@@ -60,7 +62,9 @@ def _fill_all_lengths(tree: _Tree, children: np.ndarray, begins: np.ndarray, siz
     n = tree.n
     # The lanes are full only if they run over the larger child, so that comes first.
     parts = np.where((sizes[children[:, 0]] < sizes[children[:, 1]])[:, None], children[:, ::-1], children).copy()
-    work_per_leaf = sizes[n:] * sizes[parts[:, 1]]
+    # A path that begins at a leaf can end at this many others, on average over the leaves of the cluster.
+    n_ends = np.concatenate([np.ones(n), 2 * sizes[children].prod(axis=1) / sizes[n:]])
+    work_per_leaf = sizes[parts[:, 1]] * (n_ends[parts].sum(axis=1) + STORE_WORK)
     work = work_per_leaf * sizes[parts[:, 0]]
     is_large = work > TASK_WORK
     # A large merge crosses a multiple of TASK_WORK, and so always begins a run.
@@ -70,17 +74,19 @@ def _fill_all_lengths(tree: _Tree, children: np.ndarray, begins: np.ndarray, siz
         paths, crossed = np.empty((2, n * LANES))
         _fill_merges(tree, parts[first_row:end_row], end_row - first_row, first_leaf, end_leaf, paths, crossed)
 
-    def share_out(row: int) -> None:
+    def share_out(row: int, team: Team) -> None:
         begin = int(begins[parts[row, 0]])
         step = max(TASK_WORK // int(work_per_leaf[row] * LANES), 1) * LANES
-        mapped(lambda leaf: fill(row, row + 1, leaf, leaf + step), range(begin, begin + sizes[parts[row, 0]], step))
+        first_leaves = range(begin, begin + sizes[parts[row, 0]], step)
+        mapped(lambda leaf: fill(row, row + 1, leaf, leaf + step), first_leaves, team)
 
     runs = list(itertools.pairwise([*np.flatnonzero(starts_run).tolist(), n - 1]))
-    for first_row, end_row in _progress.each(runs, "leaf order"):
-        if is_large[first_row]:
-            share_out(first_row)
-        else:
-            fill(first_row, end_row, 0, n)
+    with Team() as team:
+        for first_row, end_row in _progress.each(runs, "leaf order"):
+            if is_large[first_row]:
+                share_out(first_row, team)
+            else:
+                fill(first_row, end_row, 0, n)
 
 
 @inline
@@ -141,15 +147,19 @@ def _fill_lengths(tree: _Tree, near: int, far: int, begin: int, end: int, paths:
         if begin < tree.middles[near]:
             n_lanes = min(n_lanes, tree.middles[near] - begin)
         exits = _far_side(tree, near, begin)
-        for m in range(exits[0], exits[1]):
-            for lane in range(LANES):
-                paths[m * LANES + lane] = tree.lengths[(begin + min(lane, n_lanes - 1)) * n + m]
+        for m in range(exits[0], exits[1]):  # The lengths are symmetric. What the spare lanes read is never used.
+            store(paths, m * LANES, load(tree.lengths, m * n + begin))
         _least_sums(paths, tree.distances, n, exits, far_leaves, crossed)
         for half in (tree.begins[far], tree.middles[far]), (tree.middles[far], tree.ends[far]):
             _least_sums(crossed, tree.lengths, n, _far_side(tree, far, half[0]), half, paths)
         for w in range(far_leaves[0], far_leaves[1]):
-            for lane in range(n_lanes):
-                tree.lengths[w * n + begin + lane] = paths[w * LANES + lane]
+            if n_lanes == LANES:
+                store(tree.lengths, w * n + begin, load(paths, w * LANES))
+            else:
+                for lane in range(n_lanes):
+                    tree.lengths[w * n + begin + lane] = paths[w * LANES + lane]
+        for lane in range(n_lanes):
+            for w in range(far_leaves[0], far_leaves[1]):
                 tree.lengths[(begin + lane) * n + w] = paths[w * LANES + lane]
         begin += n_lanes
 
