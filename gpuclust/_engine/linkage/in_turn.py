@@ -15,7 +15,7 @@ from gpuclust._engine.device.costs import TimedBatch
 from gpuclust._engine.device.cpu.jit import marshal
 from gpuclust._engine.linkage.clusters import Clusters
 from gpuclust._engine.linkage.forest import Forest
-from gpuclust._engine.linkage.host.centre_tree import CentreTree
+from gpuclust._engine.linkage.host.centre_tree import CentreTree, as_columns
 from gpuclust._engine.linkage.host.queue import NOT_READY, PAUSED, Queue, take_steps
 from gpuclust._engine.linkage.rounds import search_centres
 from gpuclust._engine.sweep.contract import NO_KEY
@@ -35,13 +35,10 @@ def merge_in_turn(forest: Forest, goal: int) -> None:
         search_centres(forest, forest.slots)
     forest.move_to(host_backend())
     assert forest.axes is not None
-    columns = np.zeros((forest.clusters.n_features, forest.line_length), forest.items.dtype)
-    columns[:, : forest.count] = forest.clusters.centres.T
     tree = CentreTree(
-        columns=columns,
+        columns=as_columns(forest.clusters.centres),
         boxes=Tree(forest.centres(), None, forest.axes).boxes,
         inverse_ranges=forest.inverse_ranges(),
-        stride=forest.line_length,
         size=tree_size_for(forest.count),
         max_pairs=forest.max_pairs,
     )

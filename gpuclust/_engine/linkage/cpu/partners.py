@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.device.cpu.jit import inline
-from gpuclust._engine.device.cpu.lanes import LANES, bits, fma, load, lowest_bit, store
+from gpuclust._engine.device.cpu.lanes import LANES, bits, fma, load, lowest_bit, select, splat, store
 from gpuclust._engine.linkage.cpu.clusters import cost_of, label_of, limit_for, margin_of
 from gpuclust._engine.linkage.reducers import TIGHT_BOUNDS, Partners
 from gpuclust._engine.reductions.cpu.searches import precedes
+from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, doubts, prepare, take, wants
+
+DEAR_FEATURES = 64
+"""From here on, a second pass over every tile costs a few hundredths of filling it, and saves costs worth more."""
 
 
 @inline
@@ -46,26 +50,53 @@ def doubts_partners(self: Partners, task: Task, scratch: Scratch, row: int, j: i
     return (low <= fma(slopes, self.clusters.inverses[j], bases)) & (high > low * TIGHT_BOUNDS)
 
 
+@inline
+def _consider(self: Partners, task: Task, scratch: Scratch, row: int, lanes: int, other: int) -> None:
+    """Works out the cost of one cluster for these lanes."""
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        slot = self.slots[row + lane]
+        result = task.slot + lane
+        if other == slot or other == self.found[result] & NO_KEY:
+            continue
+        cost = cost_of(self.clusters, slot, other, self.best[result])
+        label = label_of(self.clusters, other)
+        if precedes(cost, label, self.best[result], self.found[result]):
+            self.best[result] = cost
+            self.found[result] = label
+            slope, base = limit_for(self.clusters, slot, cost, scratch.row_totals[lane])
+            scratch.bounds[lane] = slope
+            scratch.column_parts[lane] = base
+
+
+@inline
+def _consider_likeliest(self: Partners, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    """Each lane tries the column that lies farthest within its limit, which then rules out most of the others."""
+    slopes, bases = _limits(scratch)
+    least = bases
+    likeliest = splat(scratch.keys, -1)
+    for j in range(begin, end):
+        raws = load(scratch.tile, (j - begin) * LANES)
+        excess = raws - slopes * self.clusters.inverses[j]
+        is_better = (excess < least) & (raws > 0)  # The row itself is at 0.
+        least = select(is_better, excess, least)
+        likeliest = select(is_better, j, likeliest)
+    store(scratch.keys, 0, likeliest)
+    lanes = bits(likeliest >= 0) & ((1 << (task.end_row - row)) - 1)
+    while lanes:
+        _consider(self, task, scratch, row, lanes & -lanes, np.int64(scratch.keys[lowest_bit(lanes)]))
+        lanes &= lanes - 1
+
+
 @take.of(Partners)
 def take_partners(self: Partners, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
     slopes, bases = _limits(scratch)
+    if plan.n_features >= DEAR_FEATURES or bits(bases == np.inf):
+        _consider_likeliest(self, task, scratch, row, begin, end)
+        slopes, bases = _limits(scratch)
     for j in range(begin, end):
         admitted = bits(load(scratch.tile, (j - begin) * LANES) <= fma(slopes, self.clusters.inverses[j], bases))
-        if not admitted:
-            continue
-        while admitted:
-            lane = lowest_bit(admitted)
-            admitted &= admitted - 1
-            slot = self.slots[row + lane]
-            if slot == j:
-                continue
-            result = task.slot + lane
-            cost = cost_of(self.clusters, slot, j, self.best[result])
-            label = label_of(self.clusters, j)
-            if precedes(cost, label, self.best[result], self.found[result]):
-                self.best[result] = cost
-                self.found[result] = label
-                slope, base = limit_for(self.clusters, slot, cost, scratch.row_totals[lane])
-                scratch.bounds[lane] = slope
-                scratch.column_parts[lane] = base
-        slopes, bases = _limits(scratch)
+        if admitted:
+            _consider(self, task, scratch, row, admitted, j)
+            slopes, bases = _limits(scratch)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import LANES, absolute, bits, fma, load, lowest_bit, maximum, splat
+from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Reals
 from gpuclust._engine.linkage.clusters import MAGNITUDES, SQUARES, Clusters
 from gpuclust._engine.linkage.cpu.clusters import cost_of, margin_of
@@ -20,12 +21,19 @@ WIDE_LEAF = 8 * TREE_LEAF
 
 
 class CentreTree(NamedTuple):
-    columns: Reals  # [feature][stride]: the rounded centres, with neighbouring slots side by side
+    columns: Reals  # [vector of slots][feature][lane]: the rounded centres
     boxes: Reals  # [node][feature][2]
     inverse_ranges: Reals  # [node][2]
-    stride: int
     size: int
     max_pairs: int  # a search gives up on meeting two clusters with more pairs of members than this
+
+
+def as_columns(centres: np.ndarray) -> np.ndarray:
+    """Lays the centres out so that a search reads them in one stream."""
+    n, d = centres.shape
+    padded = np.zeros((ceil_div(n, LANES), LANES, d), centres.dtype)
+    padded.reshape(-1, d)[:n] = centres
+    return np.ascontiguousarray(padded.transpose(0, 2, 1))
 
 
 @after_union.of(CentreTree)
@@ -38,7 +46,7 @@ def move_centre(tree: CentreTree, clusters: Clusters, slot: int) -> None:
     d = clusters.n_features
     for k in range(d):
         value = clusters.centres[slot * d + k]
-        tree.columns[k * tree.stride + slot] = value
+        tree.columns[(slot - slot % LANES) * d + k * LANES + slot % LANES] = value
         node = (tree.size + slot) // TREE_LEAF
         while node:
             low = 2 * (node * d + k)
@@ -73,7 +81,7 @@ def _raw_to_centres(tree: CentreTree, clusters: Clusters, slot: int, first: int)
     d = clusters.n_features
     state = splat(tree.columns, 0)
     for k in range(d):
-        gap = load(tree.columns, k * tree.stride + first) - clusters.centres[slot * d + k]
+        gap = load(tree.columns, first * d + k * LANES) - clusters.centres[slot * d + k]
         if clusters.norm == SQUARES:
             state = fma(gap, gap, state)
         elif clusters.norm == MAGNITUDES:
