@@ -79,7 +79,7 @@ def _weigh_variances(forest: Forest, seconds_per_work: float) -> None:
         by_centres *= PRUNED_SHARE
     # A table is measured from half of the pairs, and `pace.pair` is more than twice what wide rows take.
     measuring = forest.pace.pair * forest.pair_work * len(forest.items) ** 2 / 5
-    if TABLE_ADVANTAGE * (measuring + SECONDS_PER_ENTRY * forest.count**2) < by_centres:
+    if TABLE_ADVANTAGE * (measuring + SECONDS_PER_ENTRY * forest.count**2 / 2) < by_centres:
         forest.drop_variances()
 
 

@@ -11,9 +11,12 @@ from typing import NamedTuple
 from gpuclust._engine.device.backend import Backend
 
 SECONDS_PER_TURN = 4e-6
-"""One merge in turn, on the host. This and the other times are rough estimates, whose measurement is not on record."""
-SECONDS_PER_ENTRY = 6e-9
-"""What a merge by table adds to that for each cluster that is left."""
+"""One merge in turn, on the host. This and the times of a ``Pace`` are estimates, with no measurement on record."""
+SECONDS_PER_ENTRY = 1e-8
+"""What a merge by table adds to that for each cluster that is left, with its share of filling the table.
+
+Whole tables of 7,000 and 8,000 clusters took 0.9e-8 on one core, not counting the distances.
+"""
 SECONDS_PER_TURN_WORK = 2.5e-10
 """What a merge in turn adds among wide rows, for each cluster and unit of work. It took 2.8e-10 on 8,000 x 384."""
 PRUNED_SHARE = 0.2
