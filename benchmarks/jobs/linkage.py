@@ -133,6 +133,7 @@ def targets(device):
         for method in "average", "complete":
             yield _against_cuhc(inputs.blobs(device, 50_000, 16), method, 4)
             yield tree(inputs.blobs(device, 1_000_000, 3), method, once=True)
+        yield tree(inputs.blobs(device, 5_000, 3), "centroid", within(0.025))
     else:
         for method, factor in zip(BY_CENTRES + BY_MEMBERS, (8, 2, 2, 4, 4, 4), strict=True):
             yield tree(inputs.blobs(device, 20_000, 16, "float64"), method, speedup(factor))

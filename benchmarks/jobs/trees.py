@@ -201,6 +201,7 @@ def targets(device):
     if device.is_gpu:
         yield single(inputs.blobs(device, 1_000_000, 3), speedup(5))
         yield single(inputs.blobs(device, 200_000, 16), within(0.39 / 3, "3x cuhc's recorded 0.39 s"))
+        yield replace(diana(inputs.blobs(device, 3_000, 16), None), peers={})
     else:
         yield spanning_tree(inputs.blobs(device, 200_000, 3), speedup(1))
         yield diana(inputs.blobs(device, 3_000, 16, "float64"), speedup(20))

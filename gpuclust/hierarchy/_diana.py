@@ -155,7 +155,7 @@ def _split(cluster: _Cluster) -> tuple[_Cluster, _Cluster]:
     reach = np.zeros(size)
     moved_weight = 0.0
     n_moved = 0
-    moves = totals.argmax(keepdims=True)
+    moves = np.array([totals.argmax()])
     race = None
     most_moves = MATRIX_SIDE // 8
     while True:

@@ -230,7 +230,7 @@ class Forest:
         if backend is self.backend:
             return
 
-        state = [*self.clusters, self.partners, self.costs, self.axes, self._numbers]
+        state: list[Any] = [*self.clusters, self.partners, self.costs, self.axes, self._numbers]
         places = [place for place, value in enumerate(state) if not isinstance(value, int | None)]
         for place, array in zip(places, to_host_together(self.backend, [state[i] for i in places]), strict=True):
             state[place] = backend.np.asarray(array)
