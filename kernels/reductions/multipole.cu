@@ -42,7 +42,7 @@ struct Boxes {
   double* radii;
   double* sq_reaches;
   double* moments;
-  double* coefficients;
+  T* coefficients;
   int begin;
   int end;
   int tree_size;
@@ -147,31 +147,32 @@ KERNEL set_coefficients(const Series series, const Boxes boxes, int64 count) {
   double coefficient = 0;
   for (int entry = series.bounds[term]; entry < series.bounds[term + 1]; ++entry)
     coefficient += series.factors[entry] * moments[series.sources[entry]];
-  boxes.coefficients[place] = coefficient;
+  boxes.coefficients[place] = T(coefficient);
 }
 
 // Horner's rule in each feature. `term` starts just past the node's last coefficient.
-INLINE double polynomial(const Series& series, const double* term, const Offset& u) {
-  double in_z = 0;
+INLINE T polynomial(const Series& series, const T* term, const Offset& u) {
+  const T x = T(u.x), y = T(u.y), z = T(u.z);
+  T in_z = 0;
   for (int third = series.third_degree; third >= 0; --third) {
-    double in_y = 0;
+    T in_y = 0;
     for (int second = min(series.second_degree, series.degree - third); second >= 0; --second) {
-      double in_x = 0;
-      for (int first = series.degree - third - second; first >= 0; --first) in_x = fma(in_x, u.x, *--term);
-      in_y = fma(in_y, u.y, in_x);
+      T in_x = 0;
+      for (int first = series.degree - third - second; first >= 0; --first) in_x = fma(in_x, x, *--term);
+      in_y = fma(in_y, y, in_x);
     }
-    in_z = fma(in_z, u.z, in_y);
+    in_z = fma(in_z, z, in_y);
   }
   return in_z;
 }
 
-// Distances are in the working precision, as in a sweep, and their sum in float64.
-INLINE double direct_sum(const Points& points, int row, const Span& span) {
+// A leaf is summed in the working precision, as in a sweep.
+INLINE T direct_sum(const Points& points, int row, const Span& span) {
   const T x = points.at(0, row), y = points.at(1, row), z = points.at(2, row);
-  double sum = 0;
+  T sum = 0;
   for (int j = span.begin; j < span.end; ++j) {
     const T dx = x - points.at(0, j), dy = y - points.at(1, j), dz = z - points.at(2, j);
-    sum = fma(points.weights[j], double(sqrt(fma(dz, dz, fma(dy, dy, dx * dx)))), sum);
+    sum = fma(T(points.weights[j]), sqrt(fma(dz, dz, fma(dy, dy, dx * dx))), sum);
   }
   return sum;
 }
@@ -190,7 +191,8 @@ KERNEL evaluate(const Points points, const Series series, const Boxes boxes, int
       const double square = x.square();
       if (!any_lane(square < boxes.sq_reaches[node])) {
         const Offset u = x.times(square > 0 ? boxes.radii[node] / square : 0);
-        sum = fma(sqrt(square), polynomial(series, boxes.coefficients + int64(node + 1) * series.n_terms, u), sum);
+        const double series_sum = polynomial(series, boxes.coefficients + int64(node + 1) * series.n_terms, u);
+        sum = fma(sqrt(square), series_sum, sum);
       } else if (node >= first_leaf) {
         sum += direct_sum(points, row, span);
       } else {

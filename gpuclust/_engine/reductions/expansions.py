@@ -70,7 +70,7 @@ class Boxes(NamedTuple):
     radii: Doubles
     sq_reaches: Doubles
     moments: Doubles  # [node][term]
-    coefficients: Doubles  # [node][term]
+    coefficients: Reals  # [node][term]; the polynomial hardly cancels, so it loses only a few roundings
     begin: int  # the group's first point
     end: int
     tree_size: int

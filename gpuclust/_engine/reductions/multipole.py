@@ -37,8 +37,8 @@ SHAPES = {
     (1, 8): Shape(degree=15, leaf_size=32, break_even=10_000),
     (2, 4): Shape(degree=7, leaf_size=32, break_even=20_000),
     (2, 8): Shape(degree=15, leaf_size=64, break_even=20_000),
-    (3, 4): Shape(degree=7, leaf_size=128, break_even=60_000),
-    (3, 8): Shape(degree=13, leaf_size=256, break_even=100_000),
+    (3, 4): Shape(degree=7, leaf_size=64, break_even=35_000),
+    (3, 8): Shape(degree=13, leaf_size=128, break_even=100_000),
 }
 """The shape for each number of features and size of a value.
 
@@ -115,7 +115,7 @@ def _empty_boxes(grouping: Grouping, group: int, series: Series, leaf_size: int)
         radii=native.empty(n_nodes),
         sq_reaches=native.empty(n_nodes),
         moments=native.empty((n_nodes, series.n_terms)),
-        coefficients=native.empty((n_nodes, series.n_terms)),
+        coefficients=native.empty((n_nodes, series.n_terms), grouping.items.dtype),
         begin=begin,
         end=end,
         tree_size=tree_size,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +20,7 @@ from gpuclust._engine.device.cpu.lanes import (
     load,
     lowest,
     maximum,
+    narrow,
     select,
     splat,
     sqrt,
@@ -48,11 +51,12 @@ def expand(backend: Backend, points: Points, series: Series, boxes: Boxes) -> No
 
 def evaluate(backend: Backend, points: Points, series: Series, boxes: Boxes) -> Array:
     """Returns each point's sum of weighted distances to the group."""
-    structs = [marshal(struct, points.coordinates.dtype) for struct in (points, series, boxes)]
+    structs = [marshal(struct, points.coordinates.dtype) for struct in (points, boxes)]
+    evaluate_rows = _evaluator(series.degree, series.second_degree, series.third_degree, series.n_terms)
     sums = np.empty(points.stride)
 
     def part(begin: int) -> None:
-        _evaluate(*structs, begin, min(begin + PIECE, points.n_points), sums)
+        evaluate_rows(*structs, begin, min(begin + PIECE, points.n_points), sums)
 
     _progress.mapped(backend.map, part, range(0, points.n_points, PIECE), "sums")
     return sums
@@ -150,8 +154,18 @@ def _add_moments(points: Points, series: Series, boxes: Boxes, node: int, begin:
     boxes.sq_reaches[node] = reach * reach
 
 
-@kernel
-def _evaluate(points: Points, series: Series, boxes: Boxes, begin: int, end: int, sums: Any) -> None:
+@cache
+def _evaluator(degree: int, second_degree: int, third_degree: int, n_terms: int) -> Callable[..., None]:
+    """Returns a kernel in which the shape of the series is constant, so that the compiler unrolls the polynomial."""
+
+    def evaluate_rows(points: Points, boxes: Boxes, begin: int, end: int, sums: Any) -> None:
+        _evaluate(points, (degree, second_degree, third_degree, n_terms), boxes, begin, end, sums)
+
+    return kernel(evaluate_rows)
+
+
+@inline
+def _evaluate(points: Points, shape: Any, boxes: Boxes, begin: int, end: int, sums: Any) -> None:
     """A vector of rows walks the tree depth first, and opens a box that has any of them within its reach."""
     for row in range(begin, end, LANES):
         found = splat(sums, 0)
@@ -164,8 +178,8 @@ def _evaluate(points: Points, series: Series, boxes: Boxes, begin: int, end: int
                 square = fma(x, x, fma(y, y, z * z))
                 if not bits(square < boxes.sq_reaches[node]):
                     scale = select(square > 0, boxes.radii[node] / square, 0.0)
-                    series_sum = _polynomial(series, boxes.coefficients, node, x * scale, y * scale, z * scale)
-                    found = fma(sqrt(square), series_sum, found)
+                    series_sum = _polynomial(shape, boxes.coefficients, node, x * scale, y * scale, z * scale)
+                    found = fma(sqrt(square), widen(series_sum), found)
                 elif size <= boxes.leaf_size:
                     found = found + _direct_sum(points, row, first, min(first + size, boxes.end))
                 else:
@@ -180,17 +194,18 @@ def _evaluate(points: Points, series: Series, boxes: Boxes, begin: int, end: int
 
 
 @inline
-def _polynomial(series: Series, coefficients: Any, node: int, x: Any, y: Any, z: Any) -> Any:
-    """Horner's rule in each feature, from the node's last term to its first."""
-    term = (node + 1) * series.n_terms
+def _polynomial(shape: Any, coefficients: Any, node: int, u: Any, v: Any, w: Any) -> Any:
+    """Horner's rule in each feature and in the working precision, from the node's last term to its first."""
+    degree, second_degree, third_degree, n_terms = shape
+    x, y, z = narrow(coefficients, u), narrow(coefficients, v), narrow(coefficients, w)
+    term = (node + 1) * n_terms
     in_z = splat(x, 0)
-    for third in range(series.third_degree, -1, -1):
+    for third in range(third_degree, -1, -1):
         in_y = splat(x, 0)
-        for second in range(min(series.second_degree, series.degree - third), -1, -1):
-            end = term - (series.degree - third - second + 1)
+        for second in range(min(second_degree, degree - third), -1, -1):
             term -= 1
             in_x = splat(x, coefficients[term])
-            while term > end:
+            for _ in range(degree - third - second):
                 term -= 1
                 in_x = fma(in_x, x, coefficients[term])
             in_y = fma(in_y, y, in_x)
@@ -200,12 +215,12 @@ def _polynomial(series: Series, coefficients: Any, node: int, x: Any, y: Any, z:
 
 @inline
 def _direct_sum(points: Points, row: int, begin: int, end: int) -> Any:
-    """Distances are in the working precision, as in a sweep, and their sum in float64."""
+    """A leaf is summed in the working precision, as in a sweep."""
     values = points.coordinates
     stride = points.stride
     x, y, z = load(values, row), load(values, stride + row), load(values, 2 * stride + row)
-    found = splat(points.weights, 0)
+    found = splat(values, 0)
     for j in range(begin, end):
         dx, dy, dz = x - values[j], y - values[stride + j], z - values[2 * stride + j]
-        found = fma(points.weights[j], widen(sqrt(fma(dz, dz, fma(dy, dy, dx * dx)))), found)
-    return found
+        found = fma(points.weights[j], sqrt(fma(dz, dz, fma(dy, dy, dx * dx))), found)
+    return widen(found)
