@@ -32,6 +32,8 @@ LIST_LENGTHS = 2 ** np.arange(2, 10)
 LISTING_COST = 1500
 VISIT_COST = 2000
 """The ``pair_work`` of one place in a list, and of one visit to a group apart from its pairs: 30 and 40 ns."""
+N_SWEEPS = 4
+"""The probe, the own groups and the two rounds of visits each wait for their longest task."""
 FIXED_SECONDS = 5e-3
 """What the centroids, the probe and the array steps take, however few the items."""
 
@@ -77,7 +79,7 @@ class _Means:
     def seconds_for(self, n_pairs: float) -> float:
         """No task parts a group, so on a GPU the largest group can keep a few warps busy while the others idle."""
         rows_in_flight = self.backend.tasks_in_flight * tiling_for(GroupMeans, self.items).group_size
-        return self.items.seconds_for(int(n_pairs) + 2 * rows_in_flight * int(self.sizes.max()))
+        return self.items.seconds_for(int(n_pairs) + N_SWEEPS * rows_in_flight * int(self.sizes.max()))
 
     def list_length(self, seconds_to_beat: float) -> int | None:
         """Returns the length of list with which the probes promise the least time, or None if that is too long."""
@@ -150,25 +152,27 @@ class _Means:
         native = self.backend.np
         order = native.argsort(targets.astype(np.min_scalar_type(len(self.sizes))), kind="stable")
         rows, targets = rows.take(order), targets.take(order)
-        sweep = self._sweep(rows, max_slices=1)
+        sweep = self._sweep(rows)
         last_rows = native.minimum(sweep.row_bounds[1:], len(rows)) - 1
         first_groups, last_groups = targets.take(sweep.row_bounds[:-1]), targets.take(last_rows)
         sweep.windows = native.stack([self.bounds.take(first_groups), self.bounds.take(last_groups + 1)], axis=1)
         means = native.empty(len(rows))
-        means[order] = self._run(sweep, targets).to_target[0, : len(rows)]
+        means[order] = self._run(sweep, targets).to_target[:, : len(rows)].sum(axis=0)
         return means
 
     def to_all(self, rows: Array) -> tuple[Array, Array]:
         """Returns the mean distance from each row to its own group, and the least to any other."""
-        bounds = self.grouping.bounds
-        sweep = self._sweep(rows, affordable_slices(len(rows)))
-        cuts = bounds[np.searchsorted(bounds, np.arange(0, len(self.items), sweep.slice_length))]
-        sweep.column_bounds = sweep.upload(np.union1d(cuts, bounds[-1:]))
-        found = self._run(sweep, self.groups.take(rows))
+        found = self._run(self._sweep(rows), self.groups.take(rows))
         return found.to_target[:, : len(rows)].sum(axis=0), found.to_others[:, : len(rows)].min(axis=0)
 
-    def _sweep(self, rows: Array, max_slices: int) -> Sweep:
-        return Sweep(GroupMeans, Pairs(self.items.take(rows), self.items, OMIT_OWN, rows), max_slices=max_slices)
+    def _sweep(self, rows: Array) -> Sweep:
+        """Returns a sweep whose slices are whole groups."""
+        pairs = Pairs(self.items.take(rows), self.items, OMIT_OWN, rows)
+        sweep = Sweep(GroupMeans, pairs, max_slices=affordable_slices(len(rows)))
+        bounds = self.grouping.bounds
+        cuts = bounds[np.searchsorted(bounds, np.arange(0, len(self.items), sweep.slice_length))]
+        sweep.column_bounds = sweep.upload(np.union1d(cuts, bounds[-1:]))
+        return sweep
 
     def _run(self, sweep: Sweep, targets: Array) -> GroupMeans:
         ends = self.bounds[1:]
