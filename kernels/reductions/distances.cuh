@@ -7,6 +7,7 @@ struct Distances {
   T second_factor;
   static constexpr int root = ROOT;
   static constexpr int mirrored = MIRRORED;
+  static constexpr int has_factors = HAS_FACTORS;
 
   struct Fold : FoldDefaults {
     const Distances& self;
@@ -14,7 +15,7 @@ struct Distances {
     const Task& task;
     INLINE Fold(const Distances& self, const Plan& plan, const Task& task) : self(self), plan(plan), task(task) {}
     INLINE T absent() const { return 0; }
-    INLINE T scaled(T value) const { return value * self.factor * self.second_factor; }
+    INLINE T scaled(T value) const { return has_factors ? value * self.factor * self.second_factor : value; }
     INLINE T* mirror(int r, int j) const { return self.out + int64(task.row(r)) * plan.n_rows + j; }
 
     INLINE void take(int j, T (&raw)[R][C]) {

@@ -20,15 +20,22 @@ struct Products {
 // With lane = 4 g + t, [r][q][b][e] is from row 32 r + 4 g + q to column 4 (2 t + e) + b.
 struct SpreadTile {
   float at[R][4][4][2];
+  INLINE float& flat(int i) { return at[i / 32][i / 8 % 4][i / 2 % 4][i % 2]; }
 };
 
-// Adds the products of 16 rows and 8 columns over half a chunk. `upper` and `lower` are the chunks of this quad's two
-// rows, and `columns` those of all eight columns.
-INLINE void multiply(float (&top)[2], float (&bottom)[2], const Fragment* upper, const Fragment* lower,
-                     const Fragment* columns, int half, int lane) {
-  const Fragment x = upper[lane % 4];
-  const Fragment y = lower[lane % 4];
-  const Fragment z = columns[lane];
+// A lane's share of one chunk of a row's codes.
+struct Chunk {
+  Fragment parts[PARTS];
+  static INLINE Chunk from(const Fragment* first) {
+    Chunk chunk;
+    EACH (part, PARTS) chunk.parts[part] = first[part * Codes::STEP];
+    return chunk;
+  }
+};
+
+// Adds the products of 16 rows and 8 columns over half a chunk. `x` and `y` are from this quad's two rows, and `z` is
+// from its column.
+INLINE void multiply(float (&top)[2], float (&bottom)[2], Fragment x, Fragment y, Fragment z, int half) {
   const int k = 2 * half;
 #if __CUDA_ARCH__ >= 800
   asm volatile(
@@ -41,6 +48,30 @@ INLINE void multiply(float (&top)[2], float (&bottom)[2], const Fragment* upper,
                  : "+f"(top[0]), "+f"(top[1]), "+f"(bottom[0]), "+f"(bottom[1])
                  : "r"(x.at[k + i]), "r"(y.at[k + i]), "r"(z.at[k + i]));
 #endif
+}
+
+// Adds the products of one chunk of the rows with the same chunk of a tile of columns.
+INLINE void add_chunk(SpreadTile& tile, const Chunk (&rows)[R][4], const Fragment* columns) {
+  EACH (b, 4) {
+    const Chunk column = Chunk::from(columns + b * WARP);
+    EACH (half, 2)
+      EACH (r, R)
+        EACH (pair, 2) {
+          const Fragment *x = rows[r][2 * pair].parts, *y = rows[r][2 * pair + 1].parts, *z = column.parts;
+          float(&top)[2] = tile.at[r][2 * pair][b];
+          float(&bottom)[2] = tile.at[r][2 * pair + 1][b];
+          if constexpr (SPLIT) {  // tensor cores truncate, so the running sum stays outside them
+            float fresh[2][2] = {};
+            multiply(fresh[0], fresh[1], x[SPLIT], y[SPLIT], z[0], half);
+            multiply(fresh[0], fresh[1], x[0], y[0], z[SPLIT], half);
+            multiply(fresh[0], fresh[1], x[0], y[0], z[0], half);
+            EACH (e, 2) top[e] += fresh[0][e];
+            EACH (e, 2) bottom[e] += fresh[1][e];
+          } else {
+            multiply(top, bottom, x[0], y[0], z[0], half);
+          }
+        }
+  }
 }
 
 // The lanes of a quad trade values, after which [r][t][b][e] is from the thread's own row r to column 4 (2 t + e) + b.
@@ -71,43 +102,39 @@ struct ProductTiles {
 
   INLINE int row_at(int place) const { return min(first_row + place, end_row - 1); }
 
-  INLINE SpreadTile spread(int j, int lane) const {
+  // The products with N tiles of columns from j on, of which those from `end` on are left out.
+  template <int N>
+  INLINE void spread(int j, int end, SpreadTile (&tiles)[N]) const {
+    const int lane = threadIdx.x % WARP;
     const int chunks = (d + CHUNK - 1) / CHUNK;
-    const int second = Codes::STEP;  // from the first part of a code to its second
-    const Fragment* const columns = self.columns.first_of(j, chunks);
+    const Fragment* columns[N];
+    EACH (t, N) columns[t] = self.columns.first_of(j + t * C, chunks) + lane;
     const Fragment* rows[R][4];
     EACH (r, R)
-      EACH (q, 4) rows[r][q] = self.rows.first_of(row_at(r * WARP + lane / 4 * 4 + q), chunks);
-    SpreadTile tile = {};
-    _Pragma("unroll 1") for (int at = 0; at < chunks * PARTS * Codes::STEP; at += PARTS * Codes::STEP)
+      EACH (q, 4) rows[r][q] = self.rows.first_of(row_at(r * WARP + lane / 4 * 4 + q), chunks) + lane % 4;
+    EACH (t, N) tiles[t] = {};
+    _Pragma("unroll 1") for (int at = 0; at < chunks * PARTS * Codes::STEP; at += PARTS * Codes::STEP) {
+      Chunk of_rows[R][4];
       EACH (r, R)
-        EACH (pair, 2)
-          EACH (half, 2)
-            EACH (b, 4) {
-              const Fragment* upper = rows[r][2 * pair] + at;
-              const Fragment* lower = rows[r][2 * pair + 1] + at;
-              const Fragment* others = columns + at + b * WARP;
-              float(&top)[2] = tile.at[r][2 * pair][b];
-              float(&bottom)[2] = tile.at[r][2 * pair + 1][b];
-              if constexpr (SPLIT) {  // tensor cores truncate, so the running sum stays outside them
-                float fresh[2][2] = {};
-                multiply(fresh[0], fresh[1], upper + second, lower + second, others, half, lane);
-                multiply(fresh[0], fresh[1], upper, lower, others + second, half, lane);
-                multiply(fresh[0], fresh[1], upper, lower, others, half, lane);
-                EACH (e, 2) top[e] += fresh[0][e];
-                EACH (e, 2) bottom[e] += fresh[1][e];
-              } else {
-                multiply(top, bottom, upper, lower, others, half, lane);
-              }
-            }
-    return tile;
+        EACH (q, 4) of_rows[r][q] = Chunk::from(rows[r][q] + at);
+      // The test also keeps the compiler from loading the columns of all tiles at once, which would spill registers.
+      EACH (t, N)
+        if (t == 0 || j + t * C < end) add_chunk(tiles[t], of_rows, columns[t] + at);
+    }
   }
 
   // Fills the tile from column j with stand-ins, and notes the pairs for which `doubts(r, column, low, high)`.
   template <class Doubts>
   INLINE void screen(int j, T (&raw)[R][C], Doubts doubts) {
+    SpreadTile dots[1];
+    spread(j, j + C, dots);
+    screen(j, dots[0], raw, doubts);
+  }
+
+  // The same from products that are at hand.
+  template <class Doubts>
+  INLINE void screen(int j, SpreadTile dots, T (&raw)[R][C], Doubts doubts) {
     const int lane = threadIdx.x % WARP;
-    SpreadTile dots = spread(j, lane);
     gather(dots, lane);
     T scale[R];
     T norm[R];
@@ -157,5 +184,36 @@ struct ProductTiles {
         doubted[r] &= doubted[r] - 1;
       }
     }
+  }
+};
+
+// Loading codes sets the pace of products. So a warp multiplies N tiles at once, which fills its registers, and keeps
+// the later ones in shared memory until their turn. A thread reads only what it wrote, so there is no barrier.
+template <int N, int BLOCK_SIZE>
+struct TilesAhead {
+  using Four = Pack<4, float>;
+  static constexpr int FOURS = sizeof(SpreadTile) / sizeof(Four);
+  int first_kept = -N * C;  // column
+
+  // The products with the tile from column j. None from `end` on will be asked for.
+  INLINE SpreadTile at(const ProductTiles& products, int j, int end) {
+    __shared__ Four kept[N > 1 ? N - 1 : 1][FOURS][BLOCK_SIZE];
+    SpreadTile tiles[N];
+    if (const unsigned turn = unsigned(j - first_kept) / C; N > 1 && turn + 1 < N) {
+      EACH (i, FOURS) {
+        const Four four = kept[turn][i][threadIdx.x];
+        EACH (k, 4) tiles[0].flat(4 * i + k) = four.at[k];
+      }
+      return tiles[0];
+    }
+    products.spread(j, end, tiles);
+    EACH (t, N - 1)
+      EACH (i, FOURS) {
+        Four four;
+        EACH (k, 4) four.at[k] = tiles[t + 1].flat(4 * i + k);
+        kept[t][i][threadIdx.x] = four;
+      }
+    first_kept = j + C;
+    return tiles[0];
   }
 };

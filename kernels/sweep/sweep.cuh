@@ -6,6 +6,7 @@
 #include "sweep/metrics.cuh"
 #ifdef SPLIT
 #include "sweep/products.cuh"
+#pragma from gpuclust._engine.device.cuda.launch import THREADS
 #endif
 #pragma from gpuclust._engine.sweep.contract import OMIT_NOTHING, OMIT_DIAGONAL, OMIT_OWN, OMIT_LOWER
 
@@ -89,7 +90,8 @@ struct Sweep {
     if constexpr (resident) {
       EACH (k, D) step(k, held[k]);
     } else {
-      _Pragma("unroll 4") for (int k = 0; k < d; ++k) step(k, fetch(k));
+      constexpr int IN_FLIGHT = C * sizeof(T) > 128 ? 1 : 4;  // more of the widest columns would spill registers
+      _Pragma("unroll IN_FLIGHT") for (int k = 0; k < d; ++k) step(k, fetch(k));
     }
   }
 
@@ -113,6 +115,10 @@ struct Sweep {
   static constexpr int MAX_PAUSE = 15;
   int pause = 0;
   int pause_left = 0;
+  // The most tiles that spill no registers. At capability 7.5, two blocks must also fit 64 KB of shared memory.
+  static constexpr bool has_room = __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 1000;
+  static constexpr int N_TILES = sizeof(T) == 8 || HELD > 16 ? 1 : !has_room ? 2 : SPLIT ? 3 : 4;
+  TilesAhead<N_TILES, THREADS> ahead;
 
   // Tries to fill the tile from products, and says whether it did.
   INLINE bool screened(int j, const T* columns, T (&raw)[R][C]) {
@@ -121,7 +127,8 @@ struct Sweep {
       return false;
     }
     ProductTiles tiles{metric, d, task.first_row, task.end_row};
-    tiles.screen(j, raw, [&](int r, int column, T low, T high) { return fold.doubts(r, column, low, high); });
+    const auto doubts = [&](int r, int column, T low, T high) { return fold.doubts(r, column, low, high); };
+    tiles.screen(j, ahead.at(tiles, j, task.end), raw, doubts);
     pause = any_lane(tiles.passes() > MAX_PASSES) ? min(2 * pause + 1, int(MAX_PAUSE)) : 0;
     pause_left = pause;
     if (!pause) tiles.resolve(group_rows, columns, C, raw);
@@ -211,6 +218,20 @@ struct Sweep {
     }
   }
 
+#ifdef SPLIT
+  // Testing the boxes of a leaf and its parent loads two thirds as much as the leaf's products do, and within a clump
+  // it closes none. So after a streak of open boxes, the two lowest levels go untested until a larger box is closed.
+  static constexpr int STREAK = 8;
+  int n_opened = 0;
+  INLINE bool enters(int node, int size, int begin, int end) {
+    if (n_opened >= STREAK && size <= 2 * plan.leaf_size) return true;
+    n_opened = opens(node, begin, end) ? n_opened + 1 : 0;
+    return n_opened > 0;
+  }
+#else
+  INLINE bool enters(int node, int, int begin, int end) { return opens(node, begin, end); }
+#endif
+
   // Node 1 is the root, and node i has children 2i and 2i + 1. Bit b of `pending` says that the sibling of the
   // ancestor b levels up is still to be seen. The group's middle row picks the nearer child for the whole warp.
   INLINE void run() {
@@ -222,7 +243,7 @@ struct Sweep {
     while (true) {
       const int begin = node * size - plan.tree_size;
       const int end = min(begin + size, plan.n_columns);
-      if (begin < task.end && end > task.begin && opens(node, begin, end)) {
+      if (begin < task.end && end > task.begin && enters(node, size, begin, end)) {
         if (size > plan.leaf_size) {
           const int axis = plan.axes[node];
           const T start_of_right_child = plan.boxes[2 * ((2 * node + 1LL) * d + axis)];

@@ -80,10 +80,10 @@ def is_core(items: Items, weights: Array | None, radius: float, least: float) ->
     rows = native.arange(n, dtype=np.int32)  # These are the rows that are not yet known to be core.
     windows = _windows(pairs) if can_stop else [n]
     if weights is None and len(windows) == 1:
-        return pairs.restored(_count(pairs, rows, digit, limit, enough, n) >= least)
+        return pairs.restored(_count(pairs, rows, digit, limit, enough, n, are_ones=True) >= least)
     found = native.ones(n, bool)
     for window in windows:
-        totals = _count(pairs, rows, digit, limit, enough, window)
+        totals = _count(pairs, rows, digit, limit, enough, window, are_ones=weights is None)
         if can_stop:
             short = native.flatnonzero(totals < least / unit)
             rows, totals = rows.take(short), totals.take(short)
@@ -122,7 +122,9 @@ def _windows(pairs: Pairs) -> list[int]:
     return [*(window for window in SHORT_WINDOWS if 32 * window <= len(items)), len(items)]
 
 
-def _count(pairs: Pairs, rows: Array, weights: Array, limit: float, enough: float, window: int) -> Array:
+def _count(
+    pairs: Pairs, rows: Array, weights: Array, limit: float, enough: float, window: int, *, are_ones: bool = False
+) -> Array:
     """Returns the whole weight within the limit of some rising ``rows``, in the sweep's order.
 
     It is a lower bound if the others' share is ``enough``, or if the window leaves out some columns.
@@ -142,8 +144,11 @@ def _count(pairs: Pairs, rows: Array, weights: Array, limit: float, enough: floa
         middles = rows.take(native.minimum(sweep.row_bounds[:-1] + sweep.tiling.group_size // 2, len(rows) - 1))
         sweep.windows = native.stack([middles - window, middles + window], axis=1)
     padded = sweep.padded(weights, sweep.dtype)
-    cumulative = native.cumsum(padded, dtype=np.float64)
-    cumulative -= padded
+    if are_ones:
+        cumulative = native.arange(len(padded), dtype=np.float64)
+    else:
+        cumulative = native.cumsum(padded, dtype=np.float64)
+        cumulative -= padded
     sums = sweep.per_slice(0, np.float64)
     sweep.run(RowSums(padded, cumulative, sums, min(enough, 1e300), limit, TERM_COUNT))
     totals = (sums[0] if len(sums) == 1 else sums.sum(axis=0))[: len(rows)]

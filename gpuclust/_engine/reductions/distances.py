@@ -20,13 +20,15 @@ TABLE_ROWS = 2048
 """With up to this many rows, dot-product bounds gain little: the CPU does not take them for fewer columns."""
 TABLE_FEATURES = 256
 """From this many features on, measuring a distance costs many times more than reading it."""
+MIRRORED_FEATURES = 8
+"""From this many features on, the simulated card takes longer to measure a distance than to store it."""
 
 
 def distances(rows: Items, columns: Items | None = None) -> Array:
     """Returns the (rows, columns) true distances. Without ``columns`` they are among the rows, with a zero diagonal."""
     if columns is not None:
         omit = OMIT_NOTHING
-    elif is_wide(rows):  # Storing a distance twice then costs less than measuring it twice.
+    elif _mirroring_pays(rows):
         omit = OMIT_LOWER
     else:
         omit = OMIT_DIAGONAL
@@ -39,8 +41,16 @@ def distances(rows: Items, columns: Items | None = None) -> Array:
     # A sweep's rows lie side by side in its lanes, so they must be the result's columns.
     sweep = Sweep(Distances, Pairs(columns.transposed(), rows, omit))
     matrix = sweep.np.empty((len(rows), len(columns)), rows.dtype)
-    sweep.run(Distances(matrix, *rows.factors, root=int(rows.root), mirrored=int(omit == OMIT_LOWER)))
+    mirrored, has_factors = omit == OMIT_LOWER, rows.factors != (1, 1)
+    sweep.run(Distances(matrix, *rows.factors, int(rows.root), int(mirrored), int(has_factors)))
     return matrix
+
+
+def _mirroring_pays(items: Items) -> bool:
+    """Whether storing a distance twice costs less than measuring it twice."""
+    # A card stores the mirror image in whole sectors only if every line of the matrix is aligned.
+    suits_a_card = items.is_norm and items.n_features >= MIRRORED_FEATURES and len(items) % 4 == 0
+    return is_wide(items) or (items.backend.is_gpu and suits_a_card)
 
 
 def table_fits(items: Items) -> bool:

@@ -15,7 +15,7 @@ from gpuclust._engine.sweep.traits import CpuTile, CpuTiles, GpuTile, GpuTiles, 
     subject="distances",
     # Tiles are wide and short, so that writes run along the rows of the result.
     cpu=CpuTiles(narrow=CpuTile(rows=256, leaf=16, n_tasks=2**20), wide=CpuTile(rows=128, n_tasks=512)),
-    gpu=GpuTiles(dense_few=GpuTile(4, 8, 64, 3), dense_many=GpuTile(4, 8, 64, 3)),
+    gpu=GpuTiles(dense_few=GpuTile(4, 8, 64, 3), dense_many=GpuTile(4, 16, 64, 2)),
 )
 class Distances(NamedTuple):
     """``out[column][row]``: the raw distance or its root, times both factors. An omitted pair is 0.
@@ -28,6 +28,7 @@ class Distances(NamedTuple):
     second_factor: Real
     root: Flag
     mirrored: Flag = 0
+    has_factors: Flag = 0  # whether either factor is not 1
 
 
 ANY, LOWER_KEY, OTHER_TAG, MUTUAL = range(4)

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.caching import cached
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep import box_tree, remote
@@ -82,10 +83,17 @@ class Sweep:
         self.tiling = tiling_for(reducer, pairs.columns, pruned=pairs.tree is not None, k=k)
         self.padding = max(self.tiling.group_size, WIDEST_VECTOR)
         self.stride = (ceil_div(self.n_rows, self.padding) + 1) * self.padding
-        self.row_bounds = self._even_bounds(self.n_rows, self.tiling.group_size)
         self.slice_length = self._slice_length(max_slices)
-        self.column_bounds = self._even_bounds(self.n_columns, self.slice_length)
         self.windows: Array | None = None
+
+    # The even bounds are made when first read, which spares a card two launches if the caller replaces them.
+    @cached
+    def row_bounds(self) -> Array:
+        return self._even_bounds(self.n_rows, self.tiling.group_size)
+
+    @cached
+    def column_bounds(self) -> Array:
+        return self._even_bounds(self.n_columns, self.slice_length)
 
     @property
     def n_slices(self) -> int:
@@ -96,7 +104,7 @@ class Sweep:
 
     def _slice_length(self, max_slices: int | None) -> int:
         """Returns the columns in a slice: whole leaves, and few enough to make the tasks that the device wants."""
-        n_slices = ceil_div(self.tiling.n_tasks, len(self.row_bounds) - 1)
+        n_slices = ceil_div(self.tiling.n_tasks, ceil_div(self.n_rows, self.tiling.group_size))
         n_slices = max(n_slices, ceil_div(self.n_columns * self.pairs.columns.n_features, MAX_SLICE_WORK))
         n_slices = min(n_slices, max_slices or n_slices)
         return ceil_div(ceil_div(self.n_columns, n_slices), self.tiling.leaf_size) * self.tiling.leaf_size

@@ -16,7 +16,7 @@ from gpuclust._engine.sweep.dot_product_bounds import Coding, empty_codes, is_wi
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import Codes, Metric
 from gpuclust._engine.sweep.pairs import Pairs
-from gpuclust._engine.sweep.traits import ProductUse, compares_only, product_use, traits_of
+from gpuclust._engine.sweep.traits import ProductUse, product_use, traits_of
 
 CHUNK = 32
 """The features whose codes a quad of lanes loads at once. A row's last chunk is padded with zeros."""
@@ -62,11 +62,7 @@ class CudaCoder:
         traits = traits_of(reducer)
         if traits.products is None or not self._serves(items):
             return None
-        # Two rows to a thread load a quarter less, but nearly fill its registers. Beside split codes, float64 or
-        # a reducer with much state, they spill up to 120 bytes.
-        has_little_state = traits.gpu.dense_many.rows >= 4
-        rows = 2 if has_little_state and traits.products is compares_only and items.dtype == np.float32 else 1
-        return Tiling(WARP * rows, 128, traits.gpu.n_tasks, WARP, 2)
+        return Tiling(WARP, 128, traits.gpu.n_tasks, WARP, 2)
 
     def fastest_form(self, pairs: Pairs, reducer: Any) -> Metric:
         rows, columns = pairs.rows, pairs.columns
