@@ -66,7 +66,7 @@ def _gower_from(data, rows):
 
 
 def _daisy(data):
-    """R's start is included, at a fraction of a second. It computes only one half of the matrix."""
+    """It computes only one half of the matrix."""
     as_table = "x <- as.data.frame(x); x[is.na(x)] <- NA; x[7:10] <- lapply(x[7:10], factor)"
     run_r(f"{as_table}; d <- cluster::daisy(x, 'gower')", data.host_X)
 
