@@ -9,7 +9,7 @@ constexpr int PARTS = 1 + SPLIT;
 // Eight codes, which one lane loads at once. The four fragments of a quad of lanes are one row's chunk.
 using Fragment = Pack<4, unsigned>;
 
-struct Codes {
+struct QuantizedRows {
   int* words;  // [row / 32][chunk][part][row % 4][row % 32 / 4][fragment], so that a warp's load is contiguous
   T* scales;
   T* norms;

@@ -1,7 +1,7 @@
 // Makes the codes of wide rows. A thread owns one row; those past the last repeat it.
 #include "sweep/codes.cuh"
 
-struct Coding {
+struct Quantization {
   const T* origin;
   double share;
   double per_norm;
@@ -12,16 +12,16 @@ struct Coding {
 
 constexpr double LENGTH = 1 << 14;  // of a vector of codes, so that none overflows and few are subnormal
 
-KERNEL encode(const T* data, int n, int count, const Coding coding, const Codes codes) {
+KERNEL encode(const T* data, int n, int count, const Quantization quantization, const QuantizedRows codes) {
   const int64 row = thread_index();
   if (row >= count) return;
-  const int d = coding.n_features;
+  const int d = quantization.n_features;
   const int chunks = (d + CHUNK - 1) / CHUNK;
   const T* values = data + min(row, n - 1LL) * d;
-  const auto centred = [&](int k) { return double(values[k]) - coding.origin[k]; };
-  double square = coding.floor;
+  const auto centred = [&](int k) { return double(values[k]) - quantization.origin[k]; };
+  double square = quantization.floor;
   _Pragma("unroll 8") for (int k = 0; k < d; ++k) square = fma(centred(k), centred(k), square);
-  const bool fits = square <= coding.ceiling;  // a row that is too long gets an infinite margin
+  const bool fits = square <= quantization.ceiling;  // a row that is too long gets an infinite margin
   const double scale = T(fits ? sqrt(square) / LENGTH : 1);
   codes.scales[row] = T(scale);
   const double inverse = 1 / scale;
@@ -43,10 +43,10 @@ KERNEL encode(const T* data, int n, int count, const Coding coding, const Codes 
       norm = fma(coded, coded, norm);
       errors = fma(exact - coded, exact - coded, errors);
     }
-    EACH (part, PARTS) out[(fragment / 4 * PARTS + part) * Codes::STEP + fragment % 4] = parts[part];
+    EACH (part, PARTS) out[(fragment / 4 * PARTS + part) * QuantizedRows::STEP + fragment % 4] = parts[part];
   }
   norm = norm * scale * scale;
   codes.norms[row] = T(norm);
   codes.margins[row] =
-      fits ? T(errors * (2.01 / coding.share) * scale * scale + coding.per_norm * norm + coding.floor) : infinity();
+      fits ? T(errors * (2.01 / quantization.share) * scale * scale + quantization.per_norm * norm + quantization.floor) : infinity();
 }

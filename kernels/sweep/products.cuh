@@ -7,8 +7,8 @@
 static_assert(C == WARP);
 
 struct Products {
-  Codes rows;
-  Codes columns;
+  QuantizedRows rows;
+  QuantizedRows columns;
   T below;
   T above;
 
@@ -28,7 +28,7 @@ struct Chunk {
   Fragment parts[PARTS];
   static INLINE Chunk from(const Fragment* first) {
     Chunk chunk;
-    EACH (part, PARTS) chunk.parts[part] = first[part * Codes::STEP];
+    EACH (part, PARTS) chunk.parts[part] = first[part * QuantizedRows::STEP];
     return chunk;
   }
 };
@@ -113,7 +113,7 @@ struct ProductTiles {
     EACH (r, R)
       EACH (q, 4) rows[r][q] = self.rows.first_of(row_at(r * WARP + lane / 4 * 4 + q), chunks) + lane % 4;
     EACH (t, N) tiles[t] = {};
-    _Pragma("unroll 1") for (int at = 0; at < chunks * PARTS * Codes::STEP; at += PARTS * Codes::STEP) {
+    _Pragma("unroll 1") for (int at = 0; at < chunks * PARTS * QuantizedRows::STEP; at += PARTS * QuantizedRows::STEP) {
       Chunk of_rows[R][4];
       EACH (r, R)
         EACH (q, 4) of_rows[r][q] = Chunk::from(rows[r][q] + at);

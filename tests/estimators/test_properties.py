@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from gpuclust import DensityPeaks, config_context, metrics
-from gpuclust._engine.sweep.cpu.quantize import CpuCoder
+from gpuclust._engine.sweep.cpu.quantize import CpuQuantizer
 from gpuclust.distance import nearest_neighbors, pairwise_distances
 from tests.support import dense
 from tests.support.cases import assert_close, each_case, points, wide_rows
@@ -20,7 +20,7 @@ seeds = pytest.mark.parametrize("seed", range(2))
 @pytest.fixture(autouse=True)
 def products_at_any_size(request, monkeypatch):
     if "case" in request.fixturenames and request.getfixturevalue("case").form is wide_rows:
-        monkeypatch.setattr(CpuCoder, "fewest", (0, 0))
+        monkeypatch.setattr(CpuQuantizer, "fewest", (0, 0))
 
 
 @seeds

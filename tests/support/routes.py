@@ -9,8 +9,8 @@ from gpuclust._engine.kmeans.cuda import steps as cuda_kmeans
 from gpuclust._engine.kmedoids import boxes, medoids
 from gpuclust._engine.linkage import pace
 from gpuclust._engine.sparse.cpu import steps as sparse_steps
-from gpuclust._engine.sweep.cpu.quantize import CpuCoder
-from gpuclust._engine.sweep.cuda.quantize import CudaCoder
+from gpuclust._engine.sweep.cpu.quantize import CpuQuantizer
+from gpuclust._engine.sweep.cuda.quantize import CudaQuantizer
 from gpuclust._engine.uncertain import kl_grid, lattice
 from tests.support.devices import has_gpu
 
@@ -115,8 +115,8 @@ class Routes:
 
     def take_products(self):
         """Wide rows get dot-product bounds, however few they are."""
-        for coder in CpuCoder, CudaCoder:
-            self._set(coder, "fewest", (0, 0))
+        for quantizer in CpuQuantizer, CudaQuantizer:
+            self._set(quantizer, "fewest", (0, 0))
 
     def prune_centres(self, wanted=True):
         """Whether k-means sorts the rows into groups of neighbours, which skip far centres."""

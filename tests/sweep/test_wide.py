@@ -17,7 +17,7 @@ from gpuclust._engine.linkage import pace
 from gpuclust._engine.reductions import distances, nearest
 from gpuclust._engine.sweep import pairs
 from gpuclust._engine.sweep.cpu.runner import CpuRunner
-from gpuclust._engine.sweep.cuda.quantize import CudaCoder
+from gpuclust._engine.sweep.cuda.quantize import CudaQuantizer
 from gpuclust._engine.sweep.metrics import Products
 from gpuclust._engine.sweep.sweep import runner_for
 from gpuclust._input import Arrays, Source
@@ -63,7 +63,7 @@ def dense_sweep():
     """Makes sweeps measure every pair directly, as for narrow rows."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(CpuBackend, "ordering_pays", lambda *_: False)
-        patch.setattr(CudaCoder, "fewest", (2**31, 2**31))
+        patch.setattr(CudaQuantizer, "fewest", (2**31, 2**31))
         patch.setattr(CpuRunner, "fastest_form", lambda _, pairs, *__: pairs.rows.metric)
         patch.setattr(kmeans_cpu, "WIDE", ())
         patch.setattr(kmeans_structs, "WIDE", ())
@@ -305,7 +305,7 @@ def test_only_rows_in_clumps_get_a_tree():
 def test_a_card_without_tensor_cores_takes_direct_differences(gpu, routes, monkeypatch):
     routes.take_products()
     monkeypatch.setattr(gpu.engine, "has_tensor_cores", False)
-    monkeypatch.delattr(CudaCoder, "encoder")
+    monkeypatch.delattr(CudaQuantizer, "encoder")
     assert_as_dense(gpu, rows("normal"), REDUCTIONS["diameter"])
 
 

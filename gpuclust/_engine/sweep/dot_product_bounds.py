@@ -30,7 +30,7 @@ import numpy as np
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array, Flag, Reals
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Codes, Products, SquaredEuclidean
+from gpuclust._engine.sweep.metrics import Products, QuantizedRows, SquaredEuclidean
 
 WIDE = range(32, 2**15)
 """Rows are wide with this many features. With fewer, measuring costs no more; with more, the bounds decide little."""
@@ -38,8 +38,8 @@ PADDING = 64
 """Per-row terms repeat their last entry this often, so that a tile can read past the end."""
 
 
-class Coding(NamedTuple):
-    """How to make codes. A row whose squared length exceeds ``ceiling`` gets zeros and an infinite margin."""
+class Quantization(NamedTuple):
+    """How to round rows to codes. A row whose squared length exceeds ``ceiling`` gets zeros and an infinite margin."""
 
     origin: Reals
     # A margin is 2.01 r^2 / share + per_norm n + floor. The 0.01 covers the rounding of r, and the floor underflow.
@@ -51,8 +51,8 @@ class Coding(NamedTuple):
     split: Flag
 
 
-class Coder(Protocol):
-    """What each back end implements."""
+class Quantizer(Protocol):
+    """Rounds rows to codes, and knows how far their products can err. Each back end has one."""
 
     np: Any
 
@@ -62,48 +62,52 @@ class Coder(Protocol):
     def error(self, n_features: int, *, split: bool) -> float:
         """The t of the bound."""
 
-    def encode(self, data: Array, coding: Coding) -> Codes:
+    def encode(self, data: Array, quantization: Quantization) -> QuantizedRows:
         """Returns the codes of the rows."""
 
 
-class Coded:
+class QuantizedTable:
     """A table with its codes. Another table is coded about the same origin, to be measured against it."""
 
-    def __init__(self, coder: Coder, data: Array, *, split: bool = False) -> None:
+    def __init__(self, quantizer: Quantizer, data: Array, *, split: bool = False) -> None:
         n, d = data.shape
         limits = np.finfo(data.dtype)
-        sample = coder.np.sort(data[:: max(1, n // 63)], axis=0)
-        self.coding = Coding(
+        sample = quantizer.np.sort(data[:: max(1, n // 63)], axis=0)
+        self.quantization = Quantization(
             origin=sample[len(sample) // 2].copy(),
-            share=coder.share(d, split=split),
+            share=quantizer.share(d, split=split),
             # Norms are summed in float64, where that of half-precision codes is not exact.
-            per_norm=coder.error(d, split=split) + 4 * float(limits.eps) + d * 2.0**-53,
+            per_norm=quantizer.error(d, split=split) + 4 * float(limits.eps) + d * 2.0**-53,
             floor=2 * d * float(limits.tiny),
             ceiling=float(limits.max) / 64,
             n_features=d,
             split=int(split),
         )
-        self.codes = coder.encode(data, self.coding)
+        self.codes = quantizer.encode(data, self.quantization)
         # Sums are held against the true distance, and comparisons against the dense sweep's.
         self._rounding = (2 if split else d + 8) * float(limits.eps)
 
-    def products(self, rows: Codes, columns: Codes) -> Products:
+    def products(self, rows: QuantizedRows, columns: QuantizedRows) -> Products:
         """Returns the metric for a sweep over rows and columns with these codes."""
-        share = self.coding.share
+        share = self.quantization.share
         rounding = self._rounding
-        return Products(rows, columns, (1 - share) * (1 - rounding), (1 + share) * (1 + rounding), self.coding.split)
+        return Products(
+            rows, columns, (1 - share) * (1 - rounding), (1 + share) * (1 + rounding), self.quantization.split
+        )
 
 
 def is_wide(items: Items) -> bool:
     return isinstance(items.metric, SquaredEuclidean) and items.n_features in WIDE
 
 
-def products_for(coder: Coder, rows: Items, columns: Items, *, split: bool = False) -> Products:
+def products_for(quantizer: Quantizer, rows: Items, columns: Items, *, split: bool = False) -> Products:
     """Returns the metric with codes. The columns keep theirs, as rounds of searches bring new rows to the same ones."""
-    coded = columns.remember(f"codes, {split=}", lambda: Coded(coder, columns.data, split=split))
-    return coded.products(coded.codes if rows is columns else coder.encode(rows.data, coded.coding), coded.codes)
+    table = columns.remember(f"codes, {split=}", lambda: QuantizedTable(quantizer, columns.data, split=split))
+    return table.products(
+        table.codes if rows is columns else quantizer.encode(rows.data, table.quantization), table.codes
+    )
 
 
-def empty_codes(native: Any, words: Array, n: int, dtype: np.dtype) -> Codes:
+def empty_codes(native: Any, words: Array, n: int, dtype: np.dtype) -> QuantizedRows:
     """Returns codes with these words, and padded room for the terms of n rows."""
-    return Codes(words, *native.empty((3, ceil_div(n, PADDING) * PADDING + PADDING), dtype))
+    return QuantizedRows(words, *native.empty((3, ceil_div(n, PADDING) * PADDING + PADDING), dtype))

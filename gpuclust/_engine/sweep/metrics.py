@@ -25,7 +25,7 @@ class Chebyshev(NamedTuple):
 NORMS = (SquaredEuclidean, Manhattan, Chebyshev)
 
 
-class Codes(NamedTuple):
+class QuantizedRows(NamedTuple):
     """Rows rounded to 16 bits, with the terms of their bounds; see ``dot_product_bounds``."""
 
     words: Int32s  # two codes each, in the back end's layout
@@ -41,8 +41,8 @@ class WideEuclidean(NamedTuple):
 class Products(NamedTuple):
     """``SquaredEuclidean``, with the codes of a sweep's rows and columns."""
 
-    rows: Codes
-    columns: Codes
+    rows: QuantizedRows
+    columns: QuantizedRows
     below: Real
     above: Real
     split: Flag

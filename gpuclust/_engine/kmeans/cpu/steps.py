@@ -25,8 +25,8 @@ from gpuclust._engine.kmeans.cpu.structs import GROUP, HamerlyBounds, Tasks, Thr
 from gpuclust._engine.kmeans.structs import SETTLED, Groups, Lloyd, Seeding, products_pay
 from gpuclust._engine.sweep.contract import Tiling
 from gpuclust._engine.sweep.cpu.dot_product_bounds import STEP
-from gpuclust._engine.sweep.cpu.quantize import CODER, packed
-from gpuclust._engine.sweep.dot_product_bounds import WIDE, Coded
+from gpuclust._engine.sweep.cpu.quantize import QUANTIZER, packed
+from gpuclust._engine.sweep.dot_product_bounds import WIDE, QuantizedTable
 from gpuclust._engine.sweep.metrics import Metric, SquaredEuclidean, WideEuclidean
 
 ROW_OVERHEAD = 8
@@ -72,7 +72,7 @@ class CpuSteps:
         self.dtype = data.dtype
         self.n_features = data.shape[1]
         self.totals_width = (self.n_features // LANES + 1) * LANES
-        self._quantized: Coded | None = None
+        self._quantized: QuantizedTable | None = None
         self._scratches: dict[tuple[int, int, int], ThreadScratch] = {}
 
     def empty(self, count: int) -> Array:
@@ -159,12 +159,12 @@ class CpuSteps:
         if not products_pay(groups, state):
             return WideEuclidean() if self.n_features in WIDE and state.n_clusters > 16 else SquaredEuclidean()
         rows = self._quantized_rows()
-        return marshal(rows.products(rows.codes, CODER.encode(state.centres, rows.coding)), self.dtype)
+        return marshal(rows.products(rows.codes, QUANTIZER.encode(state.centres, rows.quantization)), self.dtype)
 
-    def _quantized_rows(self) -> Coded:
+    def _quantized_rows(self) -> QuantizedTable:
         """Quantizes the rows once, and packs them as their values are packed."""
         if self._quantized is None:
-            self._quantized = Coded(CODER, self.data)
+            self._quantized = QuantizedTable(QUANTIZER, self.data)
             bounds = np.arange(0, len(self.data) + GROUP, GROUP, dtype=np.int32)
             self._quantized.codes = packed(self._quantized.codes, bounds, Tiling(GROUP, 0, 0))
         return self._quantized

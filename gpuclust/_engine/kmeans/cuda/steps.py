@@ -12,8 +12,8 @@ from gpuclust._engine.device.cuda.launch import WARP, prepared
 from gpuclust._engine.device.cuda.pacing import SLOW_ARITHMETIC, paced_launches
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.structs import Groups, Lloyd, Seeding, products_pay
-from gpuclust._engine.sweep.cuda.quantize import CudaCoder
-from gpuclust._engine.sweep.dot_product_bounds import Coded
+from gpuclust._engine.sweep.cuda.quantize import CudaQuantizer
+from gpuclust._engine.sweep.dot_product_bounds import QuantizedTable
 
 Launch = Callable[..., None]
 
@@ -55,7 +55,7 @@ class CudaSteps:
         self.group_size = WARP * tile.n_rows
         self._macros = {"R": tile.n_rows, "C": tile.n_centres, "D": self.n_features if tile.rows_in_registers else 0}
         self._pair_work = pair_work(self.n_features) * (1 if self.dtype.itemsize == 4 else SLOW_ARITHMETIC)
-        self._quantized: Coded | None = None
+        self._quantized: QuantizedTable | None = None
 
     def _kernel(self, file: str, name: str, n_threads: int, *args: Any, **macros: Any) -> Launch:
         return prepared(f"kmeans/{file}", name, n_threads, *args, T=self.dtype, **self._macros | macros)
@@ -109,10 +109,10 @@ class CudaSteps:
         if not (self.backend.has_tensor_cores and products_pay(groups, state)):
             fits_72_registers = self.dtype.itemsize == 4 and self.n_features <= 16
             return self._kernel("lloyd.cu", "assign", n_threads, *args, BLOCKS=7 if fits_72_registers else 1), None
-        quantizer = CudaCoder(self.backend)
+        quantizer = CudaQuantizer(self.backend)
         if self._quantized is None:
-            self._quantized = Coded(quantizer, self.data)
-        centres, quantize_centres = quantizer.encoder(state.centres, self._quantized.coding)
+            self._quantized = QuantizedTable(quantizer, self.data)
+        centres, quantize_centres = quantizer.encoder(state.centres, self._quantized.quantization)
         products = self._quantized.products(self._quantized.codes, centres)
         macros = {"C": WARP, "D": 0, "STORED": self.dtype, "BLOCKS": 2}
         return self._kernel("wide_lloyd.cu", "assign_wide", n_threads, products, *args, **macros), quantize_centres

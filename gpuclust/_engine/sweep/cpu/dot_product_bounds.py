@@ -27,8 +27,8 @@ from gpuclust._engine.device.cpu.lanes import (
 )
 from gpuclust._engine.sweep.contract import Plan
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, doubts
-from gpuclust._engine.sweep.dot_product_bounds import Coding
-from gpuclust._engine.sweep.metrics import Codes, Products
+from gpuclust._engine.sweep.dot_product_bounds import Quantization
+from gpuclust._engine.sweep.metrics import Products, QuantizedRows
 
 LENGTH = 32_000
 """A row is scaled to this length before rounding, so that each code fits 16 bits and a dot product 32."""
@@ -39,21 +39,21 @@ STEP = 8
 
 
 @kernel
-def encode(data: Any, begin: int, end: int, coding: Coding, codes: Codes, line: Any) -> None:
+def encode(data: Any, begin: int, end: int, quantization: Quantization, codes: QuantizedRows, line: Any) -> None:
     """Makes the codes of some rows. Word k of a row holds features k and k + half.
 
     ``line`` is work space: float64 zeros, one vector longer than a row.
     """
-    d = coding.n_features
-    half = (coding.n_features + 1) // 2
+    d = quantization.n_features
+    half = (quantization.n_features + 1) // 2
     for row in range(begin, end):
         for k in range(d):
-            line[k] = np.float64(data[row * d + k]) - coding.origin[k]
+            line[k] = np.float64(data[row * d + k]) - quantization.origin[k]
         squares = rests = norms = splat(line, 0)
         for k in range(0, d, LANES):
             squares = fma(load(line, k), load(line, k), squares)
-        square = total(squares) + coding.floor
-        fits = square <= coding.ceiling
+        square = total(squares) + quantization.floor
+        fits = square <= quantization.ceiling
         codes.scales[row] = np.sqrt(square) / LENGTH if fits else 1.0
         scale = np.float64(codes.scales[row])
         for k in range(0, d, LANES):
@@ -65,9 +65,9 @@ def encode(data: Any, begin: int, end: int, coding: Coding, codes: Codes, line: 
         for k in range(half):
             codes.words[row * half + k] = (np.int32(line[k]) & 0xFFFF) | (np.int32(line[half + k]) << 16)
         norm = total(norms) * scale * scale
-        rest = total(rests) * (2.01 / coding.share) * scale * scale
+        rest = total(rests) * (2.01 / quantization.share) * scale * scale
         codes.norms[row] = norm
-        codes.margins[row] = rest + coding.per_norm * norm + coding.floor if fits else np.inf
+        codes.margins[row] = rest + quantization.per_norm * norm + quantization.floor if fits else np.inf
 
 
 @inline

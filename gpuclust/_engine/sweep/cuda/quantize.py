@@ -12,9 +12,9 @@ from gpuclust._engine.device.cuda.launch import WARP, prepared
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import Tiling
-from gpuclust._engine.sweep.dot_product_bounds import Coding, empty_codes, is_wide, products_for
+from gpuclust._engine.sweep.dot_product_bounds import Quantization, empty_codes, is_wide, products_for
 from gpuclust._engine.sweep.items import Items
-from gpuclust._engine.sweep.metrics import Codes, Metric
+from gpuclust._engine.sweep.metrics import Metric, QuantizedRows
 from gpuclust._engine.sweep.pairs import Pairs
 from gpuclust._engine.sweep.traits import ProductUse, product_use, traits_of
 
@@ -22,7 +22,7 @@ CHUNK = 32
 """The features whose codes a quad of lanes loads at once. A row's last chunk is padded with zeros."""
 
 
-class CudaCoder:
+class CudaQuantizer:
     fewest = 128, 1024
     """The rows and the columns from which products repay their codes. Both figures are guesses."""
 
@@ -43,17 +43,17 @@ class CudaCoder:
         steps = 2 * ceil_div(n_features, CHUNK)
         return (46 + steps if split else 40 * steps) * 2.0**-24 * (1 + 2**-6)
 
-    def encoder(self, data: Array, coding: Coding) -> tuple[Codes, Callable[[], None]]:
+    def encoder(self, data: Array, quantization: Quantization) -> tuple[QuantizedRows, Callable[[], None]]:
         """Room for the codes, and a launch that makes them from what the data holds at the time."""
-        n_parts = 2 if coding.split else 1
-        words_per_row = n_parts * ceil_div(coding.n_features, CHUNK) * CHUNK // 2  # a word holds two codes
+        n_parts = 2 if quantization.split else 1
+        words_per_row = n_parts * ceil_div(quantization.n_features, CHUNK) * CHUNK // 2  # a word holds two codes
         n_padded = ceil_div(len(data), WARP) * WARP
         codes = empty_codes(self.np, self.np.empty(n_padded * words_per_row, np.int32), len(data), data.dtype)
-        args = data, len(data), n_padded, coding, codes
+        args = data, len(data), n_padded, quantization, codes
         return codes, prepared("sweep/encode.cu", "encode", n_padded, *args, T=data.dtype)
 
-    def encode(self, data: Array, coding: Coding) -> Codes:
-        codes, fill = self.encoder(data, coding)
+    def encode(self, data: Array, quantization: Quantization) -> QuantizedRows:
+        codes, fill = self.encoder(data, quantization)
         fill()
         return codes
 

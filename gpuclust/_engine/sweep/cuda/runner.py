@@ -14,7 +14,7 @@ from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.sweep.contract import Plan, Tiling
 from gpuclust._engine.sweep.cuda.paired import metric_macros
-from gpuclust._engine.sweep.cuda.quantize import CudaCoder
+from gpuclust._engine.sweep.cuda.quantize import CudaQuantizer
 from gpuclust._engine.sweep.cuda.tiling import direct_tiling, held_neighbors
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.metrics import BOXED, NORMS, Metric, Products
@@ -39,13 +39,13 @@ class Packing(NamedTuple):
 class CudaRunner:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
-        self.coder = CudaCoder(backend)
+        self.quantizer = CudaQuantizer(backend)
 
     def tiling(self, reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
-        return self.coder.tiling(reducer, items) or direct_tiling(reducer, items, pruned, k)
+        return self.quantizer.tiling(reducer, items) or direct_tiling(reducer, items, pruned, k)
 
     def fastest_form(self, pairs: Pairs, reducer: Any, row_bounds: Array, tiling: Tiling) -> Metric:
-        return self.coder.fastest_form(pairs, reducer)
+        return self.quantizer.fastest_form(pairs, reducer)
 
     def pack(self, rows: Array, row_bounds: Array, columns: Array, tiling: Tiling) -> tuple[Array, Array]:
         n_features = rows.shape[1]
