@@ -13,13 +13,13 @@ import numpy as np
 
 from gpuclust._engine.linkage import ordered
 from gpuclust._engine.linkage.clusters import Merges
-from gpuclust._engine.linkage.ordered import Race
+from gpuclust._engine.linkage.ordered import EarlyStop
 from gpuclust._space.base import BaseSpace
 
 __all__ = [
+    "EarlyStop",
     "LinkageSteps",
     "Merges",
-    "Race",
     "flat_labels",
     "leaf_layout",
     "linkage_matrix",
@@ -54,14 +54,14 @@ class LinkageSteps(BaseSpace):
         return ordered.sums_and_maxima(self.items, rows, weights)
 
     def add_distances(
-        self, sums: np.ndarray, columns: np.ndarray, weights: np.ndarray, race: Race | None = None
+        self, sums: np.ndarray, columns: np.ndarray, weights: np.ndarray, early_stop: EarlyStop | None = None
     ) -> tuple[np.ndarray, np.ndarray, int]:
         """Adds the weighted distances to the items ``columns``, in order, to every item's sum.
 
-        It stops at the first column that an item overtakes in the ``race``. The results are the new sums, the largest
-        distance that each item met, and the number of columns that were added. The space must be unscaled.
+        With ``early_stop``, it ends at the first column that an item overtakes. The results are the new sums, the
+        largest distance that each item met, and the number of columns that were added. The space must be unscaled.
         """
-        return ordered.add_distances(self.items, sums, columns, weights, race)
+        return ordered.add_distances(self.items, sums, columns, weights, early_stop)
 
     def farthest_bounds(self) -> np.ndarray:
         """Returns, for each item and in linear time, a distance that no other item is beyond."""

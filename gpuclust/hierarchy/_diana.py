@@ -19,7 +19,7 @@ import numpy as np
 
 from gpuclust import _progress
 from gpuclust._space import Space
-from gpuclust._space.linkage import Merges, Race, next_splinter_moves, split_completely
+from gpuclust._space.linkage import EarlyStop, Merges, next_splinter_moves, split_completely
 
 MATRIX_SIDE = 512
 """The most candidates for the next moves, and the size up to which a cluster is finished on its own matrix.
@@ -156,10 +156,10 @@ def _split(cluster: _Cluster) -> tuple[_Cluster, _Cluster]:
     moved_weight = 0.0
     n_moved = 0
     moves = np.array([totals.argmax()])
-    race = None
+    early_stop = None
     most_moves = MATRIX_SIDE // 8
     while True:
-        sums, maxima, n_valid = space.add_distances(sums, moves, weights, race)
+        sums, maxima, n_valid = space.add_distances(sums, moves, weights, early_stop)
         most_moves = min(most_moves + most_moves // 4 + 1, MATRIX_SIDE) if n_valid == len(moves) else n_valid
         moves = moves[:n_valid]
         np.maximum(reach, maxima, out=reach)
@@ -182,13 +182,13 @@ def _split(cluster: _Cluster) -> tuple[_Cluster, _Cluster]:
             limit=min(most_moves, size - 1 - n_moved),
         )
         moves = candidates[picks]
-        race = Race(
+        early_stop = EarlyStop(
             totals=totals.copy(),
             gains=moved_weight + np.cumsum(weights[moves]) - weights[moves],
             bars=scores_at_move,
             loss=total_weight - 1,
         )
-        race.totals[candidates] = -math.inf
+        early_stop.totals[candidates] = -math.inf
 
     moved = totals == -math.inf
     splinter = cluster._replace(totals=sums, fresh_totals=sums, reach=reach).take(np.flatnonzero(moved))

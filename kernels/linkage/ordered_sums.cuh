@@ -1,5 +1,5 @@
 // Adds each row's weighted distances to a float64 sum, one column after another, so that the bits are the CPU's. A
-// thread owns R rows. If RACING, it also notes the first column before which a row's score beats that column's.
+// thread owns R rows. If STOPS_EARLY, it also notes the first column before which a row's score beats that column's.
 #include "sweep/sweep.cuh"
 
 struct OrderedSums {
@@ -13,7 +13,7 @@ struct OrderedSums {
   int* stops;
   double loss;
   static constexpr int root = ROOT;
-  static constexpr int racing = RACING;
+  static constexpr int stops_early = STOPS_EARLY;
 
   struct Fold : FoldDefaults {
     const OrderedSums& self;
@@ -26,7 +26,7 @@ struct OrderedSums {
     INLINE Fold(const OrderedSums& self, const Plan&, const Task& task) : self(self), task(task) {
       EACH (r, R) {
         sum[r] = self.sums[task.row(r)];
-        total[r] = racing ? self.totals[task.row(r)] : 0;
+        total[r] = stops_early ? self.totals[task.row(r)] : 0;
         stop[r] = NO_KEY;
       }
     }
@@ -35,7 +35,7 @@ struct OrderedSums {
     INLINE void take(int j, T (&raw)[R][C]) {
       EACH (c, C)
         EACH (r, R) {
-          if constexpr (racing) {
+          if constexpr (stops_early) {
             const double score = total[r] * self.gains[j + c] - sum[r] * self.loss;
             const double bar = self.bars[j + c];
             if (score > bar || (score == bar && task.row(r) < self.bar_rows[j + c])) stop[r] = min(stop[r], j + c);
@@ -50,7 +50,7 @@ struct OrderedSums {
       EACH (r, R) {
         self.sums[task.row(r)] = sum[r];
         self.maxima[task.row(r)] = top[r];
-        if constexpr (racing) self.stops[task.row(r)] = stop[r] < task.end ? stop[r] : NO_KEY;
+        if constexpr (stops_early) self.stops[task.row(r)] = stop[r] < task.end ? stop[r] : NO_KEY;
       }
     }
   };

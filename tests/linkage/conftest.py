@@ -3,17 +3,19 @@
 import pytest
 
 import gpuclust
-from gpuclust._engine.linkage import pace
+from gpuclust._engine.linkage import cost_model
 from gpuclust.hierarchy import linkage
 
 SMALL_TABLE = 3 * 2**14  # about 60 clusters
-FREE_ROUNDS = pace.CPU_PACE._replace(round=0, slot=0, pair=0, few_clusters=1, bounded_features=999)
-# For each route: the pace that leads to it, and whether sweeps prune.
+FREE_ROUNDS = cost_model.CPU_COSTS._replace(
+    round_seconds=0, slot_seconds=0, pair_seconds=0, few_clusters=1, bounded_features=999
+)
+# For each route: the cost model that leads to it, and whether sweeps prune.
 ROUTES = {
     "rounds": (FREE_ROUNDS, False),
     "pruned rounds": (FREE_ROUNDS, True),
     "rounds over members": (FREE_ROUNDS._replace(bounded_features=0, table_bytes=SMALL_TABLE), False),
-    "in turn": (FREE_ROUNDS._replace(round=1e9, few_clusters=20, table_bytes=SMALL_TABLE), True),
+    "in turn": (FREE_ROUNDS._replace(round_seconds=1e9, few_clusters=20, table_bytes=SMALL_TABLE), True),
     "table": (FREE_ROUNDS._replace(few_clusters=10**6), False),
 }
 
@@ -26,13 +28,13 @@ def route(request):
 
 @pytest.fixture
 def along(engine_backend, routes):
-    """``along(route, X, method, ...)`` gives the linkage matrix on the host. ``changes`` alters the route's pace."""
+    """``along(route, X, method, ...)`` gives the linkage matrix on the host. ``changes`` alters the route's costs."""
     routes.hold_linkage_to_its_budget()
 
     def run(route, X, *args, memory=None, changes=None, **options):
-        route_pace, pruned = ROUTES[route]
-        route_pace = route_pace._replace(**changes or {})
-        routes.pace_linkage(route_pace._replace(dear_table_bytes=route_pace.table_bytes))
+        route_costs, pruned = ROUTES[route]
+        route_costs = route_costs._replace(**changes or {})
+        routes.set_linkage_costs(route_costs._replace(dear_table_bytes=route_costs.table_bytes))
         routes.prune(pruned)
         with gpuclust.config_context(memory=memory):
             return engine_backend.to_host(linkage(engine_backend.asarray(X), *args, **options))

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 import gpuclust
 from gpuclust._engine.linkage import by_table, links
-from gpuclust._engine.linkage.pace import CPU_PACE
+from gpuclust._engine.linkage.cost_model import CPU_COSTS
 from gpuclust._engine.linkage.reducers import LINK_ROOT
 from gpuclust._input import Arrays, Source, arrays_holding
 from gpuclust.hierarchy import diana, linkage
@@ -79,7 +79,7 @@ def test_diana_does_not_follow_the_budget():
 
 def test_a_table_that_does_not_fit_advises_a_lower_budget(monkeypatch, routes):
     monkeypatch.setattr("gpuclust._engine.device.cpu.memory.HostMemory.has_room", lambda *_: False)
-    routes.pace_linkage(CPU_PACE._replace(few_clusters=3000))
+    routes.set_linkage_costs(CPU_COSTS._replace(few_clusters=3000))
     with pytest.raises(MemoryError, match="lower memory") as caught:
         linkage(np.random.default_rng(0).normal(size=(3000, 3)), "average")
     assert "average" not in str(caught.value)

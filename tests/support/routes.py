@@ -7,7 +7,7 @@ from gpuclust._engine.kmeans import dense as dense_kmeans
 from gpuclust._engine.kmeans.cpu.steps import CpuSteps
 from gpuclust._engine.kmeans.cuda import steps as cuda_kmeans
 from gpuclust._engine.kmedoids import boxes, medoids
-from gpuclust._engine.linkage import pace
+from gpuclust._engine.linkage import cost_model
 from gpuclust._engine.sparse.cpu import steps as sparse_steps
 from gpuclust._engine.sweep.cpu.quantize import CpuQuantizer
 from gpuclust._engine.sweep.cuda.quantize import CudaQuantizer
@@ -50,10 +50,10 @@ class Routes:
         """A spanning tree starts from so few neighbours that its rows have to search again."""
         self._set("gpuclust._engine.reductions.spanning._list_length", lambda n, cheap_search: 2 if cheap_search else 4)
 
-    def pace_linkage(self, given):
-        """Linkage chooses among its ways of merging by this ``Pace``."""
-        for name in "CPU_PACE", "GPU_PACE":
-            self._set(pace, name, given)
+    def set_linkage_costs(self, given):
+        """Linkage chooses among its ways of merging by this ``CostModel``."""
+        for name in "CPU_COSTS", "GPU_COSTS":
+            self._set(cost_model, name, given)
 
     def hold_linkage_to_its_budget(self):
         """Linkage takes no table beyond the budget, and little work space."""
@@ -110,8 +110,10 @@ class Routes:
 
     def plan_small_tables(self):
         """Linkage plans a table of some 60 clusters, so that few rows take the ways of many."""
-        for name in "CPU_PACE", "GPU_PACE":
-            self._set(pace, name, getattr(pace, name)._replace(table_bytes=3 * 2**14, dear_table_bytes=3 * 2**14))
+        for name in "CPU_COSTS", "GPU_COSTS":
+            self._set(
+                cost_model, name, getattr(cost_model, name)._replace(table_bytes=3 * 2**14, dear_table_bytes=3 * 2**14)
+            )
 
     def take_products(self):
         """Wide rows get dot-product bounds, however few they are."""

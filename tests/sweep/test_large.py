@@ -84,7 +84,7 @@ def test_a_condensed_matrix_past_32_bit_offsets_is_read(fast_backend):
 def test_a_table_of_clusters_past_32_bit_offsets_gives_the_tree(fast_backend):
     X = fast_backend.asarray(points(SIDE, dtype=np.float32))
     forest = Forest(Source(Arrays(fast_backend.engine), X).space().items, "complete", None)
-    forest.pace = forest.pace._replace(table_bytes=2**34)
+    forest.cost_model = forest.cost_model._replace(table_bytes=2**34)
     with gpuclust.config_context(memory=2**35):
         merge_by_table(forest, goal=1)
     assert_array_equal(forest.merges()[2], fast_backend.to_host(linkage(X, "complete"))[:, 2])

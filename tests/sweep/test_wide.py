@@ -13,7 +13,7 @@ from gpuclust._engine.kmeans import dense as kmeans_dense
 from gpuclust._engine.kmeans import structs as kmeans_structs
 from gpuclust._engine.kmeans.cpu import steps as kmeans_cpu
 from gpuclust._engine.kmedoids import medoids
-from gpuclust._engine.linkage import pace
+from gpuclust._engine.linkage import cost_model
 from gpuclust._engine.reductions import distances, nearest
 from gpuclust._engine.sweep import pairs
 from gpuclust._engine.sweep.cpu.runner import CpuRunner
@@ -225,8 +225,8 @@ def test_neighbours_at_any_width(screened, seed):
 
 
 def test_ward_builds_the_tree_of_the_dense_sweep(screened, monkeypatch):
-    for name in ("CPU_PACE", "GPU_PACE"):
-        monkeypatch.setattr(pace, name, getattr(pace, name)._replace(few_clusters=8, round=0))
+    for name in ("CPU_COSTS", "GPU_COSTS"):
+        monkeypatch.setattr(cost_model, name, getattr(cost_model, name)._replace(few_clusters=8, round_seconds=0))
     for name in ("normal", "far clumps", "ties"):
         X = rows(name)[:150]
         found = screened.to_host(gpuclust.hierarchy.linkage(screened.asarray(X), "ward"))

@@ -29,7 +29,7 @@ BOUND_SLACK = 1 - 2.0**-10
 def planned_lines(forest: Forest) -> int:
     """Returns the lines of the largest table that the driver counts on. The budget has no part in this."""
     has_cheap_pairs = forest.items.is_norm and not is_wide(forest.items)
-    size = forest.pace.table_bytes if has_cheap_pairs else forest.pace.dear_table_bytes
+    size = forest.cost_model.table_bytes if has_cheap_pairs else forest.cost_model.dear_table_bytes
     return max(size // forest.line_bytes, MIN_LINES)
 
 

@@ -4,7 +4,7 @@ Lance and Williams (1967) give the methods. Merging all mutual nearest pairs at 
 (Bruynooghe 1977; Murtagh 1983), and merging in turn keeps lazy lower bounds, as Müllner (2011) does. Time is at most
 about n^2 d. Memory is n d, plus lines of one table of clusters within the budget.
 
-There are three ways to merge. This module chooses among them from counts alone, for the reason given in ``pace.py``.
+There are three ways to merge. This module chooses among them from counts alone; ``cost_model.py`` says why.
 
 - *Rounds* merge every mutual pair, and search again for the clusters that lost their partner. They use the whole
   device, but a round has a fixed cost, which a chain of dependent merges does not repay.
@@ -24,15 +24,15 @@ from gpuclust._engine.device.structs import Array
 from gpuclust._engine.linkage import rounds
 from gpuclust._engine.linkage.by_table import merge_by_table, planned_lines
 from gpuclust._engine.linkage.clusters import Merges
+from gpuclust._engine.linkage.cost_model import PRUNED_SHARE, SECONDS_PER_ENTRY, SECONDS_PER_TURN, SECONDS_PER_TURN_WORK
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.linkage.in_turn import merge_in_turn
-from gpuclust._engine.linkage.pace import PRUNED_SHARE, SECONDS_PER_ENTRY, SECONDS_PER_TURN, SECONDS_PER_TURN_WORK
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.pairs import can_prune
 from gpuclust._engine.sweep.traits import FEW_FEATURES
 
-# These three are guesses, whose measurement is not on record.
+# The next three figures are guesses.
 LARGE_CLUSTER = 256
 """Beyond this many members, measuring a pair of clusters anew in each search costs more than a table."""
 POOR_YIELD = 16
@@ -47,10 +47,10 @@ TABLE_ADVANTAGE = 2
 
 def agglomerate(items: Items, method: str, weights: Array | None) -> Merges:
     forest = Forest(items, method, weights)
-    if forest.adds_variances and forest.count <= 2 * forest.pace.few_clusters:
+    if forest.adds_variances and forest.count <= 2 * forest.cost_model.few_clusters:
         forest.drop_variances()
-    _weigh_variances(forest, USUAL_YIELD * forest.pace.pair / 2)
-    is_small = forest.by_centres and forest.count <= forest.pace.few_clusters
+    _weigh_variances(forest, USUAL_YIELD * forest.cost_model.pair_seconds / 2)
+    is_small = forest.by_centres and forest.count <= forest.cost_model.few_clusters
     with _progress.stage("merges", lambda: len(items) - forest.count, len(items) - 1):
         if forest.reducible and not (is_small or _table_is_due(forest)):
             _merge_in_rounds(forest)
@@ -77,8 +77,8 @@ def _weigh_variances(forest: Forest, seconds_per_work: float) -> None:
     by_centres = seconds_per_work * forest.pair_work * forest.count**2 / 2
     if can_prune(forest.count // 2, forest.centres()):
         by_centres *= PRUNED_SHARE
-    # A table is measured from half of the pairs, and `pace.pair` is more than twice what wide rows take.
-    measuring = forest.pace.pair * forest.pair_work * len(forest.items) ** 2 / 5
+    # A table is measured from half of the pairs, and `cost_model.pair_seconds` is more than twice what wide rows take.
+    measuring = forest.cost_model.pair_seconds * forest.pair_work * len(forest.items) ** 2 / 5
     if TABLE_ADVANTAGE * (measuring + SECONDS_PER_ENTRY * forest.count**2 / 2) < by_centres:
         forest.drop_variances()
 
@@ -93,7 +93,7 @@ def _table_is_due(forest: Forest) -> bool:
         return not forest.has_centres
     if not _table_is_small(forest):
         return False
-    return forest.count <= 2 * forest.pace.few_clusters or forest.largest_size() > LARGE_CLUSTER
+    return forest.count <= 2 * forest.cost_model.few_clusters or forest.largest_size() > LARGE_CLUSTER
 
 
 def _centres_serve(forest: Forest, max_features: int) -> bool:
@@ -111,16 +111,16 @@ def _next_goal(forest: Forest) -> int:
     """Returns the count at which to stop for a new box tree, and to look again at the table."""
     if not forest.by_centres:
         return forest.count * 7 // 8
-    return forest.count // 2 if forest.count > forest.pace.few_clusters else 1
+    return forest.count // 2 if forest.count > forest.cost_model.few_clusters else 1
 
 
 def _round_overhead(forest: Forest) -> float:
-    return forest.pace.round + forest.pace.slot * forest.count
+    return forest.cost_model.round_seconds + forest.cost_model.slot_seconds * forest.count
 
 
 def _round_pays(forest: Forest, n_searched: int, n_merged: int) -> bool:
     """Says whether a round in which this many members search and this many pairs merge is quicker than the table."""
-    spent = _round_overhead(forest) + forest.pace.pair * n_searched * len(forest.items) * forest.pair_work
+    spent = _round_overhead(forest) + forest.cost_model.pair_seconds * n_searched * len(forest.items) * forest.pair_work
     saved = n_merged * (SECONDS_PER_TURN + SECONDS_PER_ENTRY * forest.count)
     return saved >= spent
 
@@ -133,7 +133,7 @@ def _merge_in_rounds(forest: Forest) -> None:
     n_poor_rounds = 0
     while forest.count > 1 and n_poor_rounds < PATIENCE:
         overhead = _round_overhead(forest)
-        centres_serve = _centres_serve(forest, forest.pace.bounded_features)
+        centres_serve = _centres_serve(forest, forest.cost_model.bounded_features)
         use_centres = centres_serve and forest.is_cheap_to_measure()
         if _table_is_small(forest):
             centres_are_spent = centres_serve and (not use_centres or _table_is_due(forest))
@@ -156,7 +156,7 @@ def _merge_in_rounds(forest: Forest) -> None:
             n_searched = rounds.search_links(forest)
         n_merged = rounds.merge_mutual(forest)
 
-        _weigh_variances(forest, n_searches / max(n_merged, 1) * forest.pace.pair / 2)
+        _weigh_variances(forest, n_searches / max(n_merged, 1) * forest.cost_model.pair_seconds / 2)
         if _table_is_small(forest):
             continue
         if _can_take_turns(forest):

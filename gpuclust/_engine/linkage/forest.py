@@ -15,8 +15,8 @@ from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.linkage.clusters import AVERAGE, CENTROID, COMPLETE, METHODS, WARD, WEIGHTED, Clusters, Merges
+from gpuclust._engine.linkage.cost_model import cost_model_of
 from gpuclust._engine.linkage.links import Members
-from gpuclust._engine.linkage.pace import pace_of
 from gpuclust._engine.linkage.reducers import LINK_LARGEST, LINK_RAW, LINK_ROOT, LINK_SQUARE
 from gpuclust._engine.linkage.steps import steps_for
 from gpuclust._engine.linkage.transfer import to_host_together
@@ -53,7 +53,7 @@ class Forest:
 
     def __init__(self, items: Items, method: str, weights: Array | None) -> None:
         self.backend = items.backend
-        self.pace = pace_of(items.backend)
+        self.cost_model = cost_model_of(items.backend)
         self.count = len(items)
         code = METHODS.index(method)
         has_squares = isinstance(items.metric, SquaredEuclidean) and not items.root
@@ -150,7 +150,7 @@ class Forest:
     def max_pairs(self) -> int:
         """The pairs of members that one thread may measure. More features make each dearer, and rule out fewer."""
         n_features = max(self.clusters.n_features, FEW_FEATURES)
-        return max(self.pace.member_pairs * FEW_FEATURES**2 // n_features**2, WIDEST_VECTOR)
+        return max(self.cost_model.member_pairs * FEW_FEATURES**2 // n_features**2, WIDEST_VECTOR)
 
     @property
     def line_length(self) -> int:

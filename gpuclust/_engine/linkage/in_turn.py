@@ -31,7 +31,7 @@ def merge_in_turn(forest: Forest, goal: int) -> None:
         forest.arrange_in_tree()
     forest.forget_partners()
     forest.costs[:] = -np.inf
-    if forest.count > forest.pace.few_clusters:  # A sweep is quicker than as many searches in turn.
+    if forest.count > forest.cost_model.few_clusters:  # A sweep is quicker than as many searches in turn.
         search_centres(forest, forest.slots)
     forest.move_to(host_backend())
     assert forest.axes is not None

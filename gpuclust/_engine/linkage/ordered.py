@@ -24,10 +24,11 @@ SAMPLED_PAIRS = 256
 """These only choose a centre and a unit for the sums, for which any distance of the usual size would do."""
 
 
-class Race(NamedTuple):
-    """Before column j is added, an item's score is ``totals * gains[j] - sums * loss``, and that column's ``bars[j]``.
+class EarlyStop(NamedTuple):
+    """Ends a pass of DIANA's planned moves, which are the columns, where some other item would have moved first.
 
-    An item overtakes with a higher score, or with the same score and a lower index. A total of -inf keeps it out.
+    Before column j is added, an item's score is ``totals * gains[j] - sums * loss``, and that column's is ``bars[j]``.
+    An item *overtakes* with a higher score, or with the same score and a lower index. A total of -inf keeps it out.
     """
 
     totals: np.ndarray
@@ -47,7 +48,7 @@ def sums_and_maxima(items: Items, rows: np.ndarray, weights: np.ndarray) -> tupl
 
 
 def add_distances(
-    items: Items, sums: np.ndarray, columns: np.ndarray, weights: np.ndarray, race: Race | None
+    items: Items, sums: np.ndarray, columns: np.ndarray, weights: np.ndarray, early_stop: EarlyStop | None
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Returns each item's sum plus its weighted distances to the first columns, the largest of those, and their count.
 
@@ -60,15 +61,15 @@ def add_distances(
     pairs = Pairs(items, items.take(native.asarray(columns)), OMIT_OWN, native.asarray(own_columns))
     sweep, reducer = _ordered_sums(pairs, sums, weights[columns])
     results = [reducer.sums[:n], reducer.maxima[:n]]
-    if race is not None:
+    if early_stop is not None:
         reducer = reducer._replace(
-            racing=1,
-            totals=_uploaded(sweep, race.totals),
-            gains=_uploaded(sweep, race.gains),
-            bars=_uploaded(sweep, race.bars),
+            stops_early=1,
+            totals=_uploaded(sweep, early_stop.totals),
+            gains=_uploaded(sweep, early_stop.gains),
+            bars=_uploaded(sweep, early_stop.bars),
             bar_rows=_uploaded(sweep, columns.astype(np.int32)),
             stops=sweep.per_slice(NO_KEY, np.int32)[0],
-            loss=race.loss,
+            loss=early_stop.loss,
         )
         results.append(reducer.stops[:n])
     sweep.run(reducer)

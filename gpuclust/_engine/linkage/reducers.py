@@ -85,7 +85,7 @@ _SHORT_GROUPS = GpuTiles(dense_few=GpuTile(1, 8, 128, 3), dense_many=GpuTile(1, 
 class OrderedSums(NamedTuple):
     """Adds ``weight * distance`` to each row's float64 sum, one column after another, and finds its largest distance.
 
-    If ``racing``, a row's score before column j is ``totals[row] * gains[j] - sum * loss``, and ``stops`` gets the
+    If ``stops_early``, a row's score before column j is ``totals[row] * gains[j] - sum * loss``, and ``stops`` gets the
     first column at which that beats ``bars[j]``. At equal scores, a row below ``bar_rows[j]`` beats it.
     """
 
@@ -93,7 +93,7 @@ class OrderedSums(NamedTuple):
     sums: Annotated[Doubles, Continued()]
     maxima: Annotated[Reals, OwnRows()]
     root: Flag
-    racing: Flag = 0
+    stops_early: Flag = 0
     totals: Doubles = None
     gains: Doubles = None
     bars: Doubles = None

@@ -53,7 +53,7 @@ def most_urgent(forest: Forest) -> Array:
     On 20,000 x 384 under cosine, this saves a fifth of the time on blobs, and an eighth on one Gaussian.
     """
     stale = forest.stale()
-    if not is_wide(forest.items) or len(stale) <= forest.pace.few_clusters // 4:
+    if not is_wide(forest.items) or len(stale) <= forest.cost_model.few_clusters // 4:
         return stale
     bounds = forest.costs[stale]
     return stale[bounds <= forest.np.sort(bounds)[len(stale) // 2]]

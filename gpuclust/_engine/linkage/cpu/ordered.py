@@ -33,7 +33,7 @@ def take_ordered_sums(
     sums = load(self.sums, row)
     top = load(self.maxima, row)
     for j in range(begin, end):
-        if self.racing:
+        if self.stops_early:
             score = load(self.totals, row) * self.gains[j] - sums * self.loss
             if bits(score >= self.bars[j]):
                 ahead = (score > self.bars[j]) | ((score == self.bars[j]) & (lane_numbers() + row < self.bar_rows[j]))

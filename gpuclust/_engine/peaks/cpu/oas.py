@@ -36,7 +36,7 @@ class Rows(NamedTuple):
     end: int
 
 
-class Work(NamedTuple):
+class Scratch(NamedTuple):
     """The work space, which starts with the lower triangle of the Gram matrix. Its positions count vectors."""
 
     values: Any
@@ -71,7 +71,7 @@ def _oas(
     rank = min(d, K)
     side = rank + (d > K)
     triangle = _lower(side, 0)
-    work = Work(values, triangle, 2 * triangle, 2 * triangle + LINES * side)
+    work = Scratch(values, triangle, 2 * triangle, 2 * triangle + LINES * side)
     for first in range(begin, end, LANES):
         rows = Rows(data, neighbors, d, K, first, end)
         for at in range(triangle):
@@ -102,12 +102,12 @@ def _oas(
 
 
 @inline
-def _get(work: Work, at: int) -> Any:
+def _get(work: Scratch, at: int) -> Any:
     return load(work.values, at * LANES)
 
 
 @inline
-def _set(work: Work, at: int, value: Any) -> None:
+def _set(work: Scratch, at: int, value: Any) -> None:
     store(work.values, at * LANES, value)
 
 
@@ -118,7 +118,7 @@ def _lower(i: int, j: int) -> int:
 
 
 @inline
-def _gather(rows: Rows, neighbor: int, feature: int, work: Work, at: int) -> None:
+def _gather(rows: Rows, neighbor: int, feature: int, work: Scratch, at: int) -> None:
     """Stores one feature of each row's offset to one of its neighbours."""
     for lane in range(LANES):
         row = min(rows.first + lane, rows.end - 1)
@@ -127,7 +127,7 @@ def _gather(rows: Rows, neighbor: int, feature: int, work: Work, at: int) -> Non
 
 
 @inline
-def _fill_gram(rows: Rows, work: Work) -> Any:
+def _fill_gram(rows: Rows, work: Scratch) -> Any:
     """Fills Z'Z and the mean offset, and returns the squared length of that."""
     sq_mean = splat(work.values, 0)
     for feature in range(rows.d):
@@ -148,7 +148,7 @@ def _fill_gram(rows: Rows, work: Work) -> Any:
 
 
 @inline
-def _fill_wide_gram(rows: Rows, work: Work) -> Any:
+def _fill_wide_gram(rows: Rows, work: Scratch) -> Any:
     """Fills the bordered Z Z', and returns the squared length of the mean offset."""
     sq_mean = splat(work.values, 0)
     for feature in range(rows.d):
@@ -167,7 +167,7 @@ def _fill_wide_gram(rows: Rows, work: Work) -> Any:
 
 
 @inline
-def _add_lines_if_full(work: Work, side: int, index: int, count: int) -> None:
+def _add_lines_if_full(work: Scratch, side: int, index: int, count: int) -> None:
     """After line ``index`` of ``count`` is filled, adds the outer products of the four lines once none is free."""
     if index % LINES != LINES - 1 and index != count - 1:
         return
@@ -184,7 +184,7 @@ def _add_lines_if_full(work: Work, side: int, index: int, count: int) -> None:
 
 
 @inline
-def _shrinkage(rows: Rows, work: Work, per_trace: Any) -> Any:
+def _shrinkage(rows: Rows, work: Scratch, per_trace: Any) -> Any:
     """Returns lambda. It works on a covariance of trace 1, so that no square leaves the range."""
     d = rows.d
     t2 = splat(work.values, 0)
@@ -198,7 +198,7 @@ def _shrinkage(rows: Rows, work: Work, per_trace: Any) -> Any:
 
 
 @inline
-def _factorise(work: Work, scale: Any, ridge: Any, rank: int) -> None:
+def _factorise(work: Scratch, scale: Any, ridge: Any, rank: int) -> None:
     """Fills the Cholesky factor of ``scale * gram + ridge * I``, with its diagonal inverted."""
     for i in range(rank):
         for j in range(i + 1):
@@ -210,7 +210,7 @@ def _factorise(work: Work, scale: Any, ridge: Any, rank: int) -> None:
 
 
 @inline
-def _sq_length(rows: Rows, work: Work, j: int, sq_mean: Any, shrinkage: Any, per_t1: Any) -> Any:
+def _sq_length(rows: Rows, work: Scratch, j: int, sq_mean: Any, shrinkage: Any, per_t1: Any) -> Any:
     """Returns the squared Mahalanobis length of vector j. For wide rows, Woodbury's identity solves for Z v."""
     K = rows.K
     is_wide = rows.d > K
@@ -232,7 +232,7 @@ def _sq_length(rows: Rows, work: Work, j: int, sq_mean: Any, shrinkage: Any, per
 
 
 @inline
-def _solve(work: Work, rank: int) -> Any:
+def _solve(work: Scratch, rank: int) -> Any:
     """Solves for the first line in place, and returns its squared length."""
     square = splat(work.values, 0)
     for i in range(rank):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpuclust._engine.device.backend import Backend
 
 SECONDS_PER_TURN = 4e-6
-"""One merge in turn, on the host. This and the times of a ``Pace`` are estimates, with no measurement on record."""
+"""One merge in turn, on the host. For this and the times in ``CostModel``, no measurement is on record."""
 SECONDS_PER_ENTRY = 1e-8
 """What a merge by table adds to that for each cluster that is left, with its share of filling the table.
 
@@ -23,10 +23,10 @@ PRUNED_SHARE = 0.2
 """The part of that which a box tree leaves, as on ten blobs of 384 features."""
 
 
-class Pace(NamedTuple):
-    round: float  # the seconds of one round, however small
-    slot: float  # the seconds that a round adds for each cluster
-    pair: float  # the seconds of a pair of members in a sweep, per unit of `Forest.pair_work`
+class CostModel(NamedTuple):
+    round_seconds: float  # what one round takes, however small
+    slot_seconds: float  # what a round adds for each cluster
+    pair_seconds: float  # what a pair of members takes in a sweep, per unit of `Forest.pair_work`
     bounded_features: int  # up to this many, centres pick the pairs of clusters whose members are measured
     member_pairs: int  # the pairs of members, of few features, that one thread may measure before Ctrl-C is heard
     few_clusters: int = 1024  # up to this many, sweeps are not worth starting
@@ -37,9 +37,13 @@ class Pace(NamedTuple):
     dear_table_bytes: int = 2**30
 
 
-CPU_PACE = Pace(round=4e-4, slot=3e-8, pair=2e-11, bounded_features=24, member_pairs=2**24)
-GPU_PACE = Pace(round=7e-4, slot=2e-10, pair=1e-13, bounded_features=4, member_pairs=2**21)
+CPU_COSTS = CostModel(
+    round_seconds=4e-4, slot_seconds=3e-8, pair_seconds=2e-11, bounded_features=24, member_pairs=2**24
+)
+GPU_COSTS = CostModel(
+    round_seconds=7e-4, slot_seconds=2e-10, pair_seconds=1e-13, bounded_features=4, member_pairs=2**21
+)
 
 
-def pace_of(backend: Backend) -> Pace:
-    return GPU_PACE if backend.is_gpu else CPU_PACE
+def cost_model_of(backend: Backend) -> CostModel:
+    return GPU_COSTS if backend.is_gpu else CPU_COSTS
