@@ -101,8 +101,10 @@ class CudaBackend(Backend):
         return [function(piece) for piece in pieces]
 
     def ordering_pays(self, n_rows: int, n_columns: int, n_features: int) -> bool:
-        # A guess: the sorts of a tree take about 3 ms, in which an H100 does this much dense work.
-        return min(n_rows, n_columns) >= 4096 and n_rows * n_columns * pair_work(n_features) >= 3e10
+        # On the simulated card a small tree takes 0.25 ms, and saves a search of all its rows more than that. Fewer
+        # rows come in rounds that each pay the tree's launches again, so they need about 3 ms of dense work.
+        has_much_work = n_rows * n_columns * pair_work(n_features) >= 3e10
+        return min(n_rows, n_columns) >= 4096 and (n_rows >= n_columns or has_much_work)
 
     def extent(self, data: Array) -> Extent:
         n_rows, n_features = data.shape

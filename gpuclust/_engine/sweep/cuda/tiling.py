@@ -20,6 +20,8 @@ TALL_TILE_FEATURES = 2
 """The most features with over four rows to a thread. With 3 or 4, eight rows spill 700 to 1,300 bytes on sm_90."""
 SHORT_LIST = 16
 """The most neighbours for which a thread's registers hold the lists of several rows."""
+FEW_LISTS = 2**15
+"""Up to here, one list to a thread makes at most two warps for each scheduler of an H100, and halves their length."""
 
 
 def held_neighbors(k: int, dtype: np.dtype, step: int) -> int:
@@ -46,6 +48,8 @@ def direct_tiling(reducer: type, items: Items, pruned: bool, k: int) -> Tiling:
         tile = tile._replace(blocks=min(tile.blocks, 2))
     if k > SHORT_LIST:
         tile = tile._replace(rows=1, blocks=1)
+    elif k and len(items) <= FEW_LISTS:
+        tile = tile._replace(rows=1)
     n_tasks = tiles.n_tasks
     if items.is_sparse:  # a launch holds only the tasks of one block of rows
         n_tasks = min(16 * n_tasks, 2**17)
