@@ -13,8 +13,6 @@ from sklearn.neighbors import kneighbors_graph, radius_neighbors_graph
 
 import gpuclust
 from gpuclust import DBSCAN
-from gpuclust._engine.density import grid as cell_grid
-from gpuclust._engine.sweep import box_tree
 from tests.support import datasets, dense
 from tests.support.datasets import TWO_RUNS, blobs, grid, on_a_line
 
@@ -44,21 +42,9 @@ def assert_same(found, expected):
         assert_array_equal(a, b)
 
 
-@pytest.fixture
-def no_grid(monkeypatch):
-    """Points in the plane take the box tree on the CPU too."""
-    monkeypatch.setattr(cell_grid, "laid_over", lambda *_: None)
-
-
-@pytest.fixture
-def no_tree(monkeypatch, routes):
-    """Points in the plane take the grid, and may not fall back on the tree."""
-    routes.prune(True)
-    monkeypatch.delattr(box_tree, "spatial_order")
-
-
 @pytest.fixture(params=[False, True], ids=["dense", "pruned"])
-def device(request, engine_backend, routes, no_grid):
+def device(request, engine_backend, routes):
+    routes.leave_out_the_cells()
     routes.prune(request.param)
     return engine_backend
 
@@ -143,8 +129,8 @@ IN_THE_PLANE = {
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", IN_THE_PLANE)
-def test_the_grid_gives_the_labels_of_all_pairs(routes, monkeypatch, no_tree, name, dtype):
-    monkeypatch.setattr(cell_grid, "PIECE", 100)
+def test_the_grid_gives_the_labels_of_all_pairs(routes, name, dtype):
+    routes.insist_on_cells()
     X = IN_THE_PLANE[name].astype(dtype)
     for eps, min_samples in (0.1, 1), (0.2, 3), (0.5, 5), (0.5, 24), (2, 70), (1e9, 5), (1, 10**400):
         routes.prune(False)
@@ -154,8 +140,8 @@ def test_the_grid_gives_the_labels_of_all_pairs(routes, monkeypatch, no_tree, na
 
 
 @pytest.mark.parametrize("allowance", [0, 8, 2**10])
-def test_the_tree_takes_over_the_steps_that_the_grid_cannot_do(monkeypatch, allowance):
-    monkeypatch.setattr(cell_grid, "PAIRS_PER_ROW", allowance)
+def test_the_tree_takes_over_the_steps_that_the_grid_cannot_do(routes, allowance):
+    routes.allow_cells(allowance)
     X = blobs(1500, 2, 5, dtype=np.float64)[0]
     for weights in None, np.random.default_rng(0).normal(1, 2, len(X)):
         assert_same(labels_and_cores(X, 0.3, 6, weights), from_sklearn(X, 0.3, 6, weights))

@@ -70,9 +70,9 @@ def assert_scikit_learns_valleys_without_outliers(found, theirs, plot, sources, 
 
 
 @pytest.mark.parametrize("pruned", [False, True])
-def test_the_order_is_that_of_the_plain_walk(backend, monkeypatch, routes, pruned):
+def test_the_order_is_that_of_the_plain_walk(backend, routes, pruned):
     routes.prune(pruned)
-    monkeypatch.setattr("gpuclust._engine.density.host.optics_order.STEP", 100)
+    routes.walk_optics_in_short_steps()
     X = blobs(257, 2, 5)[0]
     for max_eps in (np.inf, 0.5):
         model = OPTICS(min_samples=6, max_eps=max_eps).fit(backend.asarray(X))

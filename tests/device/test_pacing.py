@@ -64,12 +64,10 @@ def test_a_job_that_skipped_nearly_all_pairs_does_not_mislead_the_next(durations
     assert max(durations(card, 60)) < 1
 
 
-def test_a_sweep_in_several_launches_gives_the_same_bits(gpu, monkeypatch):
+def test_a_sweep_in_several_launches_gives_the_same_bits(gpu, routes):
     X = gpu.asarray(np.random.default_rng(0).normal(size=(600, 3)).astype(np.float32))
     labels = np.arange(600) % 2
     expected = gpuclust.metrics.silhouette_samples(X, labels).get()
-    monkeypatch.setattr(pacing, "FIRST_WORK", 1)
-    monkeypatch.setattr(pacing, "FEWEST_WARPS", 1)
-    monkeypatch.setattr(gpu.engine, "n_multiprocessors", 1)
+    routes.launch_sweeps_warp_by_warp(gpu.engine)
     assert_array_equal(gpuclust.metrics.silhouette_samples(X, labels).get(), expected)
     assert pacing._remembered_work

@@ -34,6 +34,50 @@ class Routes:
         for backend in self._backends:
             self._set(backend, "ordering_pays", lambda _, count, *__: count > n_rows)
 
+    def prune_wide_rows(self):
+        """Sweeps build a tree of boxes even for wide rows that lie in no clumps."""
+        self.prune()
+        self._set("gpuclust._engine.sweep.pairs.is_clumped", lambda _: True)
+
+    def hold_several_lists(self):
+        """A thread of a GPU keeps the neighbours of several rows, as it does among many rows."""
+        self._set("gpuclust._engine.sweep.cuda.tiling.FEW_LISTS", 0)
+
+    def merge_runs(self, ways):
+        """A GPU merges this many sorted runs of the k-d order at a time."""
+        self._set("gpuclust._engine.sweep.cuda.tree.WAYS", ways)
+
+    def launch_sweeps_warp_by_warp(self, backend):
+        """A sweep on this GPU starts with launches of one warp."""
+        self._set("gpuclust._engine.device.cuda.pacing.FIRST_WORK", 1)
+        self._set("gpuclust._engine.device.cuda.pacing.FEWEST_WARPS", 1)
+        self._set(backend, "n_multiprocessors", 1)
+
+    def tabulate_from(self, n_features):
+        """Few rows with so many features are measured once, into a table."""
+        self._set("gpuclust._engine.reductions.distances.TABLE_FEATURES", n_features)
+
+    def store_distances_for_medoids(self):
+        """PAM stores the distances of any wide rows that fit."""
+        self._set(medoids, "STORED_FROM", 0)
+
+    def leave_out_the_cells(self):
+        """DBSCAN takes the box tree for points in the plane, on the CPU too."""
+        self._set("gpuclust._engine.density.grid.laid_over", lambda *_: None)
+
+    def insist_on_cells(self):
+        """DBSCAN takes its grid of cells, in small pieces, however few the rows. A test fails if it builds a tree."""
+        self.prune()
+        self._set("gpuclust._engine.density.grid.PIECE", 100)
+        self._set("gpuclust._engine.sweep.box_tree.spatial_order", None)
+
+    def allow_cells(self, pairs_per_row):
+        """A step of DBSCAN gives up its grid of cells after so many pairs."""
+        self._set("gpuclust._engine.density.grid.PAIRS_PER_ROW", pairs_per_row)
+
+    def walk_optics_in_short_steps(self):
+        self._set("gpuclust._engine.density.host.optics_order.STEP", 100)
+
     def probe_spanning_trees_densely(self):
         """A round of a spanning tree probes every fourth row, so that few rows give it probes."""
         self._set("gpuclust._engine.reductions.spanning.PROBE_STEP", 4)

@@ -56,7 +56,8 @@ def case(request, sweep):
 
 
 @pytest.mark.parametrize("k", [3, 70])
-def test_neighbors_come_sorted_with_ties_to_the_lower_index(case, k):
+def test_neighbors_come_sorted_with_ties_to_the_lower_index(case, routes, k):
+    routes.hold_several_lists()
     found, indices = map(case.device.to_host, case.space.k_nearest(k))
     assert_array_equal(found, np.sort(case.others)[:, :k])
     assert_array_equal(np.take_along_axis(case.others, indices, 1), found)
@@ -169,8 +170,8 @@ def test_the_spatial_order_is_a_permutation_with_tight_boxes(engine_backend, n):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("ways", [2, 16])
-def test_the_leaves_of_one_feature_are_sorted_despite_ties_and_an_offset(engine_backend, monkeypatch, ways):
-    monkeypatch.setattr(cuda_tree, "WAYS", ways)
+def test_the_leaves_of_one_feature_are_sorted_despite_ties_and_an_offset(engine_backend, routes, ways):
+    routes.merge_runs(ways)
     n, engine = 2 * cuda_tree.RUN + 77, engine_backend.engine
     values = 1e12 + np.random.default_rng(0).integers(0, 500, (n, 1))
     order, _ = box_tree.spatial_order(engine, engine_backend.asarray(values), 2**14)

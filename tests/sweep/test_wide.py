@@ -12,9 +12,8 @@ from gpuclust._engine.device.cpu.backend import CPU, CpuBackend
 from gpuclust._engine.kmeans import dense as kmeans_dense
 from gpuclust._engine.kmeans import structs as kmeans_structs
 from gpuclust._engine.kmeans.cpu import steps as kmeans_cpu
-from gpuclust._engine.kmedoids import medoids
 from gpuclust._engine.linkage import cost_model
-from gpuclust._engine.reductions import distances, nearest
+from gpuclust._engine.reductions import nearest
 from gpuclust._engine.sweep import pairs
 from gpuclust._engine.sweep.cpu.runner import CpuRunner
 from gpuclust._engine.sweep.cuda.quantize import CudaQuantizer
@@ -24,6 +23,7 @@ from gpuclust._input import Arrays, Source
 from tests.support import dense
 from tests.support.datasets import blobs, grid
 from tests.support.examples import run_example
+from tests.support.routes import Routes
 
 N, D = 523, 37  # enough for mirrored sums, and no multiple of any tile or word
 LABELS = np.arange(N) % 3
@@ -125,21 +125,27 @@ def test_a_table_of_few_wide_rows_changes_no_bit(engine_backend, reduction, monk
         with dense_sweep():
             expected = REDUCTIONS[reduction](space_of(CPU, X), np.asarray, None)
         with monkeypatch.context() as patch:
-            patch.setattr(distances, "TABLE_FEATURES", D)
+            Routes(patch, on_gpu=False).tabulate_from(D)
             results, remembered = run(X)
         assert "_table" in remembered
         assert_equal(results, list(expected))
 
 
-def test_pruned_float64_neighbours_are_those_of_the_dense_sweep(screened, routes, monkeypatch):
-    routes.prune()
-    monkeypatch.setattr(pairs, "is_clumped", lambda _: True)
+def test_pruned_float64_neighbours_are_those_of_the_dense_sweep(screened, routes):
+    routes.prune_wide_rows()
 
     def reduce(space, move, radius):
         return space.take(move(ORDER[:77])).k_nearest(20, space)
 
     for name in NAMES:
         assert_as_dense(screened, rows(name, np.float64), reduce)
+
+
+@pytest.mark.kernels
+def test_a_walk_through_clumps_of_several_leaves_misses_no_neighbour(screened, routes):
+    """On a GPU, small boxes then go untested, and the products of a leaf's later tiles wait in shared memory."""
+    routes.prune_wide_rows()
+    assert_as_dense(screened, blobs(1201, 32, 2, dtype=np.float32)[0], REDUCTIONS["neighbours"])
 
 
 @pytest.mark.parametrize("metric", ["cosine", "correlation", "seuclidean"])
@@ -277,19 +283,19 @@ def test_k_means_in_clumps_takes_the_same_steps():
         assert_array_equal(found.cluster_centers_, gpuclust.KMeans(40, init=X[:40], max_iter=5).fit(X).cluster_centers_)
 
 
-def test_medoids_do_not_depend_on_whether_distances_are_stored(monkeypatch):
+def test_medoids_do_not_depend_on_whether_distances_are_stored(routes):
     X = rows("mixed scales", np.float64)[:330]
     with dense_sweep():  # whose code the other tests compile anyway
         expected = gpuclust.KMedoids(5).fit(X)
-        monkeypatch.setattr(medoids, "STORED_FROM", 0)
+        routes.store_distances_for_medoids()
         assert not space_of(CPU, X).medoids(5, np.ones(N), 0).items.is_norm
         found = gpuclust.KMedoids(5).fit(X)
     assert_equal((found.medoid_indices_, found.inertia_), (expected.medoid_indices_, expected.inertia_))
 
 
-def test_tables_of_distances_grow_with_a_set_budget_but_not_with_the_machine(monkeypatch):
+def test_tables_of_distances_grow_with_a_set_budget_but_not_with_the_machine(monkeypatch, routes):
     monkeypatch.setattr(CpuBackend, "table_bytes", 2**18)
-    monkeypatch.setattr(medoids, "STORED_FROM", 0)
+    routes.store_distances_for_medoids()
     space = space_of(CPU, rows("normal", np.float64))
     for memory, is_stored in (None, False), (2**30, True):
         with gpuclust.config_context(memory=memory), dense_sweep():
