@@ -40,22 +40,27 @@ def mapped_finely_enough(
     """
     if dtype == FLOAT32:
         sample = np.concatenate([backend.to_host(table[:: ceil_div(len(table), SAMPLED_ROWS)]) for table in tables])
-        if not len(_close_pairs(np, [sample], [row_map(np, sample)], closeness, len(sample))):
+        close_in_sample = _close_pairs(np, [sample], [row_map(np, sample)], closeness, len(sample))
+        if len(close_in_sample) == 0:
             mapped = map_tables(FLOAT32)
-            if len(sample) == sum(map(len, tables)) or not _has_close_rows(backend, tables, mapped, closeness):
+            sample_is_all = len(sample) == sum(map(len, tables))
+            if sample_is_all or not _has_close_rows(backend, tables, mapped, closeness):
                 return mapped, FLOAT32
-            del mapped
+            del mapped  # This makes room for the map to float64.
     return map_tables(FLOAT64), FLOAT64
 
 
 def _has_close_rows(backend: Backend, tables: Sequence[Array], mapped: Sequence[Array], closeness: float) -> bool:
-    """Among wide rows it takes three. Nearly every set of embeddings has lone pairs, and they decide nothing.
+    """Tells whether two different rows are mapped close together, or among wide rows whether three are.
 
-    The distance of such a pair is right to 1e-9, and is compared only with far longer ones.
+    Nearly every set of embeddings has lone close pairs, and they decide nothing. The distance of such a pair is right
+    to 1e-9, and is compared only with far longer ones.
     """
     width = mapped[0].shape[1]
     keys = _close_pairs(backend.np, tables, mapped, closeness, backend.block_length(64 * width))
-    return bool((np.diff(backend.to_host(keys)) < closeness).any()) if width >= WIDE.start else len(keys) > 0
+    if width < WIDE.start:
+        return len(keys) > 0
+    return bool((np.diff(backend.to_host(keys)) < closeness).any())
 
 
 def _close_pairs(native: Any, tables: Sequence[Array], mapped: Sequence[Array], closeness: float, step: int) -> Array:

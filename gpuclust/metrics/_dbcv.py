@@ -148,5 +148,5 @@ def _sparseness_and_separation(
 
 
 def _or_all(flags: np.ndarray, clusters: np.ndarray, n_clusters: int) -> np.ndarray:
-    """Returns the flags, with all those set of a cluster that has none."""
+    """Returns the flags, except that a cluster in which none is set gets them all set."""
     return flags | (np.bincount(clusters[flags], minlength=n_clusters) == 0).take(clusters)

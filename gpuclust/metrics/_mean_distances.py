@@ -34,7 +34,11 @@ def mean_distances(partition: Partition, *, separation: bool = False) -> MeanDis
 
 
 def _separation(partition: Partition, other: Any) -> float:
-    """No cluster is closer to another than its rows are, on average, to their nearest. That is its *floor*."""
+    """Returns the mean distance between the closest two clusters.
+
+    A cluster's *floor* is the mean, over its rows, of the distance to their nearest other cluster. No cluster is closer
+    to it than that, so only those with the lowest floors need to be compared.
+    """
     arrays = partition.space.arrays
     floors = arrays.to_host(partition.cluster_means(other[:, None])[:, 0])
     order = np.argsort(floors, kind="stable")

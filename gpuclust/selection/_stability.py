@@ -247,16 +247,14 @@ class Matches:
 def bootstrap(trial: Trial, clusterings: list[Any], n_resamples: int, random: np.random.Generator) -> list[Matches]:
     """Compares the labels of each of the trial's fits with those of the same fit on every resample."""
     all_matches = [Matches(labels, trial.weights) for labels in clusterings]
-    can_repeat = has_fit_parameter(trial.clusterer, "sample_weight") and not hasattr(
-        trial.clusterer, "min_cluster_size"
-    )
+    takes_weights = has_fit_parameter(trial.clusterer, "sample_weight")
+    can_repeat = takes_weights and not hasattr(trial.clusterer, "min_cluster_size")
     for _ in _progress.each(range(n_resamples), "resamples"):
         weights = _draw(trial, random, can_repeat=can_repeat)
         drawn = np.flatnonzero(weights > 0)  # NumPy searches booleans several times as quickly.
         try:
-            for matches, labels in zip(
-                all_matches, _labels_of_drawn(trial.reseeded(random), weights, drawn), strict=True
-            ):
+            labels_by_fit = _labels_of_drawn(trial.reseeded(random), weights, drawn)
+            for matches, labels in zip(all_matches, labels_by_fit, strict=True):
                 matches.add(drawn, weights[drawn], labels)
         except ValueError as error:
             error.add_note(f"This was in a resample, which held {len(drawn):,} of the {trial.n_rows:,} rows.")

@@ -1,9 +1,11 @@
 """A minimum spanning tree for each of many clusters, under mutual reachability, in rounds that all clusters share.
 
-These are Borůvka's rounds, with edges in the order of ``reductions/spanning.py``. They keep no lists of neighbours,
-which settle little under cores that span many. In each round every component takes its lightest edge, except the
-largest of each cluster, to which the others will come. Items go by their *place* in the sweep's order, and a component
-by the place of its root. An item's *key* is its own index.
+These are Borůvka's rounds, with edges in the order of ``reductions/spanning.py``. Unlike those, they keep no lists of
+neighbours: DBCV's core distances reach past so many neighbours that a short list would settle few edges. In each round
+every component takes its lightest edge, except the largest of each cluster, which waits for the others to join it.
+
+An item is known by its *place* in the sweep's order, and a component by the place of its root. An item's *key* is its
+index among the given items.
 """
 
 from __future__ import annotations
@@ -31,9 +33,12 @@ def cluster_trees(items: Items, raw_cores: Array, clusters: Array) -> tuple[Arra
     """Returns the int64 lower and higher ends of all edges, and their raw lengths. ``clusters`` rise from 0."""
     rounds = _Rounds(items, raw_cores, clusters)
     n_edges = len(items) - rounds.n_clusters
-    with _progress.stage(
-        "spanning trees", lambda: -math.log(1 - rounds.n_edges / (n_edges + 1)), math.log(n_edges + 1)
-    ):
+
+    def progress() -> float:
+        """Each round divides the missing edges by a like factor, so their logarithm falls evenly."""
+        return -math.log(1 - rounds.n_edges / (n_edges + 1))
+
+    with _progress.stage("spanning trees", progress, math.log(n_edges + 1)):
         while rounds.n_edges < n_edges:
             rounds.grow()
     has_edge = rounds.tree_words >= 0
@@ -44,9 +49,8 @@ def cluster_trees(items: Items, raw_cores: Array, clusters: Array) -> tuple[Arra
 def own_cluster_windows(sweep: Sweep, row_clusters: Array, column_clusters: Array) -> Array:
     """Returns for each group of rows the span of the columns in its rows' clusters. Both vectors rise."""
     native = sweep.np
-    last_rows = native.minimum(sweep.row_bounds[1:], sweep.n_rows) - 1
     begins = native.searchsorted(column_clusters, row_clusters.take(sweep.row_bounds[:-1]))
-    ends = native.searchsorted(column_clusters, row_clusters.take(last_rows), side="right")
+    ends = native.searchsorted(column_clusters, row_clusters.take(sweep.last_rows()), side="right")
     return native.stack([begins, ends], axis=1).astype(np.int32)
 
 
@@ -62,6 +66,8 @@ def _tree_by_cluster(items: Items, clusters: Array) -> Tree:
 
 
 class _Rounds:
+    """The components so far, and the edges that made them. Every vector has an entry for each place."""
+
     def __init__(self, items: Items, raw_cores: Array, clusters: Array) -> None:
         self.backend = items.backend
         native = self.backend.np
@@ -85,27 +91,31 @@ class _Rounds:
         self.n_edges = 0
 
     def grow(self) -> None:
+        """Runs one round."""
         native = self.backend.np
-        n = len(self.items)
-        sizes = self.backend.group_counts(self.labels, n)
-        is_largest = sizes == -group_minima(self.backend, -sizes, self.clusters, self.n_clusters).take(self.clusters)
-        candidates = native.where(is_largest, self.own_places, np.inf)
-        waiting = group_minima(self.backend, candidates, self.clusters, self.n_clusters)
-        takes_edge = self.labels != waiting.take(self.clusters)
+        takes_edge = self.labels != self._largest_components().take(self.clusters)
         rows = self._in_doubt(takes_edge)
-        n_searching = n - self.n_edges - self.n_clusters
-        if len(rows) > 4 * PROBE_STEP * n_searching:
+        n_searching_components = len(self.items) - self.n_edges - self.n_clusters
+        if len(rows) > 4 * PROBE_STEP * n_searching_components:
             self._search(rows[::PROBE_STEP].copy())
             rows = self._in_doubt(takes_edge)
         if len(rows):
             self._search(rows)
         self._join(native.flatnonzero(takes_edge & self._has_edge() & (self.raws == self._lightest())))
 
+    def _largest_components(self) -> Array:
+        """Returns the root of each cluster's largest component. Of equally large ones, it is the lowest."""
+        sizes = self.backend.group_counts(self.labels, len(self.items))
+        largest_sizes = -group_minima(self.backend, -sizes, self.clusters, self.n_clusters)
+        roots = self.backend.np.where(sizes == largest_sizes.take(self.clusters), self.own_places, np.inf)
+        return group_minima(self.backend, roots, self.clusters, self.n_clusters)
+
     def _in_doubt(self, takes_edge: Array) -> Array:
         """Returns the items that may have a lighter edge than their component knows."""
         return self.backend.np.flatnonzero(takes_edge & ~self._has_edge() & (self.raws <= self._lightest()))
 
     def _has_edge(self) -> Array:
+        """Tells for each item whether its known edge still leads out of its component."""
         return self.labels.take(self.ends) != self.labels
 
     def _lightest(self) -> Array:
@@ -159,9 +169,8 @@ class _Rounds:
         native.minimum.at(chosen, roots, words.view(np.uint64))
         chosen = chosen.view(np.int64)
         # Of two components that choose the same edge, the lower stays a root.
-        joins = native.flatnonzero(
-            (chosen.take(roots) == words) & ((chosen.take(targets) != words) | (targets < roots))
-        )
+        gives_way = (chosen.take(targets) != words) | (targets < roots)
+        joins = native.flatnonzero((chosen.take(roots) == words) & gives_way)
         roots = roots.take(joins)
         self.tree_words[roots] = words.take(joins)
         self.tree_raws[roots] = self.raws.take(starts.take(joins))

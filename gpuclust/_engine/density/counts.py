@@ -48,6 +48,7 @@ def grid_for(items: Items, limit: float) -> Grid | None:
         return None
     from gpuclust._engine.density.grid import laid_over
 
+    # The three steps of a fit share one grid. Only that of the latest radius is kept, so that memory stays linear.
     latest: dict[float, Grid | None] = items.remember("latest_grid", dict)
     if limit in latest:
         return latest.get(limit)

@@ -40,6 +40,8 @@ class Grid:
     def __init__(self, items: Items, limit: float, corner: np.ndarray, side: float, width: int) -> None:
         n = len(items)
         self.items = items
+        # A cell's *name* is its strip times the width, plus its place in the strip. Sorting the *words*, which hold a
+        # row's cell above its number, sorts the rows by cell.
         row_bits = n.bit_length()
         words = np.empty(n, np.int64)
         steps.name_cells(items.data, n, float(corner[0]), float(corner[1]), 1 / side, width, row_bits, words)
@@ -70,9 +72,10 @@ class Grid:
         parents, keys = np.empty((2, self.n_cells), np.int32)
         self._each_piece(steps.begin_sets, members.astype(np.int32), x, parents, keys)
         # Near cells go first. They nearly always link, and most of the far ones are then in one set already.
-        for strips in (0, -1), (-2, -2):
-            first, last = map(STRIPS.index, strips)
-            if not self._within_allowance(steps.link_cells, first, last, x, parents, keys):
+        # A cell looks only at earlier cells, so the strips above its own are left out.
+        for first_strip, last_strip in (0, -1), (-2, -2):
+            strips = STRIPS.index(first_strip), STRIPS.index(last_strip)
+            if not self._within_allowance(steps.link_cells, *strips, x, parents, keys):
                 return None
         lowest = np.empty(n, np.int64)
         self._each_piece(steps.name_sets, x, parents, keys, lowest)
@@ -106,6 +109,7 @@ def laid_over(items: Items, limit: float) -> Grid | None:
     if max(across, up) > MOST_CELLS_ACROSS:
         return None
     width = math.ceil(across) + REACH  # The spare cells keep a strip's end out of reach of the next strip's start.
-    if width * math.ceil(up) << len(items).bit_length() > 2**62:
+    largest_word = (width * math.ceil(up)) << len(items).bit_length()
+    if largest_word > 2**62:
         return None
     return Grid(items, limit, extent.low, side, width)

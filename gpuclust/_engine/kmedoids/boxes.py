@@ -40,6 +40,7 @@ table still wins.
 GPU_FACTOR = 64
 """Beside a GPU the host's work needs this many times more items to pay. This has not been measured."""
 FIRST_BOXES = 64
+"""The search starts at the level of the tree that has this many boxes."""
 
 
 def boxes_pay(medoids: Medoids) -> bool:
@@ -146,6 +147,7 @@ class CandidateBoxes:
         n_boxes, d = centres.shape
         radii = np.linalg.norm(half_sides, ord=2 if self.medoids.items.root else 1, axis=1)
 
+        # ``cpu/planes.py`` describes the lines, and the 2 + d sums in each.
         sums = np.zeros((n_boxes, 1 + len(losses), 2 + d))
         step = min(LANES, ceil_div(n_boxes, n_threads()))
 
@@ -163,7 +165,8 @@ class CandidateBoxes:
             sum_planes(items, marshal(boxes, FLOAT64))
 
         mapped(of_vector, range(0, n_boxes, step))
-        planes = sums[:, :1] + sums[:, 1:]
+        of_joining, of_leaving = sums[:, :1], sums[:, 1:]
+        planes = of_joining + of_leaving
         return planes[..., 0] + losses, planes[..., 1] + losses, planes[..., 2:]
 
     def _change_near(self, point: np.ndarray, start: int, count: int) -> float:

@@ -110,6 +110,7 @@ def _load_next_lines(table: Table, queue: Queue, members: Members, link: int) ->
     missing = wanted[table.line_of_slot[wanted] < 0]
     occupants = table.slot_of_line
     held = occupants[occupants >= 0]
+    # A line is worth keeping if it takes many leaves to measure again, and if its turn is near.
     worth = np.zeros(table.n_lines)
     worth[occupants >= 0] = table.history.n_leaves[queue.ages[held]] / _turns(queue, alive, held)
     worth[np.isin(occupants, wanted)] = np.inf

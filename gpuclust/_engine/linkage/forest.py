@@ -14,12 +14,12 @@ from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.costs import OTHER_METRIC_COST, pair_work
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.device.transfer import to_host_together
 from gpuclust._engine.linkage.clusters import AVERAGE, CENTROID, COMPLETE, METHODS, WARD, WEIGHTED, Clusters, Merges
 from gpuclust._engine.linkage.cost_model import cost_model_of
 from gpuclust._engine.linkage.links import Members
 from gpuclust._engine.linkage.reducers import LINK_LARGEST, LINK_RAW, LINK_ROOT, LINK_SQUARE
 from gpuclust._engine.linkage.steps import steps_for
-from gpuclust._engine.linkage.transfer import to_host_together
 from gpuclust._engine.sweep import box_tree
 from gpuclust._engine.sweep.contract import WIDEST_VECTOR
 from gpuclust._engine.sweep.items import Items, tree_size_for

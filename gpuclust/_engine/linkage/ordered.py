@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
+from gpuclust._engine.device.transfer import to_host_together
 from gpuclust._engine.linkage.reducers import CopheneticSums, OrderedSums
-from gpuclust._engine.linkage.transfer import to_host_together
 from gpuclust._engine.sweep.contract import NO_KEY, OMIT_LOWER, OMIT_OWN
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.pairs import Pairs

@@ -74,7 +74,7 @@ def search_centres(forest: Forest, slots: Array) -> None:
 
 
 def search_links(forest: Forest) -> int:
-    """Finds those of all stale slots by a sweep over the members, and returns how many members searched.
+    """Finds the partners of all stale slots by a sweep over the members, and returns how many members searched.
 
     It needs ``order_for_links``.
     """

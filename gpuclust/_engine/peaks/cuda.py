@@ -60,7 +60,9 @@ def falling_order(backend: Backend, values: Array, tie_breaks: Array | None) -> 
     n = len(values)
     values = backend.np.ascontiguousarray(values, np.float64)
     tie_breaks = None if tie_breaks is None else backend.np.ascontiguousarray(tie_breaks, np.float64)
-    items, size, merged_size = None, 1, FIRST_STRETCH
+    items = None  # To the kernel, this stands for the items in their given order.
+    size = 1
+    merged_size = FIRST_STRETCH
     while items is None or size < n:
         merged = backend.np.empty(n), backend.np.empty(n, np.int64)
         launch("peaks/ranking.cu", "merge_ranked", n, values, items, tie_breaks, n, size, merged_size, *merged)

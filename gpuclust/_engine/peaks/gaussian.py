@@ -18,6 +18,7 @@ FLOOR_SHARE = 0.01
 """The first pass is accurate for sums above this share of a typical one. On blobs, under one row in 1,000 is below."""
 LOWEST_FLOOR = 1e-3
 N_SAMPLED_PAIRS = 2**12
+"""These pairs estimate the typical sum. A poor estimate costs time, and no accuracy."""
 
 
 def gaussian_sums(items: Items, weights: Array | None, width: float) -> Array:
@@ -32,9 +33,8 @@ def gaussian_sums(items: Items, weights: Array | None, width: float) -> Array:
     term = _decay(items, width)
     limit = 1e30 if items.dtype == np.float32 else 1e280
     if can_mirror(items) and 1 / limit < term.parameter < limit:  # Otherwise the rate is out of range.
-        sums, is_unsure = lattice_sums(items, column_weights, total, term) or _sums_of_pairs(
-            items, weights, total, term
-        )
+        by_lattice = lattice_sums(items, column_weights, total, term)
+        sums, is_unsure = by_lattice or _sums_of_pairs(items, weights, total, term)
         unsure = native.flatnonzero(is_unsure)
     else:
         sums = native.zeros(len(items))

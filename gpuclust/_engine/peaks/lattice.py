@@ -35,7 +35,7 @@ from gpuclust._engine.sweep.metrics import SquaredEuclidean
 from gpuclust._engine.sweep.pairs import between
 
 LEAST_RATIO = 16
-"""A sum is sure if it is this many times the item's own weight, which is whole."""
+"""A sum is sure if it is this many times the item's own weight. Weights are whole, so the bound's S >= 16 holds."""
 SPACING_BITS = 5
 """The spacing has so few bits that its multiples, the coordinates of the nodes, are exact."""
 CELL_BITS = 20
@@ -60,12 +60,11 @@ class _Lattice(NamedTuple):
 def lattice_sums(items: Items, weights: Array, total: float, term: Term) -> tuple[Array, Array] | None:
     """Returns each item's sum over the others and a mask of the unsure, or None if a lattice does not pay."""
     d = items.n_features
-    # At most about a tenth of all pairs lie near each other under the usual cut-off.
-    if not (
-        isinstance(items.metric, SquaredEuclidean) and items.root and d <= 3 and _pays(items, len(items) ** 2 // 10)
-    ):
+    is_euclidean = isinstance(items.metric, SquaredEuclidean) and items.root
+    most_near_pairs = len(items) ** 2 // 10  # Under the usual cut-off, at most about a tenth lie near each other.
+    if not (is_euclidean and d <= 3 and _pays(items, most_near_pairs)):
         return None
-    share = tolerance(items) / 2
+    share = tolerance(items) / 2  # This is the e of the bound.
     width = 1 / math.sqrt(term.parameter * math.log(2))
     lattice = _lattice_for(d, width, share, total)
     cover = _cover_crowds(items, lattice)
@@ -74,6 +73,7 @@ def lattice_sums(items: Items, weights: Array, total: float, term: Term) -> tupl
     nodes, is_covered = cover
 
     def gather(rows: Items, columns: Items, values: Array, most: float) -> Array:
+        """Sums the columns' values, which total at most ``most``, under the narrower Gaussian around each row."""
         pairs = between(rows, columns)
         narrower = term._replace(parameter=2 * term.parameter)
         return pairs.restored(row_sums(pairs, pairs.by_column(values), narrower, slack=most / share, least=1.0)[0])
@@ -106,9 +106,12 @@ def _cover_crowds(items: Items, lattice: _Lattice) -> tuple[Items, Array] | None
     in_range = (np.abs(_decoded(occupied, d)) < span).all(axis=1)
     is_crowded = in_range & (counts >= CROWD_PER_NODE * nodes_per_cell)
     is_served = in_range & np.isin(occupied, _with_neighbors(occupied[is_crowded], d))
-    saved = int((np.where(is_served, 1, 1 - SECOND_PASS_COST) * counts**2).sum())
-    if not (is_crowded.any() and _pays(items, saved - int(counts[is_served].sum()) * nodes_per_cell * PAIRS_PER_NODE)):
+    # A served cell saves its pairs, whereas those of any other cell become dearer.
+    pairs_saved = int((np.where(is_served, 1, 1 - SECOND_PASS_COST) * counts**2).sum())
+    pairs_spent = int(counts[is_served].sum()) * nodes_per_cell * PAIRS_PER_NODE
+    if not (is_crowded.any() and _pays(items, pairs_saved - pairs_spent)):
         return None
+
     covered = occupied[is_served]
     corners = (_decoded(_with_neighbors(covered, d), d) + origin) * lattice.nodes_per_side
     steps = np.array(list(product(range(lattice.nodes_per_side), repeat=d)))
@@ -137,9 +140,11 @@ def _cell_codes(items: Items, lattice: _Lattice) -> tuple[Array, np.ndarray, flo
 
 
 def _decoded(codes: np.ndarray, d: int) -> np.ndarray:
+    """Returns each cell's d whole coordinates, counted from the origin of ``_cell_codes``."""
     return (codes[:, None] >> (np.arange(d) * CELL_BITS)) % 2**CELL_BITS - 2 ** (CELL_BITS - 1)
 
 
 def _with_neighbors(codes: np.ndarray, d: int) -> np.ndarray:
+    """Returns the sorted codes of these cells and of all that touch them."""
     steps = np.array(list(product((-1, 0, 1), repeat=d))) @ 2 ** (np.arange(d) * CELL_BITS)
     return np.unique(codes[:, None] + steps)

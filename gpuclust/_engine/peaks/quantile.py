@@ -36,6 +36,7 @@ SPARE_BIN_BITS = 10
 BINS_PER_LINE = 2**10
 """The host reads the total of each line of bins, and then one line."""
 FEW_VALUES = 2**12
+"""Up to this many values are sorted on the host."""
 CACHED_BIN_BITS = 16
 """Bins that cannot tell all values apart are so few that they stay in the cache, which is twice as quick."""
 THINNING = 16
@@ -98,9 +99,12 @@ def _select(items: Items, counts: Array | None, rank: int, n_pairs: int) -> int:
         if n_in_bin == 0:
             floor = bracket.high + 1
         elif 0 < n_listed <= found.room:
-            listed, weights = (_near_at_hand(backend, each[:n_listed]) for each in (found.listed, found.listed_weights))
+            listed, weights = (
+                _on_host_if_few(backend, each[:n_listed]) for each in (found.listed, found.listed_weights)
+            )
             order = listed.argsort()
-            return to_bits(float(listed[order[(weights[order].cumsum() < rank_inside).sum()]]), items.dtype)
+            n_before = (weights[order].cumsum() < rank_inside).sum()
+            return to_bits(float(listed[order[n_before]]), items.dtype)
         else:
             floor = bracket.low + (place << found.shift)
             ceiling = min(floor + (1 << found.shift) - 1, bracket.high)
@@ -117,11 +121,12 @@ def _bin_of_rank(backend: Backend, bins: Array, rank: int) -> tuple[int, int]:
     if line == len(lines):
         return 0, 0
     counts = backend.to_host(lines[line])
-    place = int(np.searchsorted(np.cumsum(counts) - counts.sum() + up_to_line[line], rank))
+    before_line = up_to_line[line] - counts.sum()
+    place = int(np.searchsorted(before_line + np.cumsum(counts), rank))
     return line * BINS_PER_LINE + place, int(counts[place])
 
 
-def _near_at_hand(backend: Backend, values: Array) -> Array:
+def _on_host_if_few(backend: Backend, values: Array) -> Array:
     """Returns a few values on the host, which sorts them sooner than a GPU starts to, and many as they are."""
     return backend.to_host(values) if len(values) <= FEW_VALUES else values
 
@@ -133,7 +138,7 @@ def _guesses(items: Items, counts: Array | None, share: float, largest: int, max
         return [_Bracket(0, largest, n_pairs)]
     # Sampling costs its size, and the pairs inside the bracket fall with the root of it. This size balances the two.
     sample = sample_distances(items, counts, min(int((0.2 * n_pairs) ** (2 / 3)) + 2**9, max_sample))
-    sample = _near_at_hand(items.backend, sample)
+    sample = _on_host_if_few(items.backend, sample)
     sample.sort()
     size = len(sample)
     if counts is None:
@@ -190,6 +195,7 @@ def _narrowed(items: Items, counts: Array | None, n_above: int, bracket: _Bracke
 
 
 def _histogram(items: Items, counts: Array | None, bracket: _Bracket) -> Histogram:
+    """Runs one pass. It lists the pairs inside the bracket if twice the expected number fit."""
     native = items.backend.np
     pairs = within(items, upper=True)
     sweep = Sweep(Histogram, pairs)

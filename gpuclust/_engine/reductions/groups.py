@@ -59,7 +59,7 @@ def table_seconds(items: Items, n_groups: int, route: Route | None) -> float:
 
 
 def _route_for(items: Items, n_groups: int) -> Route | None:
-    """No metric has more than one."""
+    """Returns the way to the sums that avoids pairs, if the metric has one. No metric has two."""
     found = mean_sums.route(items, n_groups) or multipole.route(items, n_groups)
     if found is not None or items.backend.is_gpu:
         return found
@@ -128,8 +128,8 @@ def largest_diameter(items: Items, groups: Array, n_groups: int) -> float:
     tags = groups[order]
     sweep = Sweep(Farthest, Pairs(ordered, ordered, OMIT_LOWER), max_slices=affordable_slices(len(items)))
     # The rows of a task need no column past the end of their last row's group.
-    last_rows = sweep.np.minimum(sweep.row_bounds[1:], len(items)) - 1
-    sweep.windows = sweep.np.stack([sweep.row_bounds[:-1], sweep.upload(bounds)[tags[last_rows] + 1]], axis=1)
+    ends = sweep.upload(bounds)[tags[sweep.last_rows()] + 1]
+    sweep.windows = sweep.np.stack([sweep.row_bounds[:-1], ends], axis=1)
     maxima = sweep.per_slice(0, items.dtype)
     sweep.run(Farthest(sweep.padded(tags, np.int32), maxima))
     return float(items.finish(maxima.max()))

@@ -27,6 +27,7 @@ from gpuclust._engine.sweep.pairs import Pairs, between, inverse
 from gpuclust._engine.sweep.sweep import Sweep, affordable_slices, tiling_for
 
 N_PROBES = 256
+"""About this many items try the centroids first. The figure is a guess."""
 LIST_LENGTHS = 2 ** np.arange(2, 10)
 """The lists of nearest centroids have one of these lengths. An item whose list is too short visits every group."""
 LISTING_COST = 1500
@@ -55,13 +56,13 @@ def nearest_means(
     by_all_pairs = means.seconds_for(n * n)
     length = means.list_length(min(by_table, by_all_pairs)) if may_bound else None
     if length is not None:
-        found = means.by_centroids(length)
+        own, other = means.by_centroids(length)
     elif by_all_pairs < by_table:
-        found = means.to_all(items.backend.np.arange(n))
+        own, other = means.to_all(items.backend.np.arange(n))
     else:
         return None
     places = inverse(items, means.grouping.order)
-    return items.rescale(found[0].take(places)), items.rescale(found[1].take(places))
+    return items.rescale(own.take(places)), items.rescale(other.take(places))
 
 
 class _Means:
@@ -77,7 +78,10 @@ class _Means:
         self.sizes = np.diff(grouping.bounds)
 
     def seconds_for(self, n_pairs: float) -> float:
-        """No task parts a group, so on a GPU the largest group can keep a few warps busy while the others idle."""
+        """Estimates the time of so many pairs.
+
+        No group is split between tasks, so on a GPU the largest can keep a few warps busy while the others idle.
+        """
         rows_in_flight = self.backend.tasks_in_flight * tiling_for(GroupMeans, self.items).group_size
         return self.items.seconds_for(int(n_pairs) + N_SWEEPS * rows_in_flight * int(self.sizes.max()))
 
@@ -91,14 +95,18 @@ class _Means:
         probes = self.backend.np.arange(0, n, max(n // N_PROBES, 1))
         candidates, is_visited, _ = self._first_visit(probes, int(lengths[-1]))
         candidates, is_visited = map(self.backend.to_host, (candidates, is_visited))
+
+        # Each of these has an entry for each length, and counts what the average probe would do with such a list.
         visits = 1 + is_visited.cumsum(axis=1).mean(axis=0)[lengths - 1]
         pairs = (is_visited * self.sizes[candidates]).cumsum(axis=1).mean(axis=0)[lengths - 1]
-        pairs += n * is_visited[:, lengths - 1].mean(axis=0) * (lengths < n_groups) + n_groups
+        share_too_short = is_visited[:, lengths - 1].mean(axis=0) * (lengths < n_groups)
+        pairs += n * share_too_short + n_groups  # Making the list takes one pair for each centroid.
         work = lengths * LISTING_COST + visits * VISIT_COST
         seconds = [self.seconds_for(own_pairs + n * each) for each in pairs] + n * work * self.backend.seconds_per_work
         return int(lengths[seconds.argmin()]) if FIXED_SECONDS + seconds.min() < seconds_to_beat else None
 
     def by_centroids(self, length: int) -> tuple[Array, Array]:
+        """Returns what ``to_all`` would for every row, from the groups of its ``length`` nearest centroids."""
         native = self.backend.np
         n = len(self.items)
         own = self.to_one(native.arange(n), self.groups)
@@ -108,7 +116,7 @@ class _Means:
         for begin in _progress.each(range(0, n, step), "rows"):
             rows = native.arange(begin, min(begin + step, n))
             candidates, is_visited, means = self._first_visit(rows, length)
-            if length < len(self.sizes):
+            if length < len(self.sizes):  # If the last group of a list needs a visit, so may one that is not listed.
                 is_unsure[rows] = is_visited[:, -1]
             visitors, slots = native.nonzero(is_visited & (means == np.inf))
             if len(visitors):
@@ -130,7 +138,8 @@ class _Means:
         pairs = between(some, self.centroids)
         raws, candidates = map(pairs.restored, raw_k_nearest(pairs, length))
         is_own = candidates == self.groups.take(rows)[:, None]
-        first = native.arange(len(rows)), is_own[:, 0].astype(np.int64)
+        nearest_other = is_own[:, 0].astype(np.int64)  # It is second in the list if the row's own centroid is first.
+        first = native.arange(len(rows)), nearest_other
         means = native.where(is_own, 0.0, np.inf)
         means[first] = found = self.to_one(rows, candidates[first])
         # Rounding moves a centroid near the row by less than this, in any norm.
@@ -141,7 +150,7 @@ class _Means:
 
     @cached
     def centroids(self) -> Items:
-        """Offsets are taken from a member, so that a distant origin costs no accuracy."""
+        """The mean of each group. It is summed about a member, so that a distant origin costs no accuracy."""
         data = self.items.data
         members = data.take(self.bounds[:-1], axis=0).astype(np.float64)
         offsets = self.backend.group_totals(data, self.groups, len(members), self.shares, members, self.grouping.bounds)
@@ -153,8 +162,7 @@ class _Means:
         order = native.argsort(targets.astype(np.min_scalar_type(len(self.sizes))), kind="stable")
         rows, targets = rows.take(order), targets.take(order)
         sweep = self._sweep(rows)
-        last_rows = native.minimum(sweep.row_bounds[1:], len(rows)) - 1
-        first_groups, last_groups = targets.take(sweep.row_bounds[:-1]), targets.take(last_rows)
+        first_groups, last_groups = targets.take(sweep.row_bounds[:-1]), targets.take(sweep.last_rows())
         sweep.windows = native.stack([self.bounds.take(first_groups), self.bounds.take(last_groups + 1)], axis=1)
         means = native.empty(len(rows))
         means[order] = self._run(sweep, targets).to_target[:, : len(rows)].sum(axis=0)

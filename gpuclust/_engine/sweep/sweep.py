@@ -70,7 +70,8 @@ class Sweep:
 
     Rows are cut into *groups* and columns into *slices*, and a task is one group against one slice. A caller makes
     the sweep, lays out the reducer's arrays with ``padded`` and ``per_slice``, and calls ``run``. Before that it may
-    replace the bounds and set ``windows``. ``k`` is the length of the neighbour list, if the reducer keeps one.
+    replace the bounds, and set ``windows``: for each group, the begin and end of the only columns that it needs.
+    ``k`` is the length of the neighbour list, if the reducer keeps one.
     """
 
     def __init__(self, reducer: type, pairs: Pairs, *, k: int = 0, max_slices: int | None = None) -> None:
@@ -98,6 +99,10 @@ class Sweep:
     @property
     def n_slices(self) -> int:
         return len(self.column_bounds) - 1
+
+    def last_rows(self) -> Array:
+        """Returns the last row of each group. Where rows are sorted, it tells how far the group's window must reach."""
+        return self.np.minimum(self.row_bounds[1:], self.n_rows) - 1
 
     def _even_bounds(self, count: int, step: int) -> Array:
         return self.np.arange(0, count + step, step, dtype=np.int32)  # Compiled code clips the last bound.

@@ -36,7 +36,7 @@ class Marginal(NamedTuple):
     """The samples of all objects along one feature, on the host."""
 
     quantiles: np.ndarray
-    widths: np.ndarray  # Those of the kernels between one quantile and the next, as a mean that the narrow ones rule.
+    widths: np.ndarray  # The usual width of the kernels from one quantile to the next. Narrow ones weigh the most.
 
 
 class Grid(NamedTuple):
@@ -88,7 +88,8 @@ def place_nodes(marginal: Marginal, count: int) -> np.ndarray:
         nodes = np.interp(np.linspace(0, along[-1], count), along, quantiles)
         placements.append(nodes)
         n_in_wide_cells.append(np.sum(np.diff(nodes)[np.searchsorted(nodes[1:-1], middles)] > widest_cells))
-    return placements[np.argmax(np.array(n_in_wide_cells) <= STRAY_RATIO * min(n_in_wide_cells))]
+    is_acceptable = np.array(n_in_wide_cells) <= STRAY_RATIO * min(n_in_wide_cells)
+    return placements[np.argmax(is_acceptable)]
 
 
 def half_cells(nodes: np.ndarray, stride: int) -> HalfCells:

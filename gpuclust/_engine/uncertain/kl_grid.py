@@ -78,7 +78,8 @@ def plan_grid(backend: Backend, rows: Objects, columns: Objects, exact_pairs: fl
     counts = NODES[len(marginals)]
     best = plan_with(counts[0])
     for count in counts[1:]:
-        least_pairs = best.grid_pairs * count / best.nodes.shape[1]  # Even if the samples lie along one curve.
+        # The cost grows at least in step with the count, even if the samples lie along one curve.
+        least_pairs = best.grid_pairs * count / best.nodes.shape[1]
         if least_pairs > min(best.n_pairs, GREATEST_COST * exact_pairs):
             break
         plan = plan_with(count)

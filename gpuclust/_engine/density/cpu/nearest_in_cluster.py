@@ -10,8 +10,7 @@ from gpuclust._engine.density.reducers import NearestInCluster
 from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import LANES, bits, load, select, store
 from gpuclust._engine.reductions.cpu import searches  # noqa: F401  (it registers the methods of Nearest)
-from gpuclust._engine.sweep.cpu import reducer as r
-from gpuclust._engine.sweep.cpu.reducer import Scratch, Task
+from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, conclude, doubts, prepare, take, wants
 
 
 @inline
@@ -23,27 +22,31 @@ def hide_other_clusters(tile: Any, own: Any, clusters: Any, begin: int, end: int
             store(tile, place, select(own == clusters[j], load(tile, place), np.inf))
 
 
-@r.prepare.of(NearestInCluster)
-def _prepare(self: NearestInCluster, task: Task, scratch: Scratch) -> None:
-    r.prepare(self.nearest, task, scratch)
+@prepare.of(NearestInCluster)
+def prepare_in_cluster(self: NearestInCluster, task: Task, scratch: Scratch) -> None:
+    prepare(self.nearest, task, scratch)
 
 
-@r.wants.of(NearestInCluster)
-def _wants(self: NearestInCluster, scratch: Scratch, row: int, node: int, near: Any) -> Any:
-    return r.wants(self.nearest, scratch, row, node, near)
+@wants.of(NearestInCluster)
+def wants_in_cluster(self: NearestInCluster, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    return wants(self.nearest, scratch, row, node, near)
 
 
-@r.take.of(NearestInCluster)
-def _take(self: NearestInCluster, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+@take.of(NearestInCluster)
+def take_in_cluster(
+    self: NearestInCluster, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int
+) -> None:
     hide_other_clusters(scratch.tile, load(self.row_clusters, row), self.column_clusters, begin, end)
-    r.take(self.nearest, plan, task, scratch, row, begin, end)
+    take(self.nearest, plan, task, scratch, row, begin, end)
 
 
-@r.conclude.of(NearestInCluster)
-def _conclude(self: NearestInCluster, plan: Any, task: Task, scratch: Scratch) -> None:
-    r.conclude(self.nearest, plan, task, scratch)
+@conclude.of(NearestInCluster)
+def conclude_in_cluster(self: NearestInCluster, plan: Any, task: Task, scratch: Scratch) -> None:
+    conclude(self.nearest, plan, task, scratch)
 
 
-@r.doubts.of(NearestInCluster)
-def _doubts(self: NearestInCluster, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    return r.doubts(self.nearest, task, scratch, row, j, low, high)
+@doubts.of(NearestInCluster)
+def doubts_in_cluster(
+    self: NearestInCluster, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any
+) -> Any:
+    return doubts(self.nearest, task, scratch, row, j, low, high)

@@ -24,6 +24,9 @@ N_FIELDS = 4
 UNSEEN, DONE = -1, -2  # These stand in the SLOT of a row that is not in the heap.
 SINGLE, HAS_COPIES, VISITED = range(3)  # These are the values of PROGRESS.
 
+# The walk counts its visits and the rows in its heap, and notes the lowest number that may be unvisited.
+N_VISITS, HEAP_SIZE, LOWEST_UNVISITED = range(3)
+
 PLACE_BITS = 32
 """An entry of the heap holds the row's number, which breaks ties, above this many bits for its place."""
 
@@ -44,7 +47,7 @@ class _Walk(NamedTuple):
     places: Int32s  # The place of each row's number.
     keys: Doubles  # The reachability in each slot of the heap.
     entries: Int64s  # The row in each slot of the heap.
-    counters: Int64s  # The visits made, the size of the heap, and the lowest number that may be unvisited.
+    counters: Int64s  # [N_VISITS, HEAP_SIZE, LOWEST_UNVISITED]
 
 
 def both_ways(cores: np.ndarray, starts: np.ndarray, ends: np.ndarray, lengths: np.ndarray) -> Edges:
@@ -100,7 +103,7 @@ def visit_all(
     visits = Visits(*(np.empty(n_visits, dtype) for dtype in (np.int64, np.float64, np.int64, np.int32)))
     structs = [marshal(struct, edges.lengths.dtype) for struct in (edges, walk, visits)]
     longest_step = min(max_eps, sys.float_info.max)  # An infinite edge reaches nothing.
-    while walk.counters[0] < n_visits:
+    while walk.counters[N_VISITS] < n_visits:
         _visit_some(*structs, cores, longest_step, n_visits, STEP)
     return cores.take(places), visits._replace(first=visits.first > 0)
 
@@ -191,7 +194,9 @@ def _visit_some(
     edges: Edges, walk: _Walk, visits: Visits, cores: Doubles, max_eps: float, n_visits: int, max_work: int
 ) -> None:
     states = walk.states
-    turn, size, lowest = walk.counters[0], walk.counters[1], walk.counters[2]
+    turn = walk.counters[N_VISITS]
+    size = walk.counters[HEAP_SIZE]
+    lowest = walk.counters[LOWEST_UNVISITED]
     work = 0
     while turn < n_visits and work < max_work:
         if size:
@@ -217,4 +222,6 @@ def _visit_some(
             size = _offer_steps(edges, walk, place, cores[place], max_eps, size)
         turn += 1
         work += 8 + edges.bounds[place + 1] - edges.bounds[place]
-    walk.counters[0], walk.counters[1], walk.counters[2] = turn, size, lowest
+    walk.counters[N_VISITS] = turn
+    walk.counters[HEAP_SIZE] = size
+    walk.counters[LOWEST_UNVISITED] = lowest

@@ -70,7 +70,10 @@ def _add_items(items: SortedItems, first: int, boxes: BoxSums, box: int) -> None
     if not items.swap:
         return
     second_value, second_height, second_share = _chord(distance - load(items.second, first), radius)
-    terms = second_value - value, second_height - height, (second_share - share) * scales
+    # This is what an item adds if its own medoid leaves, so that its cap becomes the second nearest.
+    extra_value = second_value - value
+    extra_height = second_height - height
+    extra_scales = (second_share - share) * scales
     slots = load(items.slots, first)
     pending = (1 << LANES) - 1
     while pending:  # Neighbours mostly share their medoid, so one turn is the rule.
@@ -79,8 +82,8 @@ def _add_items(items: SortedItems, first: int, boxes: BoxSums, box: int) -> None
             _deposit(items, boxes, box, LEAVING, 1 + boxes.slots[box])
             boxes.slots[box] = slot
         is_own = slots == slot
-        own_weights, own_scales = select(is_own, weights, 0.0), select(is_own, terms[2], 0.0)
-        _add_terms(items, first, boxes, box, LEAVING, own_weights, terms[0], terms[1], own_scales)
+        own_weights, own_scales = select(is_own, weights, 0.0), select(is_own, extra_scales, 0.0)
+        _add_terms(items, first, boxes, box, LEAVING, own_weights, extra_value, extra_height, own_scales)
         pending &= ~bits(is_own)
 
 

@@ -63,7 +63,10 @@ def _folded(self: LinkTotals, total: float, line: int, row: int) -> float:
 
 @kernel
 def total_lines(self: LinkTotals, first_line: int, end_line: int) -> None:
-    """Four lines share the end of each cluster, which the processor cannot foresee. Past the last line, it repeats."""
+    """Totals four lines at a time. Past the end, the last line repeats.
+
+    The processor mispredicts the end of the loop over each cluster's rows, and so the four share that cost.
+    """
     last = end_line - 1
     for line0 in range(first_line, end_line, 4):
         line1, line2, line3 = min(line0 + 1, last), min(line0 + 2, last), min(line0 + 3, last)

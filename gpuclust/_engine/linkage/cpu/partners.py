@@ -19,7 +19,10 @@ from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, doubts, prepare, take, wants
 
 DEAR_FEATURES = 64
-"""From here on, a second pass over every tile costs a few hundredths of filling it, and saves costs worth more."""
+"""From this many features on, every tile is first searched for its likeliest partner.
+
+That pass takes a few hundredths of the time to fill the tile, which is less than the exact costs that it spares.
+"""
 
 
 @inline

@@ -13,17 +13,19 @@ from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, absent, prepare, t
 
 
 @absent.of(GroupMeans)
-def _absent(self: GroupMeans) -> float:
+def _absent_group_means(self: GroupMeans) -> float:
     return 0.0
 
 
 @prepare.of(GroupMeans)
-def _prepare(self: GroupMeans, task: Task, scratch: Scratch) -> None:
+def _prepare_group_means(self: GroupMeans, task: Task, scratch: Scratch) -> None:
     store(scratch.row_totals, 0, 0.0)
 
 
 @take.of(GroupMeans)
-def _take(self: GroupMeans, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+def _take_group_means(
+    self: GroupMeans, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int
+) -> None:
     mean = load(scratch.row_totals, 0)
     first = begin
     while first < end:

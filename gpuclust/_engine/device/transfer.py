@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpuclust._engine.device.backend import Backend
+from gpuclust._engine.device.base import Backend
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
 
