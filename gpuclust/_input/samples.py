@@ -22,7 +22,7 @@ LEAST_WEIGHT = 1e-290
 """A smaller share of its object's greatest weight could vanish when it is scaled, and counts as 0."""
 
 
-class Table(NamedTuple):
+class SampleTable(NamedTuple):
     """Native arrays with a row per sample, gaps included."""
 
     values: Array
@@ -38,7 +38,7 @@ def is_ragged(samples: Any) -> bool:
     return isinstance(samples, list | tuple) or holds_arrays
 
 
-def read_block(arrays: Arrays, samples: Any, weights: Any, categories: Categories | None) -> Table:
+def read_block(arrays: Arrays, samples: Any, weights: Any, categories: Categories | None) -> SampleTable:
     values, _ = _numbers(arrays, samples, "samples", categories)
     if values.ndim != 3:
         raise ValueError(
@@ -49,10 +49,10 @@ def read_block(arrays: Arrays, samples: Any, weights: Any, categories: Categorie
     n, s, d = values.shape
     if weights is not None:
         weights = _weights(arrays, weights, "weights", (n, s)).reshape(-1)
-    return Table(values.reshape(n * s, d), weights, arrays.backend.np.arange(n).repeat(s), np.arange(n), None)
+    return SampleTable(values.reshape(n * s, d), weights, arrays.backend.np.arange(n).repeat(s), np.arange(n), None)
 
 
-def read_ragged(arrays: Arrays, samples: list[Any], weights: Any, categories: Categories | None) -> Table:
+def read_ragged(arrays: Arrays, samples: list[Any], weights: Any, categories: Categories | None) -> SampleTable:
     native = arrays.backend.np
     n = len(samples)
     if n == 0:
@@ -79,16 +79,16 @@ def read_ragged(arrays: Arrays, samples: list[Any], weights: Any, categories: Ca
             [_weights(arrays, each[i], f"The weights of object {i}", (len(parts[i]),)) for i in range(n)]
         )
     owners = owners_of(arrays.backend, bounds_of(np.array([len(part) for part in parts])))
-    return Table(native.concatenate(parts), weights, owners, np.arange(n), names)
+    return SampleTable(native.concatenate(parts), weights, owners, np.arange(n), names)
 
 
-def read_long(arrays: Arrays, values: Any, object_ids: Any, weights: Any, categories: Categories | None) -> Table:
+def read_long(arrays: Arrays, values: Any, object_ids: Any, weights: Any, categories: Categories | None) -> SampleTable:
     check_row_order(object_ids, "object_ids", values, "values")
     check_row_order(weights, "weights", values, "values")
     values, names = _rows(arrays, gathered(values, "values"), "values", categories)
     ids, owners = _read_ids(arrays, gathered(object_ids, "object_ids"), len(values))
     weights = None if weights is None else _weights(arrays, weights, "weights", (len(values),))
-    return Table(values, weights, owners, ids, names)
+    return SampleTable(values, weights, owners, ids, names)
 
 
 def check_same_names(names: np.ndarray | None, expected: np.ndarray | None, name: str, other: str) -> None:
@@ -108,7 +108,7 @@ def in_feature_order(value: Any, names: np.ndarray | None, name: str) -> Any:
     return matched_to_columns(value, header.to_native(), name)
 
 
-def gather(arrays: Arrays, table: Table, discrete: bool, min_samples: int | None) -> tuple[Samples, np.ndarray]:
+def gather(arrays: Arrays, table: SampleTable, discrete: bool, min_samples: int | None) -> tuple[Samples, np.ndarray]:
     """Checks the table, drops its gaps, and copies the rest object by object. It also returns which objects it kept.
 
     Objects with fewer than ``min_samples`` are left out. If that is None, an empty object is an error.
@@ -146,7 +146,7 @@ def gather(arrays: Arrays, table: Table, discrete: bool, min_samples: int | None
     return samples if is_kept.all() else take(backend, samples, np.flatnonzero(is_kept)), is_kept
 
 
-def _usable_rows(arrays: Arrays, table: Table, discrete: bool) -> tuple[Array, Array | None, Array]:
+def _usable_rows(arrays: Arrays, table: SampleTable, discrete: bool) -> tuple[Array, Array | None, Array]:
     """Returns the values as floats, the weights over their object's greatest, and which rows are samples."""
     native = arrays.backend.np
     values, weights, owners, ids, _ = table

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpuclust._input import Arrays, arrays_holding, check_flag, check_integer, on_host, warn
 from gpuclust._input.categories import Categories, positions_in
-from gpuclust._input.samples import Table, check_same_names, gather, is_ragged, read_block, read_long, read_ragged
+from gpuclust._input.samples import SampleTable, check_same_names, gather, is_ragged, read_block, read_long, read_ragged
 from gpuclust._input.spelling import folded
 from gpuclust._space.uncertain import Samples, moments, owners_of, take
 from gpuclust.storage import Stored
@@ -173,7 +173,7 @@ class UncertainObjects(Stored):
         return subset
 
     def _read(
-        self, arrays: Arrays, read: Callable[[Categories | None], Table], discrete: bool, min_samples: int | None
+        self, arrays: Arrays, read: Callable[[Categories | None], SampleTable], discrete: bool, min_samples: int | None
     ) -> None:
         """Without ``min_samples`` an empty object is an error, since the others would lose their positions."""
         self.discrete = check_flag("discrete", discrete)

@@ -24,7 +24,7 @@ from gpuclust import _progress
 from gpuclust._engine.device.indexing import ceil_div, cut_runs
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.device.vectors import sort_by_group
-from gpuclust._engine.kmeans.groups import Cells, by_cell, in_given_order
+from gpuclust._engine.kmeans.groups import CellOrder, by_cell, in_given_order
 from gpuclust._engine.kmeans.lloyd import Means, Outcome, iterate, normalised
 from gpuclust._engine.kmeans.structs import CENTRE_PADDING, SETTLED, Groups, Lloyd, Seeding, Steps
 from gpuclust._engine.sweep.dot_product_bounds import is_wide
@@ -175,7 +175,7 @@ def _groups_for(items: Items, steps: Steps, n_clusters: int, max_rounds: int) ->
     cell_of_row, _ = assign(items, items.data[:: ceil_div(n, n_cells)])
     order, cell_bounds = sort_by_group(items.backend, cell_of_row, n_cells)
     group_bounds, _ = cut_runs(cell_bounds, steps.group_size)
-    return by_cell(items, steps, Cells(order, items.backend.np.asarray(group_bounds)))
+    return by_cell(items, steps, CellOrder(order, items.backend.np.asarray(group_bounds)))
 
 
 def _initial_state(items: Items, steps: Steps, n_groups: int, start: Array, fixed_point: _FixedPoint) -> Lloyd:

@@ -12,7 +12,7 @@ from gpuclust._engine.kmeans.structs import Groups, Steps
 from gpuclust._engine.sweep.items import Items
 
 
-class Cells(NamedTuple):
+class CellOrder(NamedTuple):
     """An order in which nearby rows are adjacent. Group g takes the rows ``order[bounds[g] : bounds[g + 1]]``."""
 
     order: Array
@@ -23,15 +23,15 @@ def in_given_order(items: Items, steps: Steps) -> Groups:
     """Packs the rows as they come. The result is kept, so that the seeding, the rounds and all restarts share it."""
     unused = items.backend.np.empty(1, np.int64)
     n_groups = ceil_div(len(items), steps.group_size)
-    return items.remember("groups", lambda: _packed(items, steps, Cells(unused, unused), n_groups, ordered=False))
+    return items.remember("groups", lambda: _packed(items, steps, CellOrder(unused, unused), n_groups, ordered=False))
 
 
-def by_cell(items: Items, steps: Steps, cells: Cells) -> Groups:
+def by_cell(items: Items, steps: Steps, cells: CellOrder) -> Groups:
     """Packs nearby rows together, and finds the box around each group."""
     return _packed(items, steps, cells, len(cells.bounds) - 1, ordered=True)
 
 
-def _packed(items: Items, steps: Steps, cells: Cells, n_groups: int, *, ordered: bool) -> Groups:
+def _packed(items: Items, steps: Steps, cells: CellOrder, n_groups: int, *, ordered: bool) -> Groups:
     native = items.backend.np
     n_rows, n_features = items.data.shape
     n_slots = n_groups * steps.group_size

@@ -14,7 +14,7 @@ from gpuclust import _progress
 from gpuclust._engine.device.backend import Backend
 from gpuclust._engine.device.structs import Array
 from gpuclust._engine.kmeans.lloyd import Means, Outcome, iterate, normalised
-from gpuclust._engine.kmeans.sparse_structs import ADD, REPLACE, REPLACE_IN_FLOAT32, Centres, SparseSteps
+from gpuclust._engine.kmeans.sparse_structs import ADD, REPLACE, REPLACE_IN_FLOAT32, Centres, SparseCentreSteps
 from gpuclust._engine.kmeans.structs import CENTRE_PADDING
 from gpuclust._engine.sparse import items as sparse_items
 from gpuclust._engine.sparse.items import SparseItems
@@ -188,12 +188,12 @@ def _by_feature(centres: Centres) -> Array:
     return centres.values[:-CENTRE_PADDING].reshape(-1, centres.stride)[:, : centres.n_centres]
 
 
-def _steps_for(backend: Backend) -> SparseSteps:
+def _steps_for(backend: Backend) -> SparseCentreSteps:
     """Imports the device's code only now, so that importing the library loads neither Numba nor CuPy."""
     if backend.is_gpu:
-        from gpuclust._engine.kmeans.cuda.sparse_steps import CudaSparseSteps
+        from gpuclust._engine.kmeans.cuda.sparse_steps import CudaSparseCentreSteps
 
-        return CudaSparseSteps(backend)
-    from gpuclust._engine.kmeans.cpu.sparse_steps import CpuSparseSteps
+        return CudaSparseCentreSteps(backend)
+    from gpuclust._engine.kmeans.cpu.sparse_steps import CpuSparseCentreSteps
 
-    return CpuSparseSteps()
+    return CpuSparseCentreSteps()

@@ -25,7 +25,7 @@ class Centres(NamedTuple):
     refined: int
 
 
-class SparseSteps(Protocol):
+class SparseCentreSteps(Protocol):
     """What a device computes. ``cpu/sparse_steps.py`` and ``cuda/sparse_steps.py`` implement it."""
 
     def keeping_threads(self) -> AbstractContextManager[None]:

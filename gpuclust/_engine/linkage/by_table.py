@@ -14,7 +14,7 @@ from gpuclust._engine.device.cpu.jit import marshal
 from gpuclust._engine.linkage.forest import Forest
 from gpuclust._engine.linkage.host.queue import Queue
 from gpuclust._engine.linkage.host.replay import Replay, list_steps, replay_steps
-from gpuclust._engine.linkage.host.table import History, Table, mirror
+from gpuclust._engine.linkage.host.table import History, LinkTable, mirror
 from gpuclust._engine.linkage.in_turn import new_queue, run_queue
 from gpuclust._engine.linkage.links import LEAST_WORK_BYTES, Members, lower_triangle, whole_lines
 from gpuclust._engine.sweep.contract import NO_KEY
@@ -75,7 +75,7 @@ def _affordable_lines(forest: Forest) -> int:
     return n_lines
 
 
-def _new_table(values: np.ndarray, n_slots: int, method: int) -> Table:
+def _new_table(values: np.ndarray, n_slots: int, method: int) -> LinkTable:
     n_lines, stride = values.shape
     is_whole = n_lines == n_slots
     history = History(
@@ -87,7 +87,7 @@ def _new_table(values: np.ndarray, n_slots: int, method: int) -> Table:
         gone_shares=np.empty(n_slots),
         n_leaves=np.ones(2 * n_slots, np.int32),
     )
-    return Table(
+    return LinkTable(
         values=values,
         line_of_slot=np.arange(n_slots, dtype=np.int32) if is_whole else np.full(n_slots, -1, np.int32),
         slot_of_line=np.arange(n_lines, dtype=np.int32) if is_whole else np.full(n_lines, -1, np.int32),
@@ -100,7 +100,7 @@ def _new_table(values: np.ndarray, n_slots: int, method: int) -> Table:
     )
 
 
-def _load_next_lines(table: Table, queue: Queue, members: Members, link: int) -> None:
+def _load_next_lines(table: LinkTable, queue: Queue, members: Members, link: int) -> None:
     """Gives a quarter of the lines to the clusters that are next. Those that are small and not due soon make room.
 
     On 20,000 x 16 with a quarter of the table, giving half of the lines and going by size alone measures 43% more.
@@ -141,7 +141,7 @@ def _next_slots(queue: Queue, alive: np.ndarray, count: int) -> np.ndarray:
     return slots[np.sort(first_places)[:count]]
 
 
-def _fill_lines(table: Table, queue: Queue, members: Members, link: int, slots: np.ndarray) -> None:
+def _fill_lines(table: LinkTable, queue: Queue, members: Members, link: int, slots: np.ndarray) -> None:
     """Measures the clusters of which these slots were made, a batch at a time, and repeats their merges."""
     dtype = table.values.dtype
     struct = marshal(table, dtype)

@@ -23,7 +23,7 @@ STEPS_PER_CALL = 10_000_000
 """Compiled code returns after this many steps, so that Python can see Ctrl-C. It is a guess at a tenth of a second."""
 
 
-class Cells(NamedTuple):
+class NonzeroCells(NamedTuple):
     """Row i has the cells from ``bounds[i]`` up to ``bounds[i + 1]``."""
 
     bounds: Int64s
@@ -51,7 +51,7 @@ def heaviest_matching(rows: np.ndarray, columns: np.ndarray, counts: np.ndarray)
     """Returns the largest total of cells of which no two share a row or a column. The cells are sorted by row."""
     n_rows = int(rows[-1]) + 1
     n_columns = int(columns.max()) + 1
-    cells = Cells(np.searchsorted(rows, np.arange(n_rows + 1)), columns, counts)
+    cells = NonzeroCells(np.searchsorted(rows, np.arange(n_rows + 1)), columns, counts)
     matching = Matching(
         column_of=np.full(n_rows, UNMATCHED),
         row_of=np.full(n_columns, UNMATCHED),
@@ -67,7 +67,7 @@ def heaviest_matching(rows: np.ndarray, columns: np.ndarray, counts: np.ndarray)
 
 
 @kernel
-def _add_rows(cells: Cells, matching: Matching, search: Search, row: int, n_rows: int) -> int:
+def _add_rows(cells: NonzeroCells, matching: Matching, search: Search, row: int, n_rows: int) -> int:
     """Adds rows from ``row`` on for a while, and returns the first that is left."""
     n_steps = 0
     while row < n_rows and n_steps < STEPS_PER_CALL:
@@ -80,7 +80,7 @@ def _add_rows(cells: Cells, matching: Matching, search: Search, row: int, n_rows
 
 
 @inline
-def _add_row(cells: Cells, matching: Matching, search: Search, root: int) -> int:
+def _add_row(cells: NonzeroCells, matching: Matching, search: Search, root: int) -> int:
     """Runs Dijkstra's search from a new row, augments the matching, and returns the number of steps.
 
     A path ends in a free column, or in a row that gives up its column at the cost of its price.

@@ -24,8 +24,8 @@ CELLS_IN_CACHE = 256
 """Means are summed for about this many pairs of a feature and a centre at a time, which fit the first-level cache."""
 
 
-class CpuSparseSteps:
-    """The ``SparseSteps`` of the CPU."""
+class CpuSparseCentreSteps:
+    """The ``SparseCentreSteps`` of the CPU."""
 
     _team: Team | None = None
 

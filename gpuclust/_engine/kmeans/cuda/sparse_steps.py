@@ -16,8 +16,8 @@ from gpuclust._engine.sparse.table import DOUBT, Postings, Sparse
 FLOAT64 = np.dtype(np.float64)
 
 
-class CudaSparseSteps:
-    """The ``SparseSteps`` of a GPU."""
+class CudaSparseCentreSteps:
+    """The ``SparseCentreSteps`` of a GPU."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend

@@ -2,7 +2,7 @@
 
 A pair is the business of its younger cluster. So a union searches once and tells nobody, and a table needs no column
 written. A cluster whose partner has merged keeps its cost as a lower bound, and searches again only when that bound is
-the lowest. The costs come from a *store*, which is a ``CentreTree`` or a ``Table``, through the four methods below.
+the lowest. The costs come from a *store*, which is a ``CentreTree`` or a ``LinkTable``, through the four methods below.
 """
 
 from __future__ import annotations

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from gpuclust._engine.device.cpu.jit import inline, kernel
 from gpuclust._engine.device.cpu.lanes import LANES, load, store
 from gpuclust._engine.device.structs import Int32s, Int64s, Reals
-from gpuclust._engine.linkage.host.table import Table, combine_entries, combine_lines
+from gpuclust._engine.linkage.host.table import LinkTable, combine_entries, combine_lines
 
 
 class Replay(NamedTuple):
@@ -25,7 +25,7 @@ class Replay(NamedTuple):
 
 
 @kernel
-def list_steps(table: Table, roots: Any, n_roots: int, steps: Any, waiting: Any) -> None:
+def list_steps(table: LinkTable, roots: Any, n_roots: int, steps: Any, waiting: Any) -> None:
     """Lists the tree of each root, parts before unions. The larger part comes first, which keeps the stack shallow."""
     history = table.history
     end = 0
@@ -49,7 +49,7 @@ def list_steps(table: Table, roots: Any, n_roots: int, steps: Any, waiting: Any)
 
 
 @kernel
-def replay_steps(table: Table, replay: Replay, begin: int, end: int, leaf_lines: Any) -> None:
+def replay_steps(table: LinkTable, replay: Replay, begin: int, end: int, leaf_lines: Any) -> None:
     """Takes the steps ``begin`` to ``end``. ``leaf_lines`` holds the lines of the leaves among them, in order."""
     stride = table.stride
     top = replay.depth[0] - 1
@@ -76,7 +76,7 @@ def replay_steps(table: Table, replay: Replay, begin: int, end: int, leaf_lines:
 
 
 @inline
-def _catch_up(table: Table, replay: Replay, level: int, age: int) -> None:
+def _catch_up(table: LinkTable, replay: Replay, level: int, age: int) -> None:
     """Takes a line of the stack through the merges that came after its own cluster, and before this age."""
     for merge in range(max(replay.stack_ages[level] + 1 - table.n_slots, 0), age - table.n_slots):
         combine_entries(table, merge, replay.stack, level * table.stride)

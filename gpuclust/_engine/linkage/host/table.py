@@ -37,7 +37,7 @@ class History(NamedTuple):
     n_leaves: Int32s
 
 
-class Table(NamedTuple):
+class LinkTable(NamedTuple):
     values: Reals  # [line][stride]: the raw value of the pair with each slot
     line_of_slot: Int32s  # or -1
     slot_of_line: Int32s  # or -1
@@ -68,17 +68,17 @@ def _mirror_lines(values: Any, stride: int, begin: int, end: int) -> None:
 
 
 @inline
-def _line_start(table: Table, slot: int) -> Any:
+def _line_start(table: LinkTable, slot: int) -> Any:
     return np.int64(table.line_of_slot[slot]) * table.stride
 
 
-@is_ready.of(Table)
-def has_line(table: Table, slot: int) -> bool:
+@is_ready.of(LinkTable)
+def has_line(table: LinkTable, slot: int) -> bool:
     return table.line_of_slot[slot] >= 0
 
 
-@search.of(Table)
-def search_table(table: Table, clusters: Clusters, queue: Queue, slot: int) -> tuple[Best, int]:
+@search.of(LinkTable)
+def search_table(table: LinkTable, clusters: Clusters, queue: Queue, slot: int) -> tuple[Best, int]:
     age = queue.ages[slot]
     start = _line_start(table, slot)
     margin = margin_of(clusters, slot)
@@ -97,7 +97,7 @@ def search_table(table: Table, clusters: Clusters, queue: Queue, slot: int) -> t
 
 
 @inline
-def combine_lines(table: Table, merge: int, values: Any, kept_start: int, gone_start: int, out_start: int) -> None:
+def combine_lines(table: LinkTable, merge: int, values: Any, kept_start: int, gone_start: int, out_start: int) -> None:
     """Writes the line of a union from those of its parts. From Ward on, lines hold squared distances of centres."""
     kept_share = table.history.kept_shares[merge]
     gone_share = table.history.gone_shares[merge]
@@ -113,7 +113,7 @@ def combine_lines(table: Table, merge: int, values: Any, kept_start: int, gone_s
 
 
 @inline
-def combine_entries(table: Table, merge: int, values: Any, start: int) -> None:
+def combine_entries(table: LinkTable, merge: int, values: Any, start: int) -> None:
     """Gives a third cluster's line the entry for a union, with the bits of ``combine_lines``. Ward is not served."""
     kept = start + table.history.kept_slots[merge]
     first = np.float64(values[kept])
@@ -124,8 +124,8 @@ def combine_entries(table: Table, merge: int, values: Any, start: int) -> None:
         values[kept] = table.history.kept_shares[merge] * first + table.history.gone_shares[merge] * second
 
 
-@before_union.of(Table)
-def update_table(table: Table, clusters: Clusters, queue: Queue, kept: int, gone: int) -> None:
+@before_union.of(LinkTable)
+def update_table(table: LinkTable, clusters: Clusters, queue: Queue, kept: int, gone: int) -> None:
     merge = _record(table.history, clusters, queue, kept, gone)
     is_whole = table.n_lines == table.n_slots
     if is_whole:
@@ -155,7 +155,7 @@ def _record(history: History, clusters: Clusters, queue: Queue, kept: int, gone:
 
 
 @inline
-def _complete_line(table: Table, queue: Queue, slot: int) -> None:
+def _complete_line(table: LinkTable, queue: Queue, slot: int) -> None:
     """Copies in the values that younger unions hold. Listing those first lets many cache misses overlap."""
     age = max(queue.ages[slot], queue.n_slots - 1)
     count = 0
