@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from gpuclust._input import (
 from gpuclust._input.weighted_rows import DistinctRows, WeightedRows
 from gpuclust._space import Space
 from gpuclust.density import _density_peaks as peaks
+from gpuclust.density._center_choice import CenterChoice
 from gpuclust.density._density_peaks import DecisionGraph
 from gpuclust.density._neighbor_peaks import default_neighbor_count, find_peaks
 from gpuclust.density._oas import oas_density
@@ -32,27 +33,6 @@ from gpuclust.density._unknown_pairs import KnownPairs, warn_of_unknown_parents,
 DEFAULT_PERCENT = 2.0
 MAX_COUNTED_ROWS = 3 * 10**9
 """The percentage rule counts pairs in 64 bits."""
-
-
-class _Choice(NamedTuple):
-    """How the centres are chosen. If all fields are None, the count is automatic."""
-
-    n_clusters: int | None
-    min_rho: float | None
-    min_delta: float | None
-
-    @classmethod
-    def checked(cls, n_clusters: Any, min_rho: Any, min_delta: Any, n_rows: int) -> _Choice:
-        if n_clusters is None:
-            min_rho = None if min_rho is None else check_number("min_rho", min_rho)
-            return cls(None, min_rho, None if min_delta is None else check_number("min_delta", min_delta))
-        if min_rho is not None or min_delta is not None:
-            raise ValueError("Give either n_clusters or the thresholds min_rho and min_delta, not both.")
-        return cls(check_integer("n_clusters", n_clusters, 1, n_rows, f"n_samples={n_rows}"), None, None)
-
-    @property
-    def has_thresholds(self) -> bool:
-        return self.min_rho is not None or self.min_delta is not None
 
 
 class DensityPeaks(Clusterer):
@@ -183,7 +163,7 @@ class DensityPeaks(Clusterer):
                 matrix, known = with_finite_distances(source, self.cutoff, has_cutoff=density != "auto")
                 source = Source(arrays, matrix, "precomputed")
             rows = WeightedRows.of(arrays, len(source), source.fit_weights(sample_weight, whole=density != "auto"))
-            choice = _Choice.checked(self.n_clusters, self.min_rho, self.min_delta, rows.n_kept)
+            choice = CenterChoice.checked(self.n_clusters, self.min_rho, self.min_delta, rows.n_kept)
             self._kept = rows.kept
             self._has_halo = bool(self.halo)
             # Only the halo of a later cut reads a precomputed matrix again.
@@ -235,7 +215,7 @@ class DensityPeaks(Clusterer):
             model = self if inplace else object.__new__(type(self))
             model.__dict__.update(self._state_on(arrays))
             rows = WeightedRows(arrays, model.rho_.shape[0], model._kept, model._weights)
-            choice = _Choice.checked(n_clusters, min_rho, min_delta, rows.n_kept)
+            choice = CenterChoice.checked(n_clusters, min_rho, min_delta, rows.n_kept)
             if choice.has_thresholds and model.prominence_ is not None:
                 model._refit_as_gaussian(rows)
             centers = model._centers(arrays, choice)
@@ -386,9 +366,9 @@ class DensityPeaks(Clusterer):
             return Source(arrays, self._matrix, "precomputed").space(self._kept)
         return Source(arrays, self._rows, self._metric, self._metric_params, affine=self._affine).space()
 
-    def _centers(self, arrays: Arrays, choice: _Choice) -> Any:
+    def _centers(self, arrays: Arrays, choice: CenterChoice) -> Any:
         if self.peak_indices_ is None:
-            return self._centers_by_gamma(arrays, choice)
+            return choice.by_gamma(arrays, self.rho_, self.delta_, self.gamma_, self._kept, self._total)
         count = choice.n_clusters or self._automatic_count
         n_beyond = count - self.peak_indices_.shape[0]
         if n_beyond <= 0:
@@ -397,23 +377,6 @@ class DensityPeaks(Clusterer):
         others = rows[arrays.take(self.prominence_, rows) == 0]
         others = peaks.rank_by_gamma(arrays, self.rho_, self.gamma_, others, n_beyond)
         return arrays.xp.concat([self.peak_indices_, others])
-
-    def _centers_by_gamma(self, arrays: Arrays, choice: _Choice) -> Any:
-        if choice.n_clusters is not None:
-            return peaks.rank_by_gamma(arrays, self.rho_, self.gamma_, self._kept, choice.n_clusters)
-        if not choice.has_thresholds:
-            ranked = peaks.rank_by_gamma(arrays, self.rho_, self.gamma_, self._kept, peaks.count_limit(self._total) + 1)
-            return ranked[: peaks.count_from_gamma(arrays.to_host(arrays.take(self.gamma_, ranked)), self._total)]
-        xp, rows = arrays.xp, self._kept_rows(arrays)
-        for values, threshold in ((self.rho_, choice.min_rho), (self.delta_, choice.min_delta)):
-            if threshold is not None:
-                rows = rows[xp.astype(arrays.take(values, rows), xp.float64) > threshold]
-        if rows.shape[0] == 0:
-            raise ValueError(
-                f"No row lies above min_rho={choice.min_rho} and min_delta={choice.min_delta}. The highest rho is "
-                f"{float(xp.max(self.rho_)):g}, and the highest delta {float(xp.max(self.delta_)):g}."
-            )
-        return peaks.rank_by_gamma(arrays, self.rho_, self.gamma_, rows, rows.shape[0])
 
     def _kept_rows(self, arrays: Arrays) -> Any:
         return arrays.arange(0, self.rho_.shape[0]) if self._kept is None else self._kept
