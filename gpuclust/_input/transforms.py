@@ -99,7 +99,7 @@ def directions(native: Any, rows: Array, *, w: np.ndarray | None, centred: bool,
         data -= means[:, None]
     if w is not None:
         data *= native.asarray(np.sqrt(w))
-    elif for_float32:
+    elif for_float32:  # Squares of float32 values are safe in float64, so the scaling below is not needed.
         lengths = native.sqrt(row_products(native, data, data))
         data *= (1 / (lengths + (lengths == 0)))[:, None]
         return data

@@ -172,7 +172,7 @@ def _with_finite_heights(Z: Any) -> np.ndarray:
 
 
 def read_names(given: Any, parameter: str, n: int, side: str = "rows") -> list[Any] | None:
-    """Each name stays the object that it is, since an array would take tuples apart and turn dates into numbers."""
+    """Returns the n names as a list, since an array would take tuples apart and turn dates into numbers."""
     if given is None:
         return None
     given = on_host(gathered(given, parameter))

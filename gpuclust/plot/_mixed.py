@@ -40,7 +40,7 @@ def gower_options(X: Any, model: Any, labels: Any) -> dict[str, Any] | None:
     columns = _columns(X)
     if any(column.holds not in (NUMBERS, "") for column in columns):
         return options
-    if len(columns) <= 2:
+    if len(columns) <= 2:  # Two features make the axes themselves, and a row with a gap is left out.
         return None
     has_gap = np.any([np.isnan(column.values) for column in columns], axis=0)
     return options if has_gap.any() and _is_any_clustered(labels, has_gap) else None
