@@ -258,7 +258,9 @@ class Source:
 
     def _build(self, subset: Array | None, weights: Array | None, *, undefined: bool = False) -> list[Space]:
         backend, options = self.arrays.backend, self._named.options
-        tables, items, rows_of_gaps = self._tables, self._matrix, self._rows_of_gaps
+        tables = self._tables
+        items = self._matrix
+        rows_of_gaps = self._rows_of_gaps
         if subset is not None:
             tables = [Rows(table.data.take(subset, axis=0), table.extent) for table in tables]
             items = [part.take(subset) for part in items]
