@@ -140,7 +140,7 @@ def test_a_chain_of_wide_rows_gives_up_its_variances_for_a_table(along, watch, r
     routes.make_wide_turns_dear()
     counts = watch(Forest, "drop_variances", lambda forest: forest.count)
     X = np.random.default_rng(0).normal(size=(60, 33)) * 1.1 ** np.arange(60)[:, None]
-    Z = along(route, X, "average", "sqeuclidean", changes={"round": 1})
+    Z = along(route, X, "average", "sqeuclidean", changes={"round_seconds": 1})
     assert_every_merge_is_closest(Z, cdist(X, X, "sqeuclidean"), "average")
     assert 1 < counts[0] < 60
 
@@ -257,7 +257,7 @@ def test_slots_are_listed_in_order_across_many_warps(engine_backend):
     move, steps = engine_backend.engine.np.asarray, steps_for(engine_backend.engine)
     inverses = move(np.where(is_occupied, -1.0, -np.inf))
     for partners, expected in (None, is_occupied), (move(slots * is_stale), is_occupied & (is_stale | (slots == 0))):
-        listed = steps.list_slots(inverses, partners, int(expected.sum()))
+        listed = steps.list_slots(engine_backend.engine, inverses, partners, int(expected.sum()))
         assert_array_equal(engine_backend.engine.to_host(listed), slots[expected])
 
 

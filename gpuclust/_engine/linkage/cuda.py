@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import cupy
 import numpy as np
 
+from gpuclust._engine.device.base import Backend
 from gpuclust._engine.device.cuda.launch import WARP, launch
 from gpuclust._engine.device.indexing import ceil_div
 from gpuclust._engine.device.structs import Array
@@ -16,20 +16,20 @@ SLOTS_PER_WARP = 1024
 """A warp lists this many slots, after adding up the counts of the warps before it. At a million, both take 32 steps."""
 
 
-def merge_mutual(clusters: Clusters, partners: Array, costs: Array) -> tuple[Array, int, int]:
+def merge_mutual(backend: Backend, clusters: Clusters, partners: Array, costs: Array) -> tuple[Array, int, int]:
     n_slots = len(partners)
-    new_partners = cupy.empty_like(partners)
-    counts = cupy.zeros(2, np.int64)
+    new_partners = backend.np.empty_like(partners)
+    counts = backend.np.zeros(2, np.int64)
     args = clusters, partners, costs, n_slots, new_partners, counts
     launch(ROUNDS, "merge_mutual", n_slots, *args, T=clusters.points.dtype)
     n_pairs, n_stale = counts.tolist()
     return new_partners, n_pairs, n_stale
 
 
-def list_slots(inverses: Array, partners: Array | None, count: int) -> Array:
+def list_slots(backend: Backend, inverses: Array, partners: Array | None, count: int) -> Array:
     n_runs = ceil_div(len(inverses), SLOTS_PER_WARP)
-    slots = cupy.empty(count, np.int64)
-    args = inverses, partners, len(inverses), cupy.empty(n_runs, np.int32)
+    slots = backend.np.empty(count, np.int64)
+    args = inverses, partners, len(inverses), backend.np.empty(n_runs, np.int32)
     launch(ROUNDS, "count_slots", n_runs * WARP, *args, T=inverses.dtype)
     launch(ROUNDS, "list_slots", n_runs * WARP, *args, slots, T=inverses.dtype)
     return slots
@@ -39,10 +39,10 @@ def take_partners(best: Array, found: Array, slots: Array, costs: Array, partner
     launch(ROUNDS, "take_partners", len(slots), best, found, *best.shape, slots, len(slots), costs, partners)
 
 
-def sort_members(clusters: Clusters, starts: Array) -> tuple[Array, Array]:
+def sort_members(backend: Backend, clusters: Clusters, starts: Array) -> tuple[Array, Array]:
     n_items = len(starts)
-    order = cupy.empty(n_items, np.int64)
-    shares = cupy.empty(n_items, clusters.points.dtype)
+    order = backend.np.empty(n_items, np.int64)
+    shares = backend.np.empty(n_items, clusters.points.dtype)
     launch(ROUNDS, "sort_members", n_items, clusters, starts, n_items, order, shares, T=shares.dtype)
     return order, shares
 

@@ -174,10 +174,12 @@ class Forest:
         return int(largest[1:] @ largest[:-1]) <= self.max_pairs
 
     def occupied(self) -> Array:
-        return self.steps.list_slots(self.clusters.inverses[: len(self.slots)], None, self.count)
+        return self.steps.list_slots(self.backend, self.clusters.inverses[: len(self.slots)], None, self.count)
 
     def stale(self) -> Array:
-        return self.steps.list_slots(self.clusters.inverses[: len(self.slots)], self.partners, self.n_stale)
+        return self.steps.list_slots(
+            self.backend, self.clusters.inverses[: len(self.slots)], self.partners, self.n_stale
+        )
 
     def centres(self) -> Items:
         return dataclasses.replace(self.items, backend=self.backend, data=self.clusters.centres)
@@ -198,7 +200,7 @@ class Forest:
         bounds = np.append(0, np.cumsum(census.sizes, dtype=np.int64))
         starts = np.zeros(len(self.items), np.int64)
         starts[census.names] = bounds[:-1]
-        order, shares = self.steps.sort_members(self.clusters, self.np.asarray(starts))
+        order, shares = self.steps.sort_members(self.backend, self.clusters, self.np.asarray(starts))
         return Members(self.items.take(order), shares, bounds)
 
     def padded(self, values: Array, fill: float, dtype: DTypeLike) -> Array:

@@ -111,6 +111,7 @@ def break_rings(forest: Forest) -> None:
 
 def merge_mutual(forest: Forest) -> int:
     """Merges all clusters that are each other's partners, and returns the number of pairs."""
-    forest.partners, n_pairs, forest.n_stale = forest.steps.merge_mutual(forest.clusters, forest.partners, forest.costs)
+    merged = forest.steps.merge_mutual(forest.backend, forest.clusters, forest.partners, forest.costs)
+    forest.partners, n_pairs, forest.n_stale = merged
     forest.count -= n_pairs
     return n_pairs

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from gpuclust._engine.device.base import Backend
 from gpuclust._engine.device.cpu.jit import marshal
 from gpuclust._engine.device.cpu.threads import in_ranges
 from gpuclust._engine.device.structs import Array
@@ -14,7 +15,7 @@ from gpuclust._engine.linkage.reducers import LinkTotals
 from gpuclust._engine.sweep.contract import NO_KEY
 
 
-def merge_mutual(clusters: Clusters, partners: Array, costs: Array) -> tuple[Array, int, int]:
+def merge_mutual(backend: Backend, clusters: Clusters, partners: Array, costs: Array) -> tuple[Array, int, int]:
     """Merges all clusters that are each other's partners.
 
     It returns the new partners, the number of pairs, and the number of clusters that are stale afterwards.
@@ -28,7 +29,7 @@ def merge_mutual(clusters: Clusters, partners: Array, costs: Array) -> tuple[Arr
     return partners, len(firsts), int(np.count_nonzero(is_stale))
 
 
-def list_slots(inverses: Array, partners: Array | None, count: int) -> Array:
+def list_slots(backend: Backend, inverses: Array, partners: Array | None, count: int) -> Array:
     """Returns the occupied slots in rising order, or given ``partners`` only the stale ones.
 
     There must be ``count`` of them. Knowing that spares a card the wait for the length of the result.
@@ -49,7 +50,7 @@ def take_partners(best: Array, found: Array, slots: Array, costs: Array, partner
     partners[slots] = labels[: len(slots)] & NO_KEY
 
 
-def sort_members(clusters: Clusters, starts: Array) -> tuple[Array, Array]:
+def sort_members(backend: Backend, clusters: Clusters, starts: Array) -> tuple[Array, Array]:
     """Returns the items cluster by cluster, and their shares. ``starts`` says, by name, where each cluster begins."""
     order = np.empty(len(starts), np.int64)
     order[starts[clusters.owners] + clusters.places] = np.arange(len(starts))
