@@ -55,6 +55,26 @@ def client():
 
 
 @pytest.fixture
+def narrow_worker(client):
+    """Adds a third worker for the length of a test. It compiles for a processor without AVX-512."""
+    cluster = client.cluster
+    options = cluster.new_spec["options"] | {
+        "nthreads": 2,
+        "env": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"},
+    }
+    cluster.worker_spec["narrow"] = cluster.new_spec | {"options": options}
+    cluster.scale(3)
+    client.wait_for_workers(3)
+    yield
+    del cluster.worker_spec["narrow"]
+    cluster.scale(2)
+    deadline = time.monotonic() + 60
+    while len(client.nthreads()) > 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.fixture
 def remotely(client, monkeypatch):
     """Gives a block in which jobs of ``from_seconds`` or more leave this process. None keeps the real costs.
 

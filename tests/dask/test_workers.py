@@ -319,16 +319,11 @@ def test_workers_killed_in_the_middle_of_a_fit_change_nothing(remotely, client, 
 
 
 @pytest.mark.skipif(LANES == 8, reason="needs a processor with AVX-512")
-def test_a_worker_whose_processor_has_narrower_vectors_may_join(remotely, client):
+def test_a_worker_whose_processor_has_narrower_vectors_may_join(remotely, narrow_worker):
     def nearest_denser():  # one sweep, with a window for each group of rows
         with arrays_for(X) as arrays:
             return Source(arrays, X[:700]).space().nearest_denser(np.arange(700)[::-1])
 
-    local, narrow = client.cluster, {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-    options = local.new_spec["options"] | {"nthreads": 2, "env": narrow}
-    local.worker_spec["narrow"] = local.new_spec | {"options": options}
-    local.scale(3)
-    client.wait_for_workers(3)
     with remotely() as traffic:
         found = nearest_denser()
     assert len(traffic.workers) == 3
