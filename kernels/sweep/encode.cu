@@ -47,6 +47,6 @@ KERNEL encode(const T* data, int n, int count, const Quantization quantization, 
   }
   norm = norm * scale * scale;
   codes.norms[row] = T(norm);
-  codes.margins[row] =
-      fits ? T(errors * (2.01 / quantization.share) * scale * scale + quantization.per_norm * norm + quantization.floor) : infinity();
+  const double of_rest = errors * (2.01 / quantization.share) * scale * scale;
+  codes.margins[row] = fits ? T(of_rest + quantization.per_norm * norm + quantization.floor) : infinity();
 }
