@@ -117,7 +117,7 @@ struct Sweep {
   int pause_left = 0;
   // The most tiles that spill no registers. At capability 7.5, two blocks must also fit 64 KB of shared memory.
   static constexpr bool has_room = __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 1000;
-  static constexpr int N_TILES = sizeof(T) == 8 || HELD > 16 ? 1 : !has_room ? 2 : SPLIT ? 3 : 4;
+  static constexpr int N_TILES = sizeof(T) == 8 || HELD > 16 ? 1 : (has_room ? 4 : 2) - SPLIT;
   TilesAhead<N_TILES, THREADS> ahead;
 
   // Tries to fill the tile from products, and says whether it did.
