@@ -54,23 +54,29 @@ struct Nearest {
       if constexpr (rule == LOWER_KEY) close &= self.keys[j] < tag[r];
       if constexpr (needs_other_tag) close &= self.column_tags[j] != tag[r];
       if constexpr (rule == MUTUAL) {
-        const T cores = fmax(core[r], self.column_cores[j]);
+        // In float64, a tile of the columns' cores would spill registers. Leaving them out only doubts more pairs.
+        const T cores = sizeof(T) == 8 ? core[r] : fmax(core[r], self.column_cores[j]);
         close &= cores <= best[r] && cores < high;
       }
       return close;
     }
 
-    INLINE void take(int j, T (&raw)[R][C]) {
+    INLINE bool any_close(const T (&raw)[R][C]) const {
       bool close = false;
       EACH (r, R) close |= lowest(raw[r]) <= best[r];
-      if (!close) return;
-      const Pack<C, int> keys = load<C>(self.keys + j);
-      const Pack<C, int> tags = needs_other_tag ? load<C>(self.column_tags + j) : keys;
+      return close;
+    }
+
+    INLINE void take(int j, T (&raw)[R][C]) {
+      if (!any_close(raw)) return;
       if constexpr (rule == MUTUAL) {
         const Pack<C, T> cores = load<C>(self.column_cores + j);
         EACH (r, R)
           EACH (c, C) raw[r][c] = fmax(fmax(raw[r][c], cores.at[c]), core[r]);
+        if (!any_close(raw)) return;
       }
+      const Pack<C, int> keys = load<C>(self.keys + j);
+      const Pack<C, int> tags = needs_other_tag ? load<C>(self.column_tags + j) : keys;
       EACH (r, R)
         EACH (c, C)
           if (beats(r, raw[r][c], keys.at[c]) && !(needs_other_tag && tags.at[c] == tag[r])) {

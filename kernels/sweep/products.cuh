@@ -170,12 +170,13 @@ struct ProductTiles {
   }
 
   // Measures the doubted pairs directly. `rows` is [feature][lane][R], and `columns` is [feature][stride].
+  template <int IN_FLIGHT = 8>  // the features that are loaded at once
   INLINE void resolve(const T* rows, const T* columns, int stride, T (&raw)[R][C]) {
     while (passes()) {
       T sums[R] = {};
       int picks[R];
       EACH (r, R) picks[r] = __popc(~doubted[r] & (doubted[r] - 1));  // C where none is left
-      _Pragma("unroll 8") for (int k = 0; k < d; ++k) {
+      _Pragma("unroll IN_FLIGHT") for (int k = 0; k < d; ++k) {
         const Pack<R, T> a = load<R>(rows + (int64(k) * WARP + threadIdx.x % WARP) * R);
         EACH (r, R) self.add(sums[r], a.at[r], columns[int64(k) * stride + picks[r] % C], k);
       }

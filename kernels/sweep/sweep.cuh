@@ -131,7 +131,8 @@ struct Sweep {
     tiles.screen(j, ahead.at(tiles, j, task.end), raw, doubts);
     pause = any_lane(tiles.passes() > MAX_PASSES) ? min(2 * pause + 1, int(MAX_PAUSE)) : 0;
     pause_left = pause;
-    if (!pause) tiles.resolve(group_rows, columns, C, raw);
+    constexpr int IN_FLIGHT = HELD > 16 ? 2 : 8;  // beside a long list of neighbours, more would spill registers
+    if (!pause) tiles.resolve<IN_FLIGHT>(group_rows, columns, C, raw);
     return !pause;
   }
 #else

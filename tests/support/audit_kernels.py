@@ -73,8 +73,10 @@ def one_of_each_shape(instances):
     chosen = {}
     for instance in sorted(instances, key=lambda instance: (instance.macros["T"], instance.source)):
         macros = instance.macros
-        shape = instance.kernel, macros.get("REDUCER"), macros.get("METRIC") == "Products"
-        if instance.kernel == "fold" and int(macros["R"]) * int(macros["C"]) >= 32:
+        shape = instance.kernel, macros.get("REDUCER")
+        if macros.get("METRIC") == "Products":  # These have no register to spare, so any macro can make them spill.
+            shape += tuple(macros.values())
+        elif instance.kernel == "fold" and int(macros["R"]) * int(macros["C"]) >= 32:
             shape += macros["R"], macros["C"], macros["BLOCKS"], macros["D"]
         chosen[shape] = instance
     return list(chosen.values())

@@ -142,6 +142,19 @@ def test_pruned_float64_neighbours_are_those_of_the_dense_sweep(screened, routes
 
 
 @pytest.mark.kernels
+def test_the_sweeps_that_need_the_most_registers_agree_with_the_dense_sweep(screened, routes):
+    """Launching them also brings them before the audit, which finds spilled registers."""
+    routes.prune_wide_rows()
+    routes.list_few_neighbors()
+    assert_as_dense(screened, rows("normal"), lambda space, move, radius: space.k_nearest(32))
+    X = rows("far clumps", np.float64)
+    assert_as_dense(screened, X, REDUCTIONS["reachability"])
+    with dense_sweep():
+        expected = gpuclust.metrics.dbcv_score(X, LABELS)
+    assert gpuclust.metrics.dbcv_score(screened.engine.np.asarray(X), LABELS) == pytest.approx(expected, rel=1e-10)
+
+
+@pytest.mark.kernels
 def test_a_walk_through_clumps_of_several_leaves_misses_no_neighbour(screened, routes):
     """On a GPU, small boxes then go untested, and the products of a leaf's later tiles wait in shared memory."""
     routes.prune_wide_rows()
