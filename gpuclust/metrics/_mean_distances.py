@@ -24,6 +24,8 @@ class MeanDistances(NamedTuple):
 
 
 def mean_distances(partition: Partition, *, separation: bool = False) -> MeanDistances:
+    if separation and partition.n_clusters <= 2 * FIRST_COMPARED:  # The search would sum most pairs in any case.
+        return _from_all_sums(partition, separation)
     found = partition.space.nearest_means(partition.labels, partition.n_clusters, partition.weights)
     if found is None:
         return _from_all_sums(partition, separation)
