@@ -118,3 +118,6 @@ struct KNearest {
     }
   };
 };
+
+// Only the CPU has other code for long lists. Here HELD makes that choice.
+using ManyNearest = KNearest;

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._engine.device.structs import Array
-from gpuclust._engine.reductions.reducers import ANY, MUTUAL, OTHER_TAG, KNearest, Nearest
+from gpuclust._engine.reductions.reducers import ANY, MUTUAL, OTHER_TAG, KNearest, ManyNearest, Nearest
 from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.items import Items
 from gpuclust._engine.sweep.pairs import Pairs, between, chosen, within
@@ -18,6 +18,8 @@ from gpuclust._engine.sweep.sweep import Sweep, affordable_slices
 
 N_PROBES = 256
 """This many rows search first in ``closest_across``, to give a bound that closes most boxes for the others."""
+MAX_SORTED = 64
+"""Lists of neighbours up to this length are kept sorted. The cost of an insertion grows with the length."""
 COLUMNS_PER_NEIGHBOR = 256
 """Every slice has to fill lists of its own, so it gets at least this many columns for each place in a list."""
 
@@ -79,12 +81,11 @@ def raw_k_nearest(pairs: Pairs, k: int) -> tuple[Array, Array]:
     if found is not None:
         return found
     max_slices = 1 if pairs.tree else max(1, len(pairs.columns) // (COLUMNS_PER_NEIGHBOR * k))
-    sweep = Sweep(KNearest, pairs, k=k, max_slices=max_slices)
+    kind = KNearest if k <= MAX_SORTED else ManyNearest
+    sweep = Sweep(kind, pairs, k=k, max_slices=max_slices)
     keys = sweep.padded(pairs.by_column(_positions(pairs.columns)), np.int32)
     shape = (sweep.n_slices, sweep.stride, k)
-    lists = KNearest(
-        keys, sweep.node_ranges(keys), sweep.np.empty(shape, rows.dtype), sweep.np.empty(shape, np.int32), k
-    )
+    lists = kind(keys, sweep.node_ranges(keys), sweep.np.empty(shape, rows.dtype), sweep.np.empty(shape, np.int32), k)
     sweep.run(lists)
 
     def side_by_side(per_slice: Array) -> Array:

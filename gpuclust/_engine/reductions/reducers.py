@@ -67,7 +67,7 @@ class Nearest(NamedTuple):
     core_ranges: Reals = None
 
 
-@reducer(
+_lists_neighbors = reducer(
     header="reductions/k_nearest.cuh",
     cpu_module="gpuclust._engine.reductions.cpu.k_nearest",
     subject="neighbours",
@@ -81,6 +81,9 @@ class Nearest(NamedTuple):
         n_tasks=2**11,
     ),
 )
+
+
+@_lists_neighbors
 class KNearest(NamedTuple):
     """The k nearest columns, ``[slice][stride][k]``, sorted; ties go to the lower key, and gaps get ``NO_KEY``."""
 
@@ -89,6 +92,11 @@ class KNearest(NamedTuple):
     best: Annotated[Reals, OwnRows(axis=1)]
     best_keys: Annotated[Int32s, OwnRows(axis=1)]
     k: int
+
+
+@_lists_neighbors
+class ManyNearest(KNearest):
+    """The same for lists that are too long to keep sorted. As a type of its own, it is compiled only when needed."""
 
 
 TERM_RAW, TERM_ROOT, TERM_COUNT, TERM_DECAY, TERM_SQUARED_DECAY = range(5)

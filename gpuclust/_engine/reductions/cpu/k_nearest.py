@@ -1,4 +1,4 @@
-"""The ``KNearest`` reducer, which keeps its candidates in the scratch pool.
+"""The ``KNearest`` and ``ManyNearest`` reducers, which keep their candidates in the scratch pool.
 
 Short lists stay sorted, ``[rank][lane]``, and all lanes insert at once. For long ones each lane appends to 2k places
 of its own, and keeps the better half whenever they are full; ``scratch.tally`` counts the places in use. Either way,
@@ -14,12 +14,10 @@ import numpy as np
 from gpuclust._engine.device.cpu.jit import inline
 from gpuclust._engine.device.cpu.lanes import LANES, bits, is_single, load, lowest_bit, select, store
 from gpuclust._engine.reductions.cpu.searches import precedes
-from gpuclust._engine.reductions.reducers import KNearest
+from gpuclust._engine.reductions.reducers import KNearest, ManyNearest
 from gpuclust._engine.sweep.contract import NO_KEY
 from gpuclust._engine.sweep.cpu.reducer import Scratch, Task, conclude, doubts, prepare, take, wants
 
-MAX_SORTED = 64
-"""Lists up to this length are kept sorted. The cost of an insertion grows with the length."""
 _LARGEST = float(np.finfo(np.float32).max), float(np.finfo(np.float64).max)
 
 
@@ -28,20 +26,23 @@ def _largest(self: KNearest) -> float:
     return _LARGEST[0] if is_single(self.best) else _LARGEST[1]
 
 
+@wants.of(KNearest, ManyNearest)
+def _wants_k_nearest(self: KNearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
+    return precedes(near, self.key_ranges[2 * node], load(scratch.bounds, 0), load(scratch.keys, 0))
+
+
+@doubts.of(KNearest, ManyNearest)
+def _doubts_k_nearest(self: KNearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
+    return low <= load(scratch.bounds, 0)
+
+
 @prepare.of(KNearest)
 def _prepare_k_nearest(self: KNearest, task: Task, scratch: Scratch) -> None:
     store(scratch.bounds, 0, _largest(self))
     store(scratch.keys, 0, NO_KEY)
-    store(scratch.tally, 0, 0)
-    if self.k <= MAX_SORTED:
-        for rank in range(self.k):
-            store(scratch.pool, rank * LANES, _largest(self))
-            store(scratch.pool_keys, rank * LANES, NO_KEY)
-
-
-@wants.of(KNearest)
-def _wants_k_nearest(self: KNearest, scratch: Scratch, row: int, node: int, near: Any) -> Any:
-    return precedes(near, self.key_ranges[2 * node], load(scratch.bounds, 0), load(scratch.keys, 0))
+    for rank in range(self.k):
+        store(scratch.pool, rank * LANES, _largest(self))
+        store(scratch.pool_keys, rank * LANES, NO_KEY)
 
 
 @take.of(KNearest)
@@ -50,52 +51,21 @@ def _take_k_nearest(self: KNearest, plan: Any, task: Task, scratch: Scratch, row
     raws = scratch.pool
     keys = scratch.pool_keys
     for j in range(begin, end):
-        place = (j - begin) * LANES
-        key = self.keys[j]
-        raw = load(scratch.tile, place)
-        bounds = load(scratch.bounds, 0)
-        if not bits(raw <= bounds):
-            continue
-        if k <= MAX_SORTED:
-            _insert_in_lanes(raws, keys, k, raw, key)
+        raw = load(scratch.tile, (j - begin) * LANES)
+        if bits(raw <= load(scratch.bounds, 0)):
+            _insert_in_lanes(raws, keys, k, raw, self.keys[j])
             store(scratch.bounds, 0, load(raws, (k - 1) * LANES))
             store(scratch.keys, 0, load(keys, (k - 1) * LANES))
-            continue
-        lanes = bits(precedes(raw, key, bounds, load(scratch.keys, 0)))
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes = lanes & (lanes - 1)
-            first = 2 * k * lane
-            count = scratch.tally[lane] + 1
-            raws[first + count - 1] = scratch.tile[place + lane]
-            keys[first + count - 1] = key
-            scratch.tally[lane] = k if count == 2 * k else count
-            if count == 2 * k:
-                _select(raws, keys, first, first + count, first + k - 1)
-                scratch.bounds[lane] = raws[first + k - 1]
-                scratch.keys[lane] = keys[first + k - 1]
 
 
 @conclude.of(KNearest)
 def _conclude_k_nearest(self: KNearest, plan: Any, task: Task, scratch: Scratch) -> None:
     k = self.k
-    raws = scratch.pool
-    keys = scratch.pool_keys
     for lane in range(LANES):
-        first = lane
-        step = LANES
-        count = k
-        if k > MAX_SORTED:
-            first = 2 * k * lane
-            step = 1
-            count = min(scratch.tally[lane], k)
-            _select(raws, keys, first, first + scratch.tally[lane], first + k - 1)
-            first = _sort(raws, keys, first, count, first + k)
         for rank in range(k):
             out = (task.slot + lane) * k + rank
-            at = first + rank * step
-            self.best[out] = raws[at] if rank < count else _largest(self)
-            self.best_keys[out] = keys[at] if rank < count else NO_KEY
+            self.best[out] = scratch.pool[rank * LANES + lane]
+            self.best_keys[out] = scratch.pool_keys[rank * LANES + lane]
 
 
 @inline
@@ -115,6 +85,56 @@ def _insert_in_lanes(raws: Any, keys: Any, k: int, raw: Any, key: int) -> None:
         place = place - LANES
     store(raws, place, select(moving, raw, held))
     store(keys, place, select(moving, key, held_key))
+
+
+@prepare.of(ManyNearest)
+def _prepare_many_nearest(self: KNearest, task: Task, scratch: Scratch) -> None:
+    store(scratch.bounds, 0, _largest(self))
+    store(scratch.keys, 0, NO_KEY)
+    store(scratch.tally, 0, 0)
+
+
+@take.of(ManyNearest)
+def _take_many_nearest(self: KNearest, plan: Any, task: Task, scratch: Scratch, row: int, begin: int, end: int) -> None:
+    k = self.k
+    raws = scratch.pool
+    keys = scratch.pool_keys
+    for j in range(begin, end):
+        place = (j - begin) * LANES
+        key = self.keys[j]
+        raw = load(scratch.tile, place)
+        bounds = load(scratch.bounds, 0)
+        if not bits(raw <= bounds):
+            continue
+        lanes = bits(precedes(raw, key, bounds, load(scratch.keys, 0)))
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes = lanes & (lanes - 1)
+            first = 2 * k * lane
+            count = scratch.tally[lane] + 1
+            raws[first + count - 1] = scratch.tile[place + lane]
+            keys[first + count - 1] = key
+            scratch.tally[lane] = k if count == 2 * k else count
+            if count == 2 * k:
+                _select(raws, keys, first, first + count, first + k - 1)
+                scratch.bounds[lane] = raws[first + k - 1]
+                scratch.keys[lane] = keys[first + k - 1]
+
+
+@conclude.of(ManyNearest)
+def _conclude_many_nearest(self: KNearest, plan: Any, task: Task, scratch: Scratch) -> None:
+    k = self.k
+    raws = scratch.pool
+    keys = scratch.pool_keys
+    for lane in range(LANES):
+        first = 2 * k * lane
+        count = min(scratch.tally[lane], k)
+        _select(raws, keys, first, first + scratch.tally[lane], first + k - 1)
+        first = _sort(raws, keys, first, count, first + k)
+        for rank in range(k):
+            out = (task.slot + lane) * k + rank
+            self.best[out] = raws[first + rank] if rank < count else _largest(self)
+            self.best_keys[out] = keys[first + rank] if rank < count else NO_KEY
 
 
 @inline
@@ -163,8 +183,3 @@ def _sort(raws: Any, keys: Any, first: int, count: int, spare: int) -> int:
                 out = out + 1
         first, spare, width = spare, first, 2 * width
     return first
-
-
-@doubts.of(KNearest)
-def _doubts_k_nearest(self: KNearest, task: Task, scratch: Scratch, row: int, j: int, low: Any, high: Any) -> Any:
-    return low <= load(scratch.bounds, 0)
