@@ -87,8 +87,10 @@ def gower_matrix(data, target=None):
 
 
 def gower_medoids(data, target=None):
+    """Rows with many gaps take part too, so the cost is a sum over all rows."""
+
     def ours(data):
-        return gpuclust.KMedoids(10, metric="gower", metric_params={"types": TYPES}).fit(_table(data))
+        return gpuclust.KMedoids(10, metric="gower", metric_params={"types": TYPES, "min_present": 0}).fit(_table(data))
 
     def check(data, model):
         cost = _gower_from(data, to_host(model.medoid_indices_)).min(axis=0).sum()

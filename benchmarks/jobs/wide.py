@@ -26,9 +26,8 @@ def _as_the_dense_sweep(job):
         job.check(data, result)
         with (
             mock.patch("gpuclust._engine.sweep.dot_product_bounds.WIDE", ()),
-            mock.patch("gpuclust._engine.sweep.sweep.can_prune") as prune,
+            mock.patch("gpuclust._engine.sweep.pairs.can_prune", return_value=False),
         ):
-            prune.return_value = False
             expected = job.ours(data)
         same = all(np.array_equal(to_host(a), to_host(b)) for a, b in zip(result, expected, strict=True))
         require(same, "the neighbours differ from those of the dense sweep")
