@@ -117,7 +117,8 @@ struct Sweep {
   int pause_left = 0;
   // The most tiles that spill no registers. At capability 7.5, two blocks must also fit 64 KB of shared memory.
   static constexpr bool has_room = __CUDA_ARCH__ >= 800 && __CUDA_ARCH__ < 1000;
-  static constexpr int N_TILES = sizeof(T) == 8 || HELD > 16 ? 1 : (has_room ? 4 : 2) - SPLIT;
+  static constexpr int TILES_WITHOUT_ROOM = SPLIT || Plan::omit == OMIT_LOWER ? 1 : 2;
+  static constexpr int N_TILES = sizeof(T) == 8 || HELD > 16 ? 1 : has_room ? 4 - SPLIT : TILES_WITHOUT_ROOM;
   TilesAhead<N_TILES, THREADS> ahead;
 
   // Tries to fill the tile from products, and says whether it did.
@@ -131,7 +132,7 @@ struct Sweep {
     tiles.screen(j, ahead.at(tiles, j, task.end), raw, doubts);
     pause = any_lane(tiles.passes() > MAX_PASSES) ? min(2 * pause + 1, int(MAX_PAUSE)) : 0;
     pause_left = pause;
-    constexpr int IN_FLIGHT = HELD > 16 ? 2 : 8;  // beside a long list of neighbours, more would spill registers
+    constexpr int IN_FLIGHT = HELD > 16 ? 2 : sizeof(T) == 8 ? 4 : 8;  // more would spill registers
     if (!pause) tiles.resolve<IN_FLIGHT>(group_rows, columns, C, raw);
     return !pause;
   }

@@ -3,7 +3,9 @@
 The shapes come from counts of registers and instructions, and have not been tuned on a card. No tile may spill
 registers to memory, which ``tests/support/audit_kernels.py`` checks. A thread has 168 registers if three blocks must
 fit on a multiprocessor, and otherwise 255. The largest tiles need a few more than 168, or they spill 8 to 150 bytes.
-One spill is known: on wide float64 rows, neighbour lists and mirrored counts spill up to 28 bytes on sm_86 and sm_100.
+
+Sweeps by products use every register, so whether they spill depends on the compiler's version. With NVRTC 13.5, none
+does on sm_75 or sm_90. A few spill 4 bytes on sm_86 and sm_120, and some in float64 up to 152 bytes on sm_100.
 """
 
 from __future__ import annotations
