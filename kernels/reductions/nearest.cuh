@@ -73,6 +73,7 @@ struct Nearest {
         const Pack<C, T> cores = load<C>(self.column_cores + j);
         EACH (r, R)
           EACH (c, C) raw[r][c] = fmax(fmax(raw[r][c], cores.at[c]), core[r]);
+        // This second test keeps the compiler from loading the keys and tags beside the cores, which would spill.
         if (!any_close(raw)) return;
       }
       const Pack<C, int> keys = load<C>(self.keys + j);

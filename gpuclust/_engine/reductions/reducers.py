@@ -81,6 +81,7 @@ _lists_neighbors = reducer(
         n_tasks=2**11,
     ),
 )
+"""The declaration that the two reducers for lists of neighbours share."""
 
 
 @_lists_neighbors

@@ -4,8 +4,9 @@ The shapes come from counts of registers and instructions, and have not been tun
 registers to memory, which ``tests/support/audit_kernels.py`` checks. A thread has 168 registers if three blocks must
 fit on a multiprocessor, and otherwise 255. The largest tiles need a few more than 168, or they spill 8 to 150 bytes.
 
-Sweeps by products use every register, so whether they spill depends on the compiler's version. With NVRTC 13.5, none
-does on sm_75 or sm_90. A few spill 4 bytes on sm_86 and sm_120, and some in float64 up to 152 bytes on sm_100.
+Sweeps by dot products do not always keep that rule, and the check sees only those that the tests launch. They use every
+register, so their spills depend on the compiler's version. With NVRTC 13.5, none spilled on sm_75 or sm_90. A few
+spilled 4 bytes on sm_86 and sm_120, and on sm_100 up to 8 bytes in float32 and 152 in float64.
 """
 
 from __future__ import annotations
